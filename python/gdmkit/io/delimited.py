@@ -1,0 +1,162 @@
+"""CSV and its kin. polars parses the regular pieces of a file; the csv module takes the others row by row."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from gdmkit.io.problems import counted
+from gdmkit.io.table import HEAD_ROWS, Batch, Request, Table, batch_rows, find_header, header_names
+from gdmkit.io.text import TextFile
+
+_SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
+_QUOTE, _NEWLINE = ord('"'), ord("\n")
+
+
+def separator_of(line: str) -> str:
+    sniffer = csv.Sniffer()
+    # The bar comes last because it also joins an item to its rater.
+    sniffer.preferred = [*sorted("\t;,", key=line.count, reverse=True), "|"]
+    try:
+        return sniffer.sniff(line[:2000].replace("'", ""), "".join(_SEPARATORS)).delimiter
+    except csv.Error:
+        return ","
+
+
+def _first_record(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """The cells of the first record, and how many lines it takes."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return [], 1
+
+
+def open_delimited(file: TextFile, names: Sequence[str]) -> Table:
+    lines = file.head(HEAD_ROWS)
+    records, starts, at = [], [], 0
+    while at < len(lines):
+        cells, taken = _first_record(lines[at:], separator_of(lines[at]))
+        records.append(cells)
+        starts.append(at)
+        at += taken
+    header = find_header(records, names, str(file.path))
+    separator = separator_of(lines[starts[header]])
+    body = [*starts, len(lines)][header + 1]
+    below = Counter(line.count(separator) + 1 for line in lines[body:] if line.strip() and '"' not in line)
+    usual = below.most_common(1)[0][0] if below else len(records[header])
+    reader = _Reader(file, separator, records[header], body, usual)
+    description = f"{_SEPARATORS[separator]}-separated text, {file.description}"
+    if starts[header]:
+        description += f", header in row {starts[header] + 1}"
+    rows = max(file.lines - body, 0)
+    return Table(str(file.path), description, reader.columns, rows, reader.read, typed_by_hand=True)
+
+
+class _Reader:
+    def __init__(self, file: TextFile, separator: str, header: list[str], skip: int, usual: int) -> None:
+        self.columns = header_names(header)
+        self._file, self._separator, self._skip = file, separator, skip
+        self._fields = max(usual, len(self.columns))
+        # Empty columns may trail the header, the rows or both. One row with a field more is a shifted row.
+        self._allowed = {self._fields, len(self.columns), len(header)}
+
+    def read(self, request: Request) -> Iterator[Batch]:
+        integers = bool(request.scores)
+        size = 2 * self._fields * min(batch_rows(self._fields), 500)
+        for line, piece in self._file.pieces(self._skip, size, quoted=True):
+            data = piece.encode()
+            rows = self._regular_rows(data)
+            cells = self._parse(data, rows, request, integers) if rows else None
+            if cells is None and rows and integers:
+                integers = False
+                cells = self._parse(data, rows, request, integers)
+            if cells is None:
+                yield from self._row_by_row(piece, line, request)
+            else:
+                yield Batch(cells, np.arange(line, line + rows))
+
+    def _regular_rows(self, data: bytes) -> int:
+        """The number of lines if each has the usual fields, else 0: polars would pad a short row."""
+        text = np.frombuffer(data, np.uint8)
+        ends = np.flatnonzero(text == _NEWLINE)
+        separators = text == ord(self._separator)
+        if b'"' in data:
+            quotes = text == _QUOTE
+            inside = np.logical_xor.accumulate(quotes)
+            before_opening = text[np.flatnonzero(quotes & inside) - 1]
+            if (
+                inside[ends].any()
+                or not np.isin(before_opening, [_NEWLINE, _QUOTE, ord(self._separator)]).all()
+            ):
+                return 0
+            separators &= ~inside
+        fields = np.add.reduceat(separators, np.r_[0, ends[:-1] + 1], dtype=np.uint32) + 1
+        return len(ends) if self._fields > 1 and (fields == self._fields).all() else 0
+
+    def _parse(self, data: bytes, rows: int, request: Request, integers: bool) -> pl.DataFrame | None:
+        scores = set(request.scores) - set(request.labels) if integers else set()
+        trailing = range(len(self.columns), self._fields)
+        try:
+            cells = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self._separator,
+                schema={str(at): pl.Int16 if at in scores else pl.String for at in range(self._fields)},
+                columns=[*request.columns, *trailing],
+                null_values={str(at): request.blank for at in scores}
+                if request.blank and b"N" in data
+                else None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        if cells.height != rows or any(cells[str(at)].null_count() < rows for at in trailing):
+            return None
+        return cells
+
+    def _row_by_row(self, piece: str, first_line: int, request: Request) -> Iterator[Batch]:
+        columns = request.columns
+        schema = {str(at): pl.String for at in columns}
+        kept: list[list[str]] = []
+        lines: list[int] = []
+        for line, cells in self._records(piece, first_line, request):
+            kept.append([cells[at] for at in columns])
+            lines.append(line)
+            if len(kept) * len(columns) > 500_000:
+                yield Batch(pl.DataFrame(kept, schema, orient="row"), np.array(lines))
+                kept, lines = [], []
+        if kept:
+            yield Batch(pl.DataFrame(kept, schema, orient="row"), np.array(lines))
+
+    def _records(self, piece: str, first_line: int, request: Request) -> Iterator[tuple[int, list[str]]]:
+        """The rows that have the right fields. Blank lines are passed over, and the others are problems."""
+        piece = re.sub(rf'" +(?=[{self._separator}\n])', '"', piece)
+        reader = csv.reader(io.StringIO(piece), delimiter=self._separator, skipinitialspace=True, strict=True)
+        width = len(self.columns)
+        while True:
+            line = first_line + reader.line_num
+            try:
+                cells = next(reader)
+            except StopIteration:
+                return
+            except csv.Error:
+                request.problems.add(
+                    f"{self._file.path}, row {line}: a quoted cell does not end where it should, "
+                    "or a cell is "
+                    'too long. Close the quotation, and write a quotation mark inside it as "".'
+                )
+                continue
+            if len(cells) in self._allowed and not "".join(cells[width:]).strip():
+                if len(cells) > 1 or cells[0].strip():
+                    yield line, cells
+            elif "".join(cells).strip():
+                remedy = "Quote a cell that holds the separator, and name every column."
+                request.problems.add(
+                    f"{self._file.path}, row {line}: too {'few' if len(cells) < width else 'many'} fields: "
+                    f"{len(cells)}, where the header names {counted(width, 'column')}. "
+                    + ("Keep an empty field for each missing value." if len(cells) < width else remedy)
+                )

@@ -1,0 +1,90 @@
+"""Fixed-width text, cut into fields by a layout."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from gdmkit.errors import InputError
+from gdmkit.io import limits
+from gdmkit.io.coding import Layout, LayoutField
+from gdmkit.io.problems import SCREENFUL, quoted
+from gdmkit.io.table import Batch, Request, Table
+from gdmkit.io.text import TextFile
+from gdmkit.io.words import tidy
+
+
+def fields_of(layout: Layout) -> Layout:
+    """A layout with its ranges spelled out, from left to right."""
+    fields: Layout = []
+    for row in layout:
+        fields += row.expanded()
+        if len(fields) > 5 * limits.ITEMS:
+            raise InputError(f"The layout has too many fields; the limit is {limits.ITEMS:,} items.")
+    return sorted(fields, key=lambda field: field.start)
+
+
+def open_fixed(file: TextFile, layout: Layout) -> Table:
+    fields = fields_of(layout)
+    names = [tidy(field.name) for field in fields]
+    description = f"fixed-width text, {file.description}"
+    return Table(
+        str(file.path), description, names, file.lines, partial(_read, file, fields), typed_by_hand=True
+    )
+
+
+def _end(field: LayoutField) -> int:
+    return field.start + field.width - 1
+
+
+def _read(file: TextFile, fields: Layout, request: Request) -> Iterator[Batch]:
+    _refuse_overlaps(file, fields, request)
+    cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
+    # Editors drop trailing blanks, so a line may end early, but not where the rest would be misread.
+    entire = [at for at in request.columns if at == request.id or fields[at].decimals]
+    for first, piece in file.pieces():
+        lines = pl.Series("line", piece.split("\n")[:-1], dtype=pl.String)
+        filled = lines.str.strip_chars() != ""
+        lines, rows = lines.filter(filled), first + np.flatnonzero(filled.to_numpy())
+        lengths = lines.str.len_chars().to_numpy()
+        for at in entire:
+            field, is_id = fields[at], at == request.id
+            for row in np.flatnonzero((lengths < _end(field)) & (is_id | (lengths >= field.start)))[
+                : SCREENFUL + 1
+            ]:
+                request.problems.add(
+                    f"{file.path}, row {rows[row]}: the line ends at column {lengths[row]}, "
+                    f"{'inside' if lengths[row] >= field.start else 'before'} "
+                    f"{'the ID' if is_id else 'the field'} {quoted(field.name)} "
+                    f"(columns {field.start} to {_end(field)}). Mend the line or --layout."
+                )
+        for row in lines.str.contains("\t", literal=True).arg_true()[: SCREENFUL + 1]:
+            request.problems.add(
+                f"{file.path}, row {rows[row]}: a tab makes the columns uncertain. Replace it with spaces."
+            )
+        yield Batch(lines.to_frame().select(cuts), rows)
+
+
+def _cut(field: LayoutField) -> pl.Expr:
+    cell = pl.col("line").str.slice(field.start - 1, field.width)
+    if not field.decimals:
+        return cell
+    # As in Fortran and SPSS, a decimal point that is written overrides the implied one.
+    return cell.str.replace(r"^\s*([+-]?\d+)\s*$", f"${{1}}e-{field.decimals}")
+
+
+def _refuse_overlaps(file: TextFile, fields: Layout, request: Request) -> None:
+    """A group may be part of the ID, but an item shares its columns with nothing."""
+    items = set(request.scores)
+    furthest: int | None = None
+    for at in request.columns:
+        if furthest is not None and fields[at].start <= _end(fields[furthest]) and items & {at, furthest}:
+            request.problems.add(
+                f"{file.path}: the fields {quoted(fields[furthest].name)} and {quoted(fields[at].name)} "
+                "overlap "
+                f"at column {fields[at].start}. Mend --layout, whose columns count from 1."
+            )
+        if furthest is None or _end(fields[at]) > _end(fields[furthest]):
+            furthest = at
+    request.problems.refuse()

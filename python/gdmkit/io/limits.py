@@ -1,0 +1,8 @@
+"""The largest input that gdmkit takes."""
+
+ITEMS = 20_000
+CATEGORIES = 64
+GROUPS = 2_000
+EXAMINEES = 100_000_000
+FREQUENCY_TOTAL = 10**9
+LINE_LENGTH = 10_000_000

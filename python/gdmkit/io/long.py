@@ -1,0 +1,214 @@
+"""Files with a row a response. Time and memory follow the responses given, not the size of the item pool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gdmkit.errors import InputError
+from gdmkit.io import limits
+from gdmkit.io.marking import MISSING, Marker, Marks, Vocabulary, encode
+from gdmkit.io.problems import SCREENFUL, listing, quoted
+from gdmkit.io.reading import Job, Outcome
+from gdmkit.io.selection import select_items
+from gdmkit.io.sources import reading
+from gdmkit.io.table import Batch, Request, Table, as_text
+from gdmkit.io.words import fold, tidy
+
+Indices = NDArray[np.uint32]
+_BATCH = 100_000
+
+
+@dataclass
+class _Gathered:
+    """Every response as numbers: an examinee's rows may lie anywhere, so all must be read first."""
+
+    names: list[str] = field(default_factory=list)
+    name_places: dict[str, int] = field(default_factory=dict)
+    cell_places: dict[str, int] = field(default_factory=dict)
+    items: list[Indices] = field(default_factory=list)
+    cells: list[Indices] = field(default_factory=list)
+    runs: list[pl.DataFrame] = field(default_factory=list)
+    """The examinees' columns, once for each run of rows in which they stay the same."""
+    run_starts: list[NDArray[np.int64]] = field(default_factory=list)
+    batches: list[tuple[int, Table, int, range | NDArray[np.int64]]] = field(default_factory=list)
+    """Each batch's first response, table, response column and row numbers."""
+    count: int = 0
+
+    def where(self, response: int, item: str | None = None) -> str:
+        first, table, column, rows = next(batch for batch in reversed(self.batches) if batch[0] <= response)
+        row = int(rows[response - first])
+        return table.where(row) if item is None else f"{table.where(row, column)} (item {quoted(item)})"
+
+
+def read_long(job: Job) -> Outcome:
+    gathered, ignored = _Gathered(), []
+    for table in job.tables:
+        ignored += _gather(job, table, gathered)
+    job.problems.refuse()
+    if not gathered.count:
+        raise InputError(f"{job.origin} has no rows below its header.")
+    selection = select_items(gathered.names, job.wanted, job.origin)
+    marker, uncounted = job.tools(selection)
+    examinees, owners = _examinees(job, gathered)
+    unused = len(selection.items)
+    places = np.array([selection.places.get(fold(name), unused) for name in gathered.names], dtype=np.uint16)
+    items = places[_joined(gathered.items)]
+    scores = _scores(gathered, items, selection.items, marker)
+    order = _ordered(job, gathered, owners, items, selection.items, examinees["id"])
+    job.problems.refuse()
+    owners, item_places, scores = owners[order], items[order].astype(np.uint32), scores[order]
+    if "frequency" in examinees:
+        uncounted.screen(item_places, scores, (examinees["frequency"].to_numpy() == 0)[owners])
+    _send(job, examinees.height, owners, item_places, scores)
+    ignored += [name for name in gathered.names if fold(name) not in selection.places]
+    return Outcome(
+        selection, marker, uncounted.counts, examinees.height, examinees, list(dict.fromkeys(ignored))
+    )
+
+
+def _joined(parts: list[Indices]) -> Indices:
+    joined = np.concatenate(parts)
+    parts.clear()
+    return joined
+
+
+def _gather(job: Job, table: Table, gathered: _Gathered) -> list[str]:
+    """Read one table, and return the columns that it does not use."""
+    response = "score" if table.find("response") is None and table.find("score") is not None else "response"
+    needed = ["item", *job.coding.facets, response]
+    if absent := [name for name in needed if table.find(name) is None]:
+        raise InputError(
+            f"{table.origin} has no column {listing(absent)}; its columns are {listing(table.columns)}. "
+            "--long needs id, item, response and any --facet; leave it out for a file with a column an item."
+        )
+    *naming, answer = (table.find(name) or 0 for name in needed)
+    positions = job.examinees.positions(table)
+    request = Request([*positions.values(), *naming], [answer], None, positions["id"], job.problems)
+    with reading(table.origin, "responses"):
+        for batch in table.read(request):
+            kept = batch.without_blank_rows()
+            if not len(rows := kept.rows):
+                continue
+            regular = rows[-1] - rows[0] + 1 == len(rows)
+            gathered.batches.append(
+                (gathered.count, table, answer, range(rows[0], rows[-1] + 1) if regular else rows)
+            )
+            _gather_examinees(job, table, kept, positions, gathered)
+            gathered.items.append(_item_places(job, table, kept, naming, gathered))
+            codes, vocabulary = encode(kept.column(answer).to_frame())
+            cells = [
+                gathered.cell_places.setdefault(cell, len(gathered.cell_places)) for cell in vocabulary.cells
+            ]
+            gathered.cells.append(np.array(cells, dtype=np.uint32)[codes[0]])
+            gathered.count += len(rows)
+    return [name for at, name in enumerate(table.columns) if name and at not in request.columns]
+
+
+def _gather_examinees(
+    job: Job, table: Table, batch: Batch, positions: dict[str, int], gathered: _Gathered
+) -> None:
+    frame = job.examinees.read(table, batch, positions)
+    for row in frame["id"].is_null().arg_true()[: SCREENFUL + 1]:
+        job.problems.add(
+            f"{table.where(batch.rows[row], positions['id'])}: the ID is blank. Each response needs one."
+        )
+    changes = frame.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
+    gathered.runs.append(frame.filter(changes))
+    gathered.run_starts.append(gathered.count + np.flatnonzero(changes.to_numpy()))
+
+
+def _item_places(job: Job, table: Table, batch: Batch, naming: list[int], gathered: _Gathered) -> Indices:
+    parts = [as_text(batch.column(at)).fill_null("") for at in naming]
+    # No name holds NUL, so it can join an item to its facets until they have been vetted.
+    labels = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="\0")).to_series()
+    distinct = labels.unique(maintain_order=True)
+    codes = labels.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    places = []
+    for label in distinct.to_list():
+        words = [tidy(word) for word in label.split("\0")]
+        name = "|".join(words)
+        if not all(words) or (len(words) > 1 and name.count("|") >= len(words)):
+            row = batch.rows[labels.index_of(label) or 0]
+            job.problems.add(
+                f"{table.where(row)}: {quoted(name)} has a blank item or facet, or a bar in one. Mend it."
+            )
+        places.append(gathered.name_places.setdefault(fold(name), len(gathered.names)))
+        if places[-1] == len(gathered.names):
+            gathered.names.append(name)
+        if len(gathered.names) > 10 * limits.ITEMS:
+            raise InputError(f"{table.origin} has far more items than the limit, {limits.ITEMS:,}.")
+    return np.array(places, dtype=np.uint32).take(codes)
+
+
+def _examinees(job: Job, gathered: _Gathered) -> tuple[pl.DataFrame, Indices]:
+    """A row an examinee in order of first appearance, and the examinee of each response."""
+    runs, starts = pl.concat(gathered.runs), np.concatenate(gathered.run_starts)
+    gathered.runs.clear()
+    first = runs.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("run"), "id")
+    firsts = first.select(pl.col("run").first().over("id")).to_series().to_numpy()
+    is_first = firsts == np.arange(len(firsts))
+    owners = (np.cumsum(is_first, dtype=np.uint32) - np.uint32(1))[firsts]
+    examinees = runs.filter(pl.Series(is_first))
+    job.limit_examinees(examinees.height)
+    for role in runs.columns[1:]:
+        if role == "group" and runs[role].has_nulls():  # It may be written on only one of an examinee's rows.
+            stated = runs.group_by("id", maintain_order=True).agg(pl.col(role).drop_nulls().first())
+            examinees = examinees.with_columns(stated[role])
+        for run in (runs[role] != examinees[role].gather(owners)).arg_true()[: SCREENFUL + 1]:
+            job.problems.add(
+                f"{gathered.where(starts[run])}: "
+                f"{quoted(job.examinees.names[role])} differs from an earlier row of "
+                f"the ID {quoted(runs['id'][run])}. Give an examinee one value."
+            )
+    return examinees, np.repeat(owners, np.diff(starts, append=gathered.count))
+
+
+def _scores(gathered: _Gathered, items: NDArray[np.uint16], names: list[str], marker: Marker) -> Marks:
+    vocabulary, cells = Vocabulary(list(gathered.cell_places)), _joined(gathered.cells)
+    tables = marker.tables(vocabulary)
+    scores = np.full(len(items), MISSING, dtype=np.uint8)
+    ends = np.cumsum(np.bincount(items, minlength=len(names)))[: len(names)]
+
+    def where(responses: NDArray[np.intp], name: str, at: int) -> str:
+        return gathered.where(int(responses[at]), name)
+
+    for item, responses in enumerate(np.split(np.argsort(items, kind="stable"), ends)[:-1]):
+        locate: Callable[[int], str] = partial(where, responses, names[item])
+        scores[responses] = marker.mark_cells(item, cells[responses], vocabulary, tables, locate)
+    return scores
+
+
+def _ordered(
+    job: Job,
+    gathered: _Gathered,
+    owners: Indices,
+    items: NDArray[np.uint16],
+    names: list[str],
+    ids: pl.Series,
+) -> NDArray[np.intp]:
+    """The responses to the chosen items, by examinee and then by item. A repeated pair is a problem."""
+    pairs = owners.astype(np.int64) << 16 | items
+    order = np.argsort(pairs, kind="stable")
+    order = order[items[order] < len(names)]
+    pairs = pairs[order]
+    for at in np.flatnonzero(pairs[1:] == pairs[:-1])[: SCREENFUL + 1]:
+        earlier, later = order[at : at + 2].tolist()
+        job.problems.add(
+            f"{gathered.where(later)}: the pair of ID {quoted(ids[int(owners[later])])} and item "
+            f"{quoted(names[items[later]])} is repeated from {gathered.where(earlier)}. "
+            "Keep one, or name the column that tells them apart with --facet."
+        )
+    return order
+
+
+def _send(job: Job, count: int, owners: Indices, items: Indices, scores: Marks) -> None:
+    given = scores != MISSING
+    items, scores = items[given], scores[given]
+    offsets = np.r_[0, np.cumsum(np.bincount(owners[given], minlength=count))].astype(np.uint64)
+    for first in range(0, count, _BATCH):
+        some = offsets[first : first + _BATCH + 1]
+        job.sink.append_sparse(some - some[0], items[some[0] : some[-1]], scores[some[0] : some[-1]])

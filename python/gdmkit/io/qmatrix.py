@@ -1,0 +1,111 @@
+"""Reading a Q-matrix."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.errors import InputError
+from gdmkit.io import limits
+from gdmkit.io.problems import Problems, quoted
+from gdmkit.io.sources import Source
+from gdmkit.io.tables import Sheet, read_sheet
+from gdmkit.io.words import fold, number, whole
+
+_NAME_HEADERS = ("item", "items", "item id", "item_id", "itemid", "item name", "item_name", "id", "name")
+
+
+@dataclass(frozen=True)
+class QMatrix:
+    """Which skills each item needs. With no `items`, its rows are matched to the responses by position."""
+
+    items: list[str] | None
+    skills: list[str]
+    entries: NDArray[np.float64]
+    origin: str = "the Q-matrix"
+
+
+def read_q(source: Source) -> QMatrix:
+    """Read a table with item names in its first column, if it has any, and a column a skill."""
+    sheet = read_sheet(source, "the Q-matrix", ["item"], keep_blank_rows=True)
+    table = sheet.table
+    used = [at for at, name in enumerate(table.columns) if name or any(sheet.columns[at])]
+    if used and not table.columns[used[0]] and _only_numbers_rows(sheet, used):
+        used.pop(0)
+    names = used.pop(0) if used and _holds_names(sheet, used[0]) else None
+    if not used:
+        raise InputError(
+            f"{table.origin} has no skill. It needs item names and then a column for each skill."
+        )
+    if table.typed_by_hand and all(whole(table.columns[at]) in (0, 1) for at in used):
+        raise InputError(f"{table.origin}: the header seems to be missing. Put a row of skill names first.")
+    # With no names, a blank row of a frame is an item that needs no skill.
+    blank_counts = names is None and not table.typed_by_hand
+    rows = [
+        row for row in range(len(sheet.rows)) if blank_counts or any(cells[row] for cells in sheet.columns)
+    ]
+    if not 0 < len(rows) <= limits.ITEMS:
+        raise InputError(f"{table.origin} has {len(rows):,} items; the limit is from 1 to {limits.ITEMS:,}.")
+    problems = Problems()
+    items = None if names is None else _item_names(sheet, names, rows, problems)
+    entries = np.column_stack([_entries(sheet, at, rows, problems) for at in used])
+    problems.refuse()
+    skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
+    return QMatrix(items, skills, entries, table.origin)
+
+
+def _only_numbers_rows(sheet: Sheet, used: list[int]) -> bool:
+    """Whether an unnamed first column, as R and pandas write, adds nothing."""
+    cells = [cell for cell in sheet.columns[used[0]] if cell]
+    if any(cells == [str(row + first) for row in range(len(cells))] for first in (0, 1)):
+        return True
+    return len(used) > 1 and _holds_names(sheet, used[1])
+
+
+def _holds_names(sheet: Sheet, at: int) -> bool:
+    header, cells = sheet.table.columns[at], [cell for cell in sheet.columns[at] if cell]
+    if not header or fold(header) in _NAME_HEADERS:
+        return True
+    if 2 * sum(number(cell) is None for cell in cells) > len(cells):
+        return True
+    # Items that are called by their numbers: no skill has another positive entry for every item.
+    return (
+        sheet.table.named
+        and len(set(cells)) == len(cells) > 4
+        and all((whole(cell) or 0) > 0 for cell in cells)
+    )
+
+
+def _item_names(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> list[str]:
+    first: dict[str, int] = {}
+    for row in rows:
+        name, where = sheet.columns[at][row], sheet.table.where(sheet.rows[row])
+        if not name:
+            problems.add(f"{where}: the item has no name. Name it, or remove the row.")
+        elif (other := first.setdefault(fold(name), row)) != row:
+            problems.add(
+                f"{where}: the item {quoted(name)} is also in row {sheet.rows[other]}. Keep one row."
+            )
+    return [sheet.columns[at][row] for row in rows]
+
+
+@lru_cache(maxsize=256)
+def _entry(cell: str) -> float | None:
+    value = number(cell) if cell else 0.0
+    return None if value is None or value < 0 else value
+
+
+def _entries(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> NDArray[np.float64]:
+    if not sheet.table.columns[at]:
+        problems.add(f"{sheet.table.origin}: column {at + 1} has entries but no name. Name the skill.")
+    cells = sheet.columns[at]
+    for row in rows:
+        if _entry(cells[row]) is None:
+            problems.add(
+                f"{sheet.table.where(sheet.rows[row], at)}: "
+                f"{quoted(cells[row])} is not an entry of a Q-matrix. "
+                "Write 1 or another positive number where the item needs the skill, "
+                "and 0 or nothing elsewhere."
+            )
+    return np.array([_entry(cells[row]) or 0.0 for row in rows])

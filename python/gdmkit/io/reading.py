@@ -1,0 +1,70 @@
+"""What the wide and the long reader share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gdmkit.errors import InputError
+from gdmkit.io import limits
+from gdmkit.io.coding import Coding
+from gdmkit.io.examinees import Examinees
+from gdmkit.io.marking import Marker
+from gdmkit.io.problems import Problems
+from gdmkit.io.selection import Selection, Wanted
+from gdmkit.io.sink import Sink, Uncounted
+from gdmkit.io.table import Table
+from gdmkit.io.words import entry_for
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call of `read_responses`."""
+
+    tables: Sequence[Table]
+    coding: Coding
+    wanted: Wanted
+    examinees: Examinees
+    sink: Sink
+    problems: Problems
+
+    @property
+    def origin(self) -> str:
+        first, others = self.tables[0].origin, len(self.tables) - 1
+        return f"the input ({first} and {others:,} more)" if others else first
+
+    def fixed_categories(self, selection: Selection) -> list[int | None]:
+        """Each item's number of categories, where the model, the key or the spec gives it."""
+        if self.wanted.known is not None:
+            known = list(self.wanted.known.values())
+            return [known[row] for row in selection.rows]
+        declared = self.coding.declared_categories()
+        return [entry_for(item, declared) for item in selection.items]
+
+    def tools(self, selection: Selection) -> tuple[Marker, Uncounted]:
+        wanted, categories = self.wanted, self.fixed_categories(selection)
+        unnamed = wanted.q is None and not wanted.items and wanted.known is None and not self.coding.long
+        advice = " If the column is no item, name the items with --items." if unnamed else ""
+        marker = Marker(self.coding, selection.items, categories, self.problems, advice)
+        return marker, Uncounted(self.sink, categories, open_ended=wanted.part)
+
+    def limit_examinees(self, count: int) -> None:
+        if count > limits.EXAMINEES:
+            raise InputError(
+                f"{self.origin} has more than {limits.EXAMINEES:,} examinees, the limit on one machine. "
+                "Merge equal rows and give --frequency, or split the file and use --scheduler."
+            )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a reader found, besides the scores that it gave to the sink."""
+
+    selection: Selection
+    marker: Marker
+    uncounted: NDArray[np.int64]
+    rows: int
+    examinees: pl.DataFrame
+    ignored: list[str]

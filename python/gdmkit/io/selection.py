@@ -1,0 +1,236 @@
+"""Which of the response columns are the items, and in what order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gdmkit.errors import InputError
+from gdmkit.io import limits
+from gdmkit.io.problems import Problems, counted, listing, nearest, quoted
+from gdmkit.io.qmatrix import QMatrix
+from gdmkit.io.words import fold, stem
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the caller says of the items. See `read_responses`."""
+
+    q: QMatrix | None
+    items: Sequence[str] | None
+    known: Mapping[str, int] | None
+    facets: bool
+    part: bool
+
+    @property
+    def names(self) -> list[str]:
+        """Names that a header is likely to hold."""
+        ends = [end for name in self.items or () for end in {name, *name.split(":")}]
+        return [*(self.known or ()), *(self.q.items or () if self.q else ()), *ends]
+
+
+@dataclass
+class Selection:
+    """The items of the result, and the place among them of each column, by folded name."""
+
+    items: list[str] = field(default_factory=list)
+    places: dict[str, int] = field(default_factory=dict)
+    rows: list[int] = field(default_factory=list)
+    """Each item's place among the names that were asked for: its row of Q, or of the model."""
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, item: str, column: str | None, row: int) -> None:
+        if column is not None:
+            self.places[fold(column)] = len(self.items)
+        self.items.append(item)
+        self.rows.append(row)
+
+
+def expand_ranges(
+    asked: Sequence[str], names: Sequence[str], option: str, origin: str, lenient: bool = False
+) -> list[str]:
+    """The names that `asked` gives one by one or as ranges `first:last`. If lenient, unknown names pass."""
+    places: dict[str, int] = {}
+    for place, name in enumerate(names):
+        places.setdefault(fold(name), place)
+    problems = Problems()
+    chosen: list[str] = []
+    for entry in asked:
+        splits = [(entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark == ":"]
+        ends = next(
+            (pair for pair in [(entry, entry), *splits] if all(fold(end) in places for end in pair)), None
+        )
+        if ends is not None:
+            first, last = (places[fold(end)] for end in ends)
+            if first > last:
+                problems.add(f"{option} {quoted(entry)} runs backwards in {origin}. Swap its ends.")
+            chosen += names[first : last + 1]
+        elif lenient and not splits:
+            chosen.append(entry)
+        else:
+            lost = next(end for end in (splits[0] if splits else [entry]) if fold(end) not in places)
+            problems.add(f"{option} names {quoted(lost)}, which {origin} lacks. {nearest(lost, names)}")
+    problems.refuse()
+    return list({fold(name): name for name in chosen}.values())
+
+
+def select_items(columns: list[str], wanted: Wanted, origin: str, named: bool = True) -> Selection:
+    """Choose among the columns that no other option names. An array's are not `named`."""
+    q = wanted.q
+    offered = _with_stems(columns, wanted)
+    chosen = None
+    if wanted.items:
+        lenient = wanted.part or wanted.known is not None
+        # A shard may lack the ends of a range; then Q tells what lies between them.
+        have = {fold(name) for name in offered}
+        lacks = any(fold(end) not in have for name in wanted.items for end in name.split(":"))
+        order = q.items if wanted.part and lacks and q and q.items else offered
+        chosen = expand_ranges(wanted.items, order, "--items", origin, lenient)
+    if wanted.known is not None:
+        selection = _for_model(columns, chosen, wanted, origin, named)
+    elif q is None:
+        selection = _by_name(offered if chosen is None else chosen, columns, wanted)[0]
+    elif q.items is None or not named:
+        selection = _by_position(offered if chosen is None else chosen, columns, q, wanted, origin)
+    else:
+        selection = _for_q(columns, chosen, q, wanted, origin)
+    if not selection.items:
+        raise InputError(f"{origin} has no item column. Name the items with --q or --items.")
+    if len(selection.items) > limits.ITEMS:
+        raise InputError(
+            f"{origin} has {len(selection.items):,} items; the limit is {limits.ITEMS:,}. "
+            "Choose some with --items."
+        )
+    if q is not None and wanted.known is None and not wanted.part:
+        _refuse_idle_skills(q, selection.rows)
+    return selection
+
+
+def _with_stems(columns: list[str], wanted: Wanted) -> list[str]:
+    """The names by which columns are chosen: with facets, the part before the bar."""
+    asked = {fold(name) for name in wanted.names}
+    names = [
+        stem(column)
+        if wanted.facets or (fold(column) not in asked and fold(stem(column)) in asked)
+        else column
+        for column in columns
+    ]
+    return list({fold(name): name for name in names}.values())
+
+
+def _by_name(names: Sequence[str], columns: list[str], wanted: Wanted) -> tuple[Selection, list[str]]:
+    """The columns of each name, spelled as the name is, and the names that have none."""
+    exact = {fold(column): column for column in columns}
+    asked = {fold(name) for name in names}
+    rated: dict[str, list[str]] = {}
+    if wanted.facets or wanted.known is None:
+        for column in columns:
+            if "|" in column and fold(column) not in asked:
+                rated.setdefault(fold(stem(column)), []).append(column)
+    selection, absent = Selection(), []
+    for row, name in enumerate(names):
+        plain = exact.get(fold(name))
+        ratings = rated.get(fold(name), []) if wanted.facets or plain is None else []
+        if plain is None and not ratings:
+            absent.append(name)
+        if plain is not None or not (ratings or wanted.facets):
+            selection.add(name, plain, row)
+        for column in ratings:
+            selection.add("|".join([name, *map(str.strip, column.split("|")[1:])]), column, row)
+    return selection, absent
+
+
+def _for_q(
+    columns: list[str], chosen: list[str] | None, q: QMatrix, wanted: Wanted, origin: str
+) -> Selection:
+    items = q.items or []
+    have = {fold(name) for column in columns for name in (column, stem(column))}
+    if sum(fold(skill) in have for skill in q.skills) > max(1, sum(fold(item) in have for item in items)):
+        raise _transposed(q, f"its columns ({listing(q.skills, 3)}) are items of {origin}")
+    problems = Problems()
+    rows = list(range(len(items)))
+    if chosen is not None:
+        in_q = {fold(item): row for row, item in enumerate(items)}
+        for name in chosen:
+            if fold(name) not in in_q:
+                problems.add(f"--items names {quoted(name)}, which {q.origin} lacks. {nearest(name, items)}")
+        rows = sorted(in_q[fold(name)] for name in chosen if fold(name) in in_q)
+    selection, absent = _by_name([items[row] for row in rows], columns, wanted)
+    selection.rows = [rows[row] for row in selection.rows]
+    spare = [column for column in columns if fold(column) not in selection.places] or columns
+    if len(absent) == len(rows) > 3 and not wanted.part:
+        problems.add(
+            f"{origin} lacks every item that {q.origin} names ({listing(absent, 4)}). "
+            f"{nearest(absent[0], spare)} "
+            "Use the same names in both; a fixed-width file needs --layout."
+        )
+    elif not wanted.part:
+        for name in absent:
+            problems.add(
+                f"{q.origin} names the item {quoted(name)}, which {origin} lacks. {nearest(name, spare)} "
+                "Mend the name, or leave the item out with --items."
+            )
+    problems.refuse()
+    return selection
+
+
+def _by_position(names: list[str], columns: list[str], q: QMatrix, wanted: Wanted, origin: str) -> Selection:
+    if len(names) != len(q.entries):
+        if len(names) == len(q.skills):
+            raise _transposed(q, f"it has {len(q.skills)} columns, and {origin} has as many items")
+        raise InputError(
+            "Items without names are matched by position, "
+            f"but {q.origin} has {counted(len(q.entries), 'row')} "
+            f"and {origin} has {counted(len(names), 'item column')} ({listing(names)}). "
+            "Name the items in both, or choose the columns with --items."
+        )
+    selection = _by_name(names, columns, wanted)[0]
+    if q.items is not None:
+        selection.items = [q.items[row] for row in selection.rows]
+    selection.notes.append(f"The rows of {q.origin} were matched to the items by position: {listing(names)}.")
+    return selection
+
+
+def _for_model(
+    columns: list[str], chosen: list[str] | None, wanted: Wanted, origin: str, named: bool
+) -> Selection:
+    known = list(wanted.known or ())
+    if chosen is not None:
+        keep = {fold(name) for name in chosen}
+        columns = [column for column in columns if keep & {fold(column), fold(stem(column))}]
+    if not named:
+        if len(columns) != len(known):
+            raise InputError(
+                f"{origin} has {counted(len(columns), 'column')} with no names, and the model has "
+                f"{counted(len(known), 'item')}. Give a column for each item, or a frame with named columns."
+            )
+        selection = _by_name(columns, columns, wanted)[0]
+        selection.items = known
+        selection.notes.append(f"The columns of {origin} were matched to the model's items by position.")
+        return selection
+    selection, absent = _by_name(known, columns, wanted)
+    if len(absent) == len(known) and not wanted.part:
+        raise InputError(
+            f"{origin} has no item that the model knows ({listing(known, 4)}); "
+            f"it has {listing(columns) or 'no other column'}. Use the model's item names."
+        )
+    if absent and not wanted.part:
+        selection.notes.append(
+            f"Taken as not given, because {origin} lacks them: the items {listing(absent)}."
+        )
+    return selection
+
+
+def _transposed(q: QMatrix, evidence: str) -> InputError:
+    return InputError(
+        f"{q.origin} seems to be transposed: {evidence}. Give it a row an item and a column a skill."
+    )
+
+
+def _refuse_idle_skills(q: QMatrix, rows: list[int]) -> None:
+    needed = np.count_nonzero(q.entries[rows], axis=0)
+    if idle := [skill for skill, used in zip(q.skills, needed, strict=True) if not used]:
+        raise InputError(
+            f"{q.origin}: no item needs the skill {listing(idle)}. Remove its column, "
+            "or mark the items that need it."
+        )

@@ -1,0 +1,73 @@
+"""Where scores go as they are read."""
+
+from collections import deque
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.io import limits
+from gdmkit.io.marking import MISSING, Marks
+
+
+class Sink(Protocol):
+    """Takes the rows in input order, a batch at a time."""
+
+    def append_dense(self, scores: NDArray[np.uint8]) -> None:
+        """Rows x items, contiguous in either order, with 255 for missing."""
+
+    def append_sparse(
+        self, offsets: NDArray[np.uint64], items: NDArray[np.uint32], scores: NDArray[np.uint8]
+    ) -> None:
+        """Compressed rows, each with its items in ascending order."""
+
+    def counts(self) -> NDArray[np.int64]:
+        """Items x 64: how many rows have each score."""
+
+    def answered(self) -> NDArray[np.uint32]:
+        """The number of responses in each row."""
+
+
+class Uncounted:
+    """The scores in rows of frequency 0, which are classified but are no part of the data.
+
+    Such a row may hold a score above any that counts. Its item has no category for it, so it becomes
+    missing; until that is known, the batch waits here.
+    """
+
+    def __init__(self, sink: Sink, categories: list[int | None], open_ended: bool) -> None:
+        self.counts = np.zeros((len(categories), limits.CATEGORIES), dtype=np.int64)
+        self._sink = sink
+        self._highest = np.array(
+            [limits.CATEGORIES if count or open_ended else 1 for count in categories], np.uint8
+        )
+        self._waiting: deque[tuple[Marks, NDArray[np.bool_], Marks]] = deque()
+
+    def append(self, marks: Marks, idle: NDArray[np.bool_]) -> None:
+        """Pass on scores, items x rows, of which the rows `idle` have frequency 0."""
+        given = marks != MISSING
+        np.maximum(self._highest, marks.max(axis=1, where=given & ~idle, initial=0), out=self._highest)
+        self._waiting.append((marks, idle, marks.max(axis=1, where=given & idle, initial=0)))
+        while self._waiting and (self._waiting[0][2] <= self._highest).all():
+            self._release()
+
+    def flush(self) -> None:
+        while self._waiting:
+            marks = self._waiting[0][0]
+            marks[marks > self._highest[:, None]] = MISSING
+            self._release()
+
+    def _release(self) -> None:
+        marks, idle, _ = self._waiting.popleft()
+        scores = marks[:, idle]
+        given = scores != MISSING
+        np.add.at(self.counts, (np.nonzero(given)[0], scores[given]), 1)
+        self._sink.append_dense(marks.T)
+
+    def screen(self, items: NDArray[np.uint32], scores: Marks, idle: NDArray[np.bool_]) -> None:
+        """The same for all the responses of a long file at once, in place."""
+        counting = (scores != MISSING) & ~idle
+        np.maximum.at(self._highest, items[counting], scores[counting])
+        scores[scores > self._highest[items]] = MISSING
+        idle = idle & (scores != MISSING)
+        np.add.at(self.counts, (items[idle], scores[idle]), 1)

@@ -1,0 +1,158 @@
+"""Writing result tables, and reading them back."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from queue import Full, Queue
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from gdmkit.errors import InputError
+from gdmkit.io.disk import writing
+from gdmkit.io.problems import listing
+from gdmkit.io.sources import PARQUET, expand_sources, first_bytes, reading
+from gdmkit.io.words import FORMULA, unprotected
+
+_RUNS = rf"^(?:{FORMULA})"
+_NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+_TEXT = (
+    *("id", "group", "profile", "item", "skill", "status", "undetermined"),
+    *("target", "parameter", "current", "suggested"),
+)
+_ROW_GROUP = 100_000
+
+
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> list[str]:
+    """Write a frame, or batches of one schema, as Parquet or CSV by the suffix. Returns the warnings."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".sav", ".gz"):
+        raise InputError(f"Cannot write {path.name}: gdmkit writes .csv, .tsv and .parquet.")
+    protected: dict[str, None] = {}
+
+    def write(batches: Iterator[pl.DataFrame]) -> None:
+        try:
+            if suffix in PARQUET:
+                _write_parquet(batches, path)
+            else:
+                _write_csv((_protect(batch, protected) for batch in batches), path)
+        except pl.exceptions.ComputeError as error:  # So polars reports some failures of the disk.
+            raise OSError(str(error).partition("\n")[0]) from error
+
+    with writing(Path(path.name)):
+        if isinstance(table, pl.DataFrame):
+            write(iter([table]))
+        else:
+            _pipe(table, write)
+    if not protected:
+        return []
+    return [
+        f"{path.name}: a spreadsheet would run text such as {listing(list(protected)[:3])}, "
+        "so it has a leading "
+        "apostrophe. Parquet keeps it exact."
+    ]
+
+
+def _pipe(batches: Iterable[pl.DataFrame], write: Callable[[Iterator[pl.DataFrame]], None]) -> None:
+    """Write on another thread while this one, which hears Ctrl-C, makes the next batch."""
+    queue: Queue[list[pl.DataFrame]] = Queue(1)
+
+    def received() -> Iterator[pl.DataFrame]:
+        while message := queue.get():
+            yield message[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write, received())
+
+        def send(message: list[pl.DataFrame]) -> bool:
+            while not writer.done():
+                with suppress(Full):
+                    queue.put(message, timeout=0.05)
+                    return True
+            return False
+
+        try:
+            all(send([batch]) for batch in batches)
+        finally:
+            send([])
+    writer.result()
+
+
+def _write_csv(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    with path.open("wb", buffering=0) as file:
+        for number, batch in enumerate(batches):
+            batch.write_csv(file, include_header=number == 0, separator=separator)
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    first = next(batches, pl.DataFrame())
+    rows = register_io_source(lambda *_: chain([first], batches), schema=first.schema)
+    with path.open("wb", buffering=0) as file:
+        rows.sink_parquet(file, row_group_size=_ROW_GROUP)
+
+
+def _would_run(cells: pl.Series) -> pl.Series:
+    runs = cells.str.contains(_RUNS)
+    return runs & ~cells.str.contains(_NEGATIVE_NUMBER) if runs.any() else runs
+
+
+def _protect(frame: pl.DataFrame, examples: dict[str, None]) -> pl.DataFrame:
+    """The frame with an apostrophe before each text and column name that a spreadsheet would run."""
+
+    def guarded(cells: pl.Series) -> pl.Series | None:
+        runs = _would_run(cells)
+        if not runs.any():
+            return None
+        if len(examples) < 3:
+            examples.update(dict.fromkeys(cells.filter(runs).head(3)))
+        return ("'" + cells).zip_with(runs.fill_null(False), cells).alias(cells.name)
+
+    changed = []
+    for name, kind in frame.schema.items():
+        if kind == pl.String or isinstance(kind, pl.Categorical | pl.Enum):
+            column = frame[name]
+            if kind == pl.String or _would_run(column.unique().cast(pl.String)).any():
+                changed.append(guarded(column.cast(pl.String)))
+    frame = frame.with_columns(column for column in changed if column is not None)
+    names = guarded(pl.Series(frame.columns, dtype=pl.String))
+    return frame if names is None else frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def read_result(path: str | os.PathLike[str]) -> pl.LazyFrame:
+    """A table that `write_table` wrote, or a folder of its parts, with the text as it was before."""
+    parts = [_scan(Path(str(part))) for part in expand_sources([Path(path)])]
+    return pl.concat(parts, how="vertical_relaxed")
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    first_bytes(path)
+    with reading(str(path), "a result table"):
+        if path.suffix.lower() in PARQUET:
+            scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            scan.collect_schema()
+            return scan
+        separator = "\t" if path.suffix.lower() == ".tsv" else ","
+        # polars writes every float with a point, so the first rows tell the types of all but blank columns.
+        sample = None if path.stat().st_size < 8 << 20 else 10_000
+        head = pl.read_csv(
+            path.absolute(), glob=False, separator=separator, n_rows=sample, infer_schema_length=sample
+        )
+    schema = pl.Schema(
+        (
+            name,
+            pl.String()
+            if name in _TEXT
+            else pl.Float64()
+            if head[name].null_count() == head.height
+            else kind,
+        )
+        for name, kind in head.schema.items()
+    )
+    scan = pl.scan_csv(path.absolute(), glob=False, separator=separator, schema=schema)
+    exact = scan.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "${1}"))
+    return exact.rename({name: unprotected(name) for name in schema})
