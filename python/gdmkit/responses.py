@@ -13,6 +13,7 @@ from gdmkit.errors import InputError
 from gdmkit.io import limits
 from gdmkit.io.coding import Coding
 from gdmkit.io.examinees import Examinees
+from gdmkit.io.fixed import FIXED_WIDTH
 from gdmkit.io.long import read_long
 from gdmkit.io.problems import Problems, counted, quoted
 from gdmkit.io.qmatrix import QMatrix
@@ -105,12 +106,6 @@ def read_responses(
 def _open(sources: Sequence[Source], coding: Coding, wanted: Wanted) -> list[Table]:
     if not sources:
         raise InputError("No responses were given. Name a response file.")
-    if len(coding.layouts) not in (0, 1, len(sources)):
-        raise InputError(
-            f"There are {counted(len(coding.layouts), 'layout')} for "
-            f"{counted(len(sources), 'response file')}. "
-            "Give --layout once for all the files, or once for each in the same order."
-        )
     roles = [name for name in (coding.id or "id", coding.group, coding.weight, coding.frequency) if name]
     names = [*roles, "item", "response", *(coding.facets if coding.long else wanted.names)]
     tables, seen = [], set()
@@ -118,6 +113,11 @@ def _open(sources: Sequence[Source], coding: Coding, wanted: Wanted) -> list[Tab
         what = "the response table" if len(sources) == 1 else f"response table {at + 1}"
         layout = coding.layouts[at % len(coding.layouts)] if coding.layouts else None
         tables.append(open_table(source, what, names, layout))
+        if tables[-1].description.startswith(FIXED_WIDTH) and len(coding.layouts) not in (1, len(sources)):
+            raise InputError(
+                f"There are {len(coding.layouts)} layouts for {counted(len(sources), 'response file')}. "
+                "Give --layout once for all the files, or once for each in the same order."
+            )
         if not coding.long:
             refuse_long(tables[-1], wanted.names)
         if path := path_of(source):
@@ -146,6 +146,7 @@ def _responses(job: Job, outcome: Outcome, inputs: list[Input]) -> Responses:
     counts -= outcome.uncounted
     answered = job.sink.answered()
     warnings, notes = outcome.marker.remarks(calibrating)
+    warnings += wanted.q.warnings if wanted.q else ()
     if calibrating:
         _refuse_weightless(frame, names, answered)
         warnings += vet_scores(selection.items, counts, job.coding, outcome.marker.where_highest)
@@ -167,7 +168,11 @@ def _responses(job: Job, outcome: Outcome, inputs: list[Input]) -> Responses:
         carried=pl.DataFrame({name: frame[role] for role, name in names.items() if role.isdigit()}),
         id_column=names.get("id"),
         q_rows=selection.rows if wanted.q is not None and wanted.known is None else None,
-        warnings=[*job.examinees.warnings, *warnings],
+        warnings=[
+            *(warning for table in job.tables for warning in table.warnings),
+            *job.examinees.warnings,
+            *warnings,
+        ],
         notes=[*selection.notes, *job.examinees.notes, *notes],
         ignored_columns=outcome.ignored,
         inputs=inputs,

@@ -1,6 +1,7 @@
 """Tables whose cells need no parsing: frames, Parquet, Excel and SPSS."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.errors import InputError
-from gdmkit.io.problems import quoted
+from gdmkit.io.problems import listing, quoted
 from gdmkit.io.sources import Source, as_frame, reading
 from gdmkit.io.table import (
     HEAD_ROWS,
@@ -21,7 +22,7 @@ from gdmkit.io.table import (
     header_names,
     names_found,
 )
-from gdmkit.io.words import fold, tidy
+from gdmkit.io.words import code, fold, tidy
 
 
 def _batches(frames: Iterable[pl.DataFrame], request: Request, first_row: int = 1) -> Iterator[Batch]:
@@ -73,31 +74,41 @@ def _extra(module: str, extra: str, path: Path, form: str) -> Any:
 def open_excel(path: Path, names: Sequence[str]) -> Table:
     """The first sheet of a workbook that holds the most of `names`."""
     fastexcel = _extra("fastexcel", "excel", path, "an Excel workbook")
-    wanted = {fold(name) for name in names}
-    with reading(str(path), "an Excel workbook", fastexcel.FastExcelError):
+    guard = partial(reading, str(path), "an Excel workbook", fastexcel.FastExcelError)
+    with guard():
         book = fastexcel.read_excel(path.read_bytes())
 
-        def cells(sheet: str, **options: Any) -> pl.DataFrame:
-            return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, **options))
+    def cells(sheet: str, kind: str = "string", rows: int | None = None) -> pl.DataFrame:
+        with guard():
+            return pl.DataFrame(
+                book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind, n_rows=rows)
+            )
 
-        heads = {
-            sheet: cells(sheet, dtypes="string", n_rows=HEAD_ROWS).fill_null("").rows()
-            for sheet in book.sheet_names
-        }
-        found = {
-            sheet: max(names_found(row, wanted) for row in head) for sheet, head in heads.items() if head
-        }
-        if not found:
-            raise InputError(f"{path} is empty. It needs a row of column names and rows below it.")
-        sheet = max(found, key=found.__getitem__)
-        header = find_header(heads[sheet], names, str(path))
-        body = cells(sheet, dtypes="string").slice(header + 1)
-    columns = header_names(heads[sheet][header])
+    heads = {sheet: cells(sheet, rows=HEAD_ROWS).fill_null("").rows() for sheet in book.sheet_names}
+    wanted = {fold(name) for name in names}
+    found = {sheet: max(names_found(row, wanted) for row in head) for sheet, head in heads.items() if head}
+    sheet = max(found, key=found.__getitem__, default="")
+    header = find_header(heads.get(sheet, []), names, str(path))
+    body = cells(sheet).slice(header + 1)
 
     def read(request: Request) -> Iterator[Batch]:
-        return _batches([body[:, request.columns]], request, first_row=header + 2)
+        frame = body
+        if decimal := [at for at in request.labels if body[:, at].str.contains(".", literal=True).any()]:
+            numbers = cells(sheet, "float").slice(header + 1)
+            frame = body.with_columns(_unrounded(body[:, at], numbers[:, at]) for at in decimal)
+        return _batches([frame[:, request.columns]], request, first_row=header + 2)
 
-    return Table(str(path), f"Excel, sheet {quoted(sheet)}", columns, body.height, read, typed_by_hand=True)
+    alike = [other for other in found if other != sheet and found[other] >= max(1, min(2, found[sheet]))]
+    warning = f"{path}: only the sheet {quoted(sheet)} was read, not {listing(alike)}. Save each as a file."
+    columns, description = header_names(heads[sheet][header]), f"Excel, sheet {quoted(sheet)}"
+    warnings = [warning] if alike else []
+    return Table(str(path), description, columns, body.height, read, typed_by_hand=True, warnings=warnings)
+
+
+def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """fastexcel spells a number with only nine decimals."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text).alias(text.name)
 
 
 def open_spss(path: Path) -> Table:
@@ -107,23 +118,43 @@ def open_spss(path: Path) -> Table:
     def load(**options: Any) -> tuple[pl.DataFrame, Any]:
         with reading(str(path), "an SPSS file", pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
             frame, meta = pyreadstat.read_sav(
-                str(path), output_format="polars", disable_datetime_conversion=True, **options
+                str(path),
+                output_format="polars",
+                disable_datetime_conversion=True,
+                user_missing=True,
+                **options,
             )
         return frame, meta
 
     meta = load(metadataonly=True)[1]
     names: list[str] = meta.column_names
 
-    def frames(wanted: list[str]) -> Iterator[pl.DataFrame]:
+    def frames(request: Request) -> Iterator[pl.DataFrame]:
+        wanted, scores = [names[at] for at in request.columns], {names[at] for at in request.scores}
         size, done = 4 * batch_rows(len(wanted)), 0
         while meta.number_rows is None or done < meta.number_rows:
             frame = load(usecols=wanted, row_offset=done, row_limit=size)[0]
-            yield frame
+            yield frame.with_columns(
+                _undeclared(frame[name], ranges, request.codes if name in scores else ())
+                for name, ranges in meta.missing_ranges.items()
+                if name in frame
+            )
             done += size
             if frame.height < size:
                 return
 
     def read(request: Request) -> Iterator[Batch]:
-        return _batches(frames([names[at] for at in request.columns]), request)
+        return _batches(frames(request), request)
 
     return Table(str(path), "SPSS", [tidy(name or "") for name in names], meta.number_rows or 0, read)
+
+
+def _undeclared(column: pl.Series, ranges: list[dict[str, Any]], codes: Sequence[str]) -> pl.Series:
+    """Blank the values declared missing, but not `codes`: programmes declare their code for omitted too."""
+    kept = set(map(code, codes))
+    declared = [
+        value
+        for value in column.unique().drop_nulls()
+        if any(span["lo"] <= value <= span["hi"] for span in ranges) and code(str(value)) not in kept
+    ]
+    return column.replace(declared, None) if declared else column

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from gdmkit.io.table import HEAD_ROWS, Batch, Request, Table, batch_rows, find_h
 from gdmkit.io.text import TextFile
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
+_AHEAD = 2
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
 
@@ -31,9 +33,11 @@ def _first_record(lines: Sequence[str], separator: str) -> tuple[list[str], int]
     """The cells of the first record, and how many lines it takes."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return next(reader), reader.line_num
+        cells = next(reader)
     except csv.Error:
         return [], 1
+    unclosed = reader.line_num > 1 and "".join(lines[: reader.line_num]).count('"') % 2
+    return ([], 1) if unclosed else (cells, reader.line_num)
 
 
 def open_delimited(file: TextFile, names: Sequence[str]) -> Table:
@@ -61,24 +65,40 @@ class _Reader:
     def __init__(self, file: TextFile, separator: str, header: list[str], skip: int, usual: int) -> None:
         self.columns = header_names(header)
         self._file, self._separator, self._skip = file, separator, skip
+        self._integers = True
         self._fields = max(usual, len(self.columns))
         # Empty columns may trail the header, the rows or both. One row with a field more is a shifted row.
         self._allowed = {self._fields, len(self.columns), len(header)}
 
     def read(self, request: Request) -> Iterator[Batch]:
-        integers = bool(request.scores)
-        size = 2 * self._fields * min(batch_rows(self._fields), 500)
-        for line, piece in self._file.pieces(self._skip, size, quoted=True):
-            data = piece.encode()
-            rows = self._regular_rows(data)
-            cells = self._parse(data, rows, request, integers) if rows else None
-            if cells is None and rows and integers:
-                integers = False
-                cells = self._parse(data, rows, request, integers)
+        line = self._skip + 1
+        for piece, cells in self._parsed(request):
             if cells is None:
-                yield from self._row_by_row(piece, line, request)
+                yield from self._row_by_row(piece.decode(), line, request)
+                line += piece.count(b"\n")
             else:
-                yield Batch(cells, np.arange(line, line + rows))
+                yield Batch(cells, np.arange(line, line + cells.height))
+                line += cells.height
+
+    def _parsed(self, request: Request) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
+        """Each piece with its cells if it is regular, parsed a little ahead of the caller."""
+        size = 2 * self._fields * min(batch_rows(self._fields), 500)
+        ahead: deque[Future[tuple[bytes, pl.DataFrame | None]]] = deque()
+        with ThreadPoolExecutor(_AHEAD) as pool:
+            for piece in self._file.pieces(self._skip, size, quoted=True):
+                ahead.append(pool.submit(self._parse_regular, piece.encode(), request))
+                if len(ahead) > _AHEAD:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+
+    def _parse_regular(self, piece: bytes, request: Request) -> tuple[bytes, pl.DataFrame | None]:
+        rows = self._regular_rows(piece)
+        if rows and self._integers and request.scores:
+            if (cells := self._parse(piece, rows, request, integers=True)) is not None:
+                return piece, cells
+            self._integers = False
+        return piece, self._parse(piece, rows, request, integers=False) if rows else None
 
     def _regular_rows(self, data: bytes) -> int:
         """The number of lines if each has the usual fields, else 0: polars would pad a short row."""
@@ -95,8 +115,13 @@ class _Reader:
             ):
                 return 0
             separators &= ~inside
-        fields = np.add.reduceat(separators, np.r_[0, ends[:-1] + 1], dtype=np.uint32) + 1
-        return len(ends) if self._fields > 1 and (fields == self._fields).all() else 0
+        expected = self._fields - 1
+        if not expected or np.count_nonzero(separators) != expected * len(ends):
+            return 0
+        # Narrow sums are quick, and with the right total none can have wrapped round.
+        starts, narrow = np.r_[0, ends[:-1] + 1], np.min_scalar_type(expected)
+        found = np.add.reduceat(separators.view(np.uint8), starts, dtype=narrow)
+        return len(ends) if (found == expected).all() else 0
 
     def _parse(self, data: bytes, rows: int, request: Request, integers: bool) -> pl.DataFrame | None:
         scores = set(request.scores) - set(request.labels) if integers else set()
@@ -134,7 +159,8 @@ class _Reader:
 
     def _records(self, piece: str, first_line: int, request: Request) -> Iterator[tuple[int, list[str]]]:
         """The rows that have the right fields. Blank lines are passed over, and the others are problems."""
-        piece = re.sub(rf'" +(?=[{self._separator}\n])', '"', piece)
+        if '" ' in piece:  # The csv module takes spaces before a quoted cell, but not after it.
+            piece = re.sub(rf'(?<![^{self._separator}\n]) *+("(?:[^"]++|"")*+") *', r"\1", piece)
         reader = csv.reader(io.StringIO(piece), delimiter=self._separator, skipinitialspace=True, strict=True)
         width = len(self.columns)
         while True:

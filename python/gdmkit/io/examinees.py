@@ -1,5 +1,6 @@
 """The columns that describe an examinee: ID, group, weight, frequency and any that are carried along."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from gdmkit.io.table import Batch, Table, as_text
 from gdmkit.io.words import BLANKS, fold, tidy
 
 _THOUSANDS = r"^[1-9]\d{0,2}[.,]\d{3}$"
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _WITHOUT = {
     "group": "every examinee takes the mixture of the groups",
     "weight": "the examinees are not weighted",
@@ -170,6 +172,10 @@ class Examinees:
             cell.strip() for cell, label in self._groups.items() if not label and cell.strip(" .")
         ):
             self.notes.append(f"The group {listing(words)} was read as no group value.")
+        labels = sorted({label for label in self._groups.values() if label})
+        spellings = Counter(map(fold, labels))
+        if alike := [label for label in labels if spellings[fold(label)] > 1]:
+            self.warnings.append(f"The groups {listing(alike)} are kept apart, though spelled almost alike.")
         if "id" in frame:
             self.warnings += _odd_ids(frame["id"])
 
@@ -192,6 +198,10 @@ def _odd_ids(ids: pl.Series) -> list[str]:
     if blank := ids.null_count():
         warnings.append(f"The ID is blank in {counted(blank, 'row')}; they are kept.")
         ids = ids.drop_nulls()
+    if len(ids) and fold(ids[-1]).rstrip(":") in _SUMMARIES:
+        warnings.append(
+            f"The last row, {quoted(ids[-1])}, was read as an examinee. If it sums up, remove it."
+        )
     # Sorted hashes find the repeats in a fraction of the memory that a table of the IDs would take.
     hashes = ids.hash().to_numpy(writable=True)
     hashes.sort()

@@ -14,6 +14,8 @@ from gdmkit.io.table import Batch, Request, Table
 from gdmkit.io.text import TextFile
 from gdmkit.io.words import tidy
 
+FIXED_WIDTH = "fixed-width text"
+
 
 def fields_of(layout: Layout) -> Layout:
     """A layout with its ranges spelled out, from left to right."""
@@ -28,7 +30,7 @@ def fields_of(layout: Layout) -> Layout:
 def open_fixed(file: TextFile, layout: Layout) -> Table:
     fields = fields_of(layout)
     names = [tidy(field.name) for field in fields]
-    description = f"fixed-width text, {file.description}"
+    description = f"{FIXED_WIDTH}, {file.description}"
     return Table(
         str(file.path), description, names, file.lines, partial(_read, file, fields), typed_by_hand=True
     )
@@ -43,10 +45,12 @@ def _read(file: TextFile, fields: Layout, request: Request) -> Iterator[Batch]:
     cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
     # Editors drop trailing blanks, so a line may end early, but not where the rest would be misread.
     entire = [at for at in request.columns if at == request.id or fields[at].decimals]
-    for first, piece in file.pieces():
+    first = 1
+    for piece in file.pieces():
         lines = pl.Series("line", piece.split("\n")[:-1], dtype=pl.String)
         filled = lines.str.strip_chars() != ""
         lines, rows = lines.filter(filled), first + np.flatnonzero(filled.to_numpy())
+        first += len(filled)
         lengths = lines.str.len_chars().to_numpy()
         for at in entire:
             field, is_id = fields[at], at == request.id

@@ -15,7 +15,7 @@ from gdmkit.io.problems import SCREENFUL, listing, quoted
 from gdmkit.io.reading import Job, Outcome
 from gdmkit.io.selection import select_items
 from gdmkit.io.sources import reading
-from gdmkit.io.table import Batch, Request, Table, as_text
+from gdmkit.io.table import Batch, Table, as_text
 from gdmkit.io.words import fold, tidy
 
 Indices = NDArray[np.uint32]
@@ -87,7 +87,7 @@ def _gather(job: Job, table: Table, gathered: _Gathered) -> list[str]:
         )
     *naming, answer = (table.find(name) or 0 for name in needed)
     positions = job.examinees.positions(table)
-    request = Request([*positions.values(), *naming], [answer], None, positions["id"], job.problems)
+    request = job.request(positions, [answer], naming)
     with reading(table.origin, "responses"):
         for batch in table.read(request):
             kept = batch.without_blank_rows()

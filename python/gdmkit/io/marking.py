@@ -113,10 +113,13 @@ class Marker:
         """The scores, columns x rows, of a frame of `items`. `where` takes a column and a row."""
         codes, vocabulary = encode(frame)
         plain, keyed = self.tables(vocabulary)
-        marks = np.empty(codes.shape, dtype=np.uint8)
-        for at, item in enumerate(items):
-            table = self._keyed_table(item, codes[at], vocabulary, keyed) if self._keys[item] else plain
-            table.take(codes[at], out=marks[at], mode="clip")
+        marks = codes.astype(np.uint8)
+        if not self._coding.key and (np.diff(plain) == 1).all():  # A clean file: the codes are only shifted.
+            marks += plain[0]
+        else:
+            for at, item in enumerate(items):
+                table = self._keyed_table(item, codes[at], vocabulary, keyed) if self._keys[item] else plain
+                table.take(codes[at], out=marks[at], mode="clip")
         # Shifted so that what is no response wraps round to below the scores.
         tops = (marks + np.uint8(256 - OMITTED)).max(axis=1).astype(np.int64) - (256 - OMITTED)
         for at in np.flatnonzero(tops > self.highest[items]).tolist():

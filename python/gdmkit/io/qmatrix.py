@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gdmkit.errors import InputError
 from gdmkit.io import limits
-from gdmkit.io.problems import Problems, quoted
+from gdmkit.io.problems import Problems, listing, quoted
 from gdmkit.io.sources import Source
 from gdmkit.io.tables import Sheet, read_sheet
 from gdmkit.io.words import fold, number, whole
@@ -24,16 +24,14 @@ class QMatrix:
     skills: list[str]
     entries: NDArray[np.float64]
     origin: str = "the Q-matrix"
+    warnings: tuple[str, ...] = ()
 
 
 def read_q(source: Source) -> QMatrix:
     """Read a table with item names in its first column, if it has any, and a column a skill."""
     sheet = read_sheet(source, "the Q-matrix", ["item"], keep_blank_rows=True)
     table = sheet.table
-    used = [at for at, name in enumerate(table.columns) if name or any(sheet.columns[at])]
-    if used and not table.columns[used[0]] and _only_numbers_rows(sheet, used):
-        used.pop(0)
-    names = used.pop(0) if used and _holds_names(sheet, used[0]) else None
+    names, used, ignored = _columns(sheet)
     if not used:
         raise InputError(
             f"{table.origin} has no skill. It needs item names and then a column for each skill."
@@ -52,7 +50,31 @@ def read_q(source: Source) -> QMatrix:
     entries = np.column_stack([_entries(sheet, at, rows, problems) for at in used])
     problems.refuse()
     skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
-    return QMatrix(items, skills, entries, table.origin)
+    warnings = [f"{table.origin}: not taken for skills: the columns {listing(ignored)}."] if ignored else []
+    return QMatrix(items, skills, entries, table.origin, (*table.warnings, *warnings))
+
+
+def _columns(sheet: Sheet) -> tuple[int | None, list[int], list[str]]:
+    """The column of item names, those of the skills, and the names of any others."""
+    headers = sheet.table.columns
+    used = [at for at, name in enumerate(headers) if name or any(sheet.columns[at])]
+    if used and not headers[used[0]] and _only_numbers_rows(sheet, used):
+        used.pop(0)
+    names = sheet.table.find("item")
+    if names is None and used and _holds_names(sheet, used[0]):
+        names = used[0]
+    if names is None:
+        return None, used, []
+    others = [at for at in used if at != names]
+    ignored = [
+        at for at in others if _holds_remarks(sheet.columns[at]) or (at < names and _holds_names(sheet, at))
+    ]
+    return names, [at for at in others if at not in ignored], [headers[at] for at in ignored]
+
+
+def _holds_remarks(cells: list[str]) -> bool:
+    """Words only, and longer than a mark such as x or yes, which might mean 1."""
+    return any(len(cell) > 4 for cell in cells) and all(number(cell) is None for cell in cells)
 
 
 def _only_numbers_rows(sheet: Sheet, used: list[int]) -> bool:
@@ -68,6 +90,8 @@ def _holds_names(sheet: Sheet, at: int) -> bool:
     if not header or fold(header) in _NAME_HEADERS:
         return True
     if 2 * sum(number(cell) is None for cell in cells) > len(cells):
+        return True
+    if len(cells) > 2 and cells == [str(row + 1) for row in range(len(cells))] and sheet.table.find("item"):
         return True
     # Items that are called by their numbers: no skill has another positive entry for every item.
     return (

@@ -15,7 +15,7 @@ from gdmkit.io.marking import Marker
 from gdmkit.io.problems import Problems
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted
-from gdmkit.io.table import Table
+from gdmkit.io.table import Request, Table
 from gdmkit.io.words import entry_for
 
 
@@ -49,6 +49,12 @@ class Job:
         advice = " If the column is no item, name the items with --items." if unnamed else ""
         marker = Marker(self.coding, selection.items, categories, self.problems, advice)
         return marker, Uncounted(self.sink, categories, open_ended=wanted.part)
+
+    def request(
+        self, roles: dict[str, int], scores: list[int], labels: Sequence[int] = (), blank: str | None = None
+    ) -> Request:
+        codes = [*self.coding.omitted, *self.coding.not_reached, *self.coding.missing]
+        return Request([*roles.values(), *labels], scores, blank, roles.get("id"), self.problems, codes)
 
     def limit_examinees(self, count: int) -> None:
         if count > limits.EXAMINEES:

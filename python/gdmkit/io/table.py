@@ -25,6 +25,8 @@ class Request:
     blank: str | None = None
     id: int | None = None
     problems: Problems = field(default_factory=Problems)
+    codes: Sequence[str] = ()
+    """Codes to keep among the scores even if the file declares them missing."""
 
     @property
     def columns(self) -> list[int]:
@@ -43,7 +45,10 @@ class Batch:
 
     def without_blank_rows(self) -> "Batch":
         blank = np.ones(len(self.rows), dtype=bool)
-        for column in self.cells.iter_columns():
+        columns = self.cells.get_columns()
+        if any(column.dtype.is_integer() and not column.has_nulls() for column in columns):
+            return self
+        for column in columns:
             blank &= (as_text(column).str.strip_chars().fill_null("") == "").to_numpy()
             if not blank.any():
                 return self
@@ -64,6 +69,7 @@ class Table:
     """False for an array, whose columns have only positions."""
     typed_by_hand: bool = False
     """Text and spreadsheets, in which spaces around cells and blank rows mean nothing."""
+    warnings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         problems = Problems()
@@ -118,27 +124,29 @@ def names_found(row: Sequence[str], wanted: set[str]) -> int:
 def find_header(rows: Sequence[Sequence[str]], names: Sequence[str], origin: str) -> int:
     """The first row that holds the most of `names`; failing that, the first as full as the table's rows."""
     filled = [[at for at, cell in enumerate(row) if cell.strip()] for row in rows]
+    # R and pandas leave the column of row names unnamed.
+    filled = [[0, *cells] if cells[:1] == [1] else cells for cells in filled]
     candidates = [at for at, cells in enumerate(filled) if len(cells) > 1]
     candidates = candidates or [at for at, cells in enumerate(filled) if cells]
     if not candidates:
         raise InputError(f"{origin} is empty. It needs a row of column names and rows below it.")
-    count = median_low(len(filled[at]) for at in candidates)
-    width = median_low(filled[at][-1] + 1 for at in candidates)
-    full = [at for at in candidates if len(filled[at]) >= 0.75 * count and filled[at][-1] + 1 >= 0.75 * width]
-    first_full = (full or candidates)[0]
     wanted = {fold(name) for name in names}
     found = [names_found(rows[at], wanted) if wanted else 0 for at in candidates]
     best = candidates[found.index(max(found))]
+    if max(found) > 1:
+        return best
+    count = median_low(len(filled[at]) for at in candidates)
+    width = median_low(filled[at][-1] + 1 for at in candidates)
+    full = [at for at in candidates if len(filled[at]) >= 0.75 * count and filled[at][-1] + 1 >= 0.75 * width]
     # A single match proves little: a title may hold the word, and so may a cell further down.
-    return (
-        best
-        if max(found) > 1 or (max(found) == 1 and best in full and _mostly_words(rows[best]))
-        else first_full
-    )
+    if max(found) == 1 and _mostly_words(rows[best]) and filled[best][-1] + 1 >= width:
+        return best
+    return (full or candidates)[0]
 
 
 def _mostly_words(row: Sequence[str]) -> bool:
-    return sum(bool(cell.strip()) and number(cell) is None for cell in row) > max(1, len(row) / 2)
+    cells = [cell for cell in row if cell.strip()]
+    return sum(number(cell) is None for cell in cells) > max(1, len(cells) / 2)
 
 
 def header_names(row: Sequence[str]) -> list[str]:

@@ -32,16 +32,15 @@ def open_table(source: Source, what: str, names: Sequence[str], layout: Layout |
     if start.startswith((b"$FL2", b"$FL3")):
         return open_spss(path)
     file = TextFile(path)
-    return (
-        open_fixed(file, layout) if layout and not _has_header(file, layout) else open_delimited(file, names)
-    )
+    if layout and not _has_header(file, [*names, *(field.name for field in fields_of(layout))]):
+        return open_fixed(file, layout)
+    return open_delimited(file, names)
 
 
-def _has_header(file: TextFile, layout: Layout) -> bool:
+def _has_header(file: TextFile, names: Sequence[str]) -> bool:
     """A model that was fitted to fixed-width files also scores a CSV that names the same fields."""
     line = "".join(file.head(1))
-    cells = line.replace('"', "").split(separator_of(line))
-    return names_found(cells, {fold(field.name) for field in fields_of(layout)}) > 1
+    return names_found(line.replace('"', "").split(separator_of(line)), set(map(fold, names))) > 1
 
 
 @dataclass(frozen=True)

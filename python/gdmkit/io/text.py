@@ -16,7 +16,7 @@ from gdmkit.io.sources import first_bytes, reading
 
 _ENCODINGS = {"utf_16": "UTF-16", "utf_8": "UTF-8", "cp1252": "Windows-1252"}
 _BLOCK = 1 << 20
-PIECE = 4 << 20
+PIECE = 2 << 20
 
 
 class TextFile:
@@ -78,20 +78,18 @@ class TextFile:
             raise self._not_text()
         return head
 
-    def pieces(self, skip: int = 0, size: int = 0, quoted: bool = False) -> Iterator[tuple[int, str]]:
-        """Whole lines after the first `skip`, each piece with the number of its first line."""
+    def pieces(self, skip: int = 0, size: int = 0, quoted: bool = False) -> Iterator[str]:
+        """Pieces of whole lines, after the first `skip` lines. If `quoted`, a quotation is not cut either."""
         with self._reading(), self._text() as file:
             for _ in range(skip):
                 self._line(file)
-            line = skip + 1
             while piece := file.read(max(size, PIECE)):
                 piece += self._line(file)
                 if quoted and '"' in piece and piece.count('"') % 2:
                     piece += self._rest_of_cell(file)
                 if not piece.endswith("\n"):
                     piece = piece.removesuffix("\x1a") + "\n"  # DOS marks the end of a file so.
-                yield line, piece
-                line += piece.count("\n")
+                yield piece
 
     def _rest_of_cell(self, file: TextIO) -> str:
         lines = [self._line(file)]

@@ -11,7 +11,7 @@ from gdmkit.io.problems import listing
 from gdmkit.io.reading import Job, Outcome
 from gdmkit.io.selection import Selection, select_items
 from gdmkit.io.sources import reading
-from gdmkit.io.table import Request, Table, batch_rows
+from gdmkit.io.table import Table, batch_rows
 from gdmkit.io.words import fold
 
 
@@ -75,7 +75,7 @@ def _batches(
     """The scores, items x rows, and the examinees' columns."""
     positions = job.examinees.positions(table)
     columns, places = list(items), list(items.values())
-    request = Request(list(positions.values()), columns, marker.blank, positions.get("id"), job.problems)
+    request = job.request(positions, columns, blank=marker.blank)
     in_order = places == list(range(count))
     with reading(table.origin, "responses"):
         for batch in table.read(request):

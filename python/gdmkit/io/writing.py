@@ -142,17 +142,14 @@ def _scan(path: Path) -> pl.LazyFrame:
         head = pl.read_csv(
             path.absolute(), glob=False, separator=separator, n_rows=sample, infer_schema_length=sample
         )
-    schema = pl.Schema(
-        (
-            name,
-            pl.String()
-            if name in _TEXT
-            else pl.Float64()
-            if head[name].null_count() == head.height
-            else kind,
-        )
-        for name, kind in head.schema.items()
-    )
+    schema = {column.name: _kind(column) for column in head.iter_columns()}
     scan = pl.scan_csv(path.absolute(), glob=False, separator=separator, schema=schema)
     exact = scan.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "${1}"))
-    return exact.rename({name: unprotected(name) for name in schema})
+    # polars leaves the doubled quotation marks of a header as they are.
+    return exact.rename({name: unprotected(name.replace('""', '"')) for name in schema})
+
+
+def _kind(column: pl.Series) -> pl.DataType:
+    if column.name in _TEXT:
+        return pl.String()
+    return pl.Float64() if column.null_count() == len(column) else column.dtype
