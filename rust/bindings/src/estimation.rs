@@ -1,0 +1,131 @@
+//! Blocks, the EM loop's state, and the cross-products for standard errors.
+
+use gdmkit_core::block::{self, Selection};
+use gdmkit_core::em::{self, Options};
+use gdmkit_core::estep;
+use gdmkit_core::information::{Directions, Request};
+use gdmkit_core::statistics::Statistics;
+use gdmkit_core::tables::Tables;
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::model::{Array, Model, Vector};
+use crate::responses::Responses;
+use crate::run::{here, run};
+
+#[pyclass(frozen)]
+pub struct Blocks(block::Blocks);
+
+#[pymethods]
+impl Blocks {
+    /// The merged rows of a share of the response patterns.
+    #[new]
+    fn new(py: Python, model: &Model, responses: &Responses, share: f64) -> PyResult<Self> {
+        run(py, |_| block::Blocks::new(&model.0, responses.0.clone(), &Selection::Share(share))).map(Self)
+    }
+
+    /// The log-likelihood, the profile totals and the items' counts, end to end.
+    fn statistics<'py>(&self, py: Python<'py>, model: &Model, parameters: Vector) -> PyResult<Array<'py>> {
+        let parameters = parameters.as_slice()?;
+        let statistics = run(py, |interrupt| estep::statistics(&Tables::new(&model.0, parameters)?, &self.0, interrupt))?;
+        Ok(statistics.flatten().into_pyarray(py))
+    }
+}
+
+#[pyclass]
+pub struct Em(em::Em);
+
+#[pymethods]
+impl Em {
+    #[new]
+    fn new(model: &Model, start: Vector, tolerance: f64, prior: f64) -> PyResult<Self> {
+        let start = start.as_slice()?;
+        here(|| em::Em::new(&model.0, start, Options { tolerance, prior })).map(Self)
+    }
+
+    fn restart(&mut self, tolerance: f64, prior: f64) {
+        self.0.restart(Options { tolerance, prior });
+    }
+
+    fn advance(&mut self, py: Python, model: &Model, statistics: Vector) -> PyResult<()> {
+        let statistics = statistics.as_slice()?;
+        py.detach(|| here(|| self.0.advance(&model.0, Statistics::unflatten(&model.0, statistics)?)))
+    }
+
+    #[getter]
+    fn point<'py>(&self, py: Python<'py>) -> Array<'py> {
+        PyArray1::from_slice(py, &self.0.point)
+    }
+
+    #[getter]
+    fn parameters<'py>(&self, py: Python<'py>) -> Array<'py> {
+        PyArray1::from_slice(py, self.0.best().map_or(&self.0.point, |best| best.0))
+    }
+
+    #[getter]
+    fn log_likelihood(&self) -> f64 {
+        self.0.best().map_or(f64::NEG_INFINITY, |best| best.1)
+    }
+
+    #[getter]
+    fn objective(&self) -> f64 {
+        self.0.best().map_or(f64::NEG_INFINITY, |best| best.2)
+    }
+
+    #[getter]
+    fn iterations(&self) -> usize {
+        self.0.iterations
+    }
+
+    #[getter]
+    fn converged(&self) -> bool {
+        self.0.converged
+    }
+
+    #[getter]
+    fn trace(&self) -> Vec<f64> {
+        self.0.trace.clone()
+    }
+
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        postcard::to_stdvec(&self.0).map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        postcard::from_bytes(bytes).map(Self).map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct RequestFields<'py> {
+    share: f64,
+    columns: Vec<Option<usize>>,
+    directions: Vec<(Vec<usize>, PyReadonlyArray2<'py, f64>, Vector<'py>)>,
+    sandwich: bool,
+    /// The order of the whole matrix, or none for the blocks on its diagonal alone.
+    size: Option<usize>,
+}
+
+#[pyfunction]
+pub fn information<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    request: RequestFields,
+) -> PyResult<Array<'py>> {
+    let (parameters, RequestFields { share, columns, directions, sandwich, size }) = (parameters.as_slice()?, request);
+    let directions = directions.iter().map(|(columns, matrix, centre)| {
+        Ok(Directions { columns: columns.clone(), matrix: matrix.as_slice()?, centre: centre.as_slice()? })
+    });
+    let directions = directions.collect::<PyResult<Vec<_>>>()?;
+    let products = run(py, |interrupt| {
+        let blocks = block::Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
+        let tables = Tables::new(&model.0, parameters)?;
+        let request = Request { tables: &tables, columns: &columns, directions: &directions, sandwich };
+        size.map_or_else(|| request.separate(&blocks, interrupt), |size| request.joint(&blocks, size, interrupt))
+    })?;
+    Ok(products.concat().into_pyarray(py))
+}

@@ -1,0 +1,38 @@
+//! Python bindings: they convert arrays, release the GIL, poll for Ctrl-C and map errors.
+
+mod estimation;
+mod model;
+mod responses;
+mod run;
+mod scoring;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::estimation::{Blocks, Em, information};
+    #[pymodule_export]
+    use super::model::Model;
+    #[pymodule_export]
+    use super::responses::{Responses, Scores, Sittings};
+    #[pymodule_export]
+    use super::run::set_threads;
+    #[pymodule_export]
+    use super::scoring::{cui, score, simulate};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyo3::pyfunction]
+    fn instructions() -> &'static str {
+        gdmkit_core::simd::instructions()
+    }
+
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        // A panic is reported once, as an exception.
+        std::panic::set_hook(Box::new(|_| {}));
+        Ok(())
+    }
+}

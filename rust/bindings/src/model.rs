@@ -1,0 +1,116 @@
+//! The compiled model.
+
+use gdmkit_core::constraints::Constraints;
+use gdmkit_core::item::{Design, Item, Link};
+use gdmkit_core::lattice::Lattice;
+use gdmkit_core::model::{self as core, Definition};
+use gdmkit_core::mstep::{Step, update_group};
+use gdmkit_core::structure::{Family, Term};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::run::here;
+
+pub type Vector<'py> = PyReadonlyArray1<'py, f64>;
+pub type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
+
+#[derive(FromPyObject)]
+struct DesignFields<'py> {
+    link: String,
+    categories: usize,
+    axes: Vec<usize>,
+    cells: PyReadonlyArray1<'py, u32>,
+    matrix: PyReadonlyArrayDyn<'py, f64>,
+    offset: PyReadonlyArrayDyn<'py, f64>,
+    inequalities: PyReadonlyArrayDyn<'py, f64>,
+}
+
+impl DesignFields<'_> {
+    fn design(self) -> PyResult<Design> {
+        let link = match self.link.as_str() {
+            "logit" => Link::Logit,
+            "identity" => Link::Identity,
+            "log" => Link::Log,
+            other => return Err(PyValueError::new_err(format!("no link is called {other}"))),
+        };
+        let by_rows = |array: PyReadonlyArrayDyn<f64>| array.as_array().iter().copied().collect();
+        Ok(Design {
+            link,
+            categories: self.categories,
+            axes: self.axes,
+            cells: self.cells.to_vec()?,
+            matrix: by_rows(self.matrix),
+            offset: by_rows(self.offset),
+            inequalities: by_rows(self.inequalities),
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct DefinitionFields<'py> {
+    classes: usize,
+    scores: Vec<Vec<f64>>,
+    admissible: PyReadonlyArray1<'py, bool>,
+    designs: Vec<DesignFields<'py>>,
+    items: Vec<(usize, Vec<usize>)>,
+    family: String,
+    terms: Vec<Term>,
+    group_shares: Vec<f64>,
+    lower: Vector<'py>,
+    upper: Vector<'py>,
+    equalities: Vec<(Vec<(usize, f64)>, f64)>,
+}
+
+#[pyclass(frozen)]
+pub struct Model(pub core::Model);
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(fields: DefinitionFields) -> PyResult<Self> {
+        let family = match fields.family.as_str() {
+            "saturated" => Family::Saturated,
+            "loglinear" => Family::Loglinear(fields.terms),
+            "normal" => Family::Normal,
+            "higher-order" => Family::HigherOrder,
+            other => return Err(PyValueError::new_err(format!("no family is called {other}"))),
+        };
+        let admissible = fields.admissible.to_vec()?;
+        let definition = Definition {
+            lattice: here(|| Lattice::new(fields.classes, fields.scores, admissible))?,
+            designs: fields.designs.into_iter().map(DesignFields::design).collect::<PyResult<_>>()?,
+            items: fields.items.into_iter().map(|(design, parameters)| Item { design, parameters }).collect(),
+            family,
+            group_shares: fields.group_shares,
+            constraints: Constraints { lower: fields.lower.to_vec()?, upper: fields.upper.to_vec()?, equalities: fields.equalities },
+        };
+        here(|| core::Model::new(definition)).map(Self)
+    }
+
+    fn equivalence_classes<'py>(&self, py: Python<'py>) -> Array<'py, u32> {
+        PyArray1::from_slice(py, &self.0.equivalence.class)
+    }
+
+    fn prior<'py>(&self, py: Python<'py>, parameters: Vector, group: usize) -> PyResult<Array<'py>> {
+        let parameters = parameters.as_slice()?;
+        Ok(here(|| self.0.prior(parameters, group))?.into_pyarray(py))
+    }
+
+    /// Each item's probabilities, cells × categories, end to end.
+    fn probabilities<'py>(&self, py: Python<'py>, parameters: Vector) -> PyResult<Array<'py>> {
+        let parameters = parameters.as_slice()?;
+        let curves = self.0.items.iter().flat_map(|item| self.0.designs[item.design].curves(&item.values(parameters)).p);
+        Ok(here(|| Ok(curves.collect::<Vec<_>>()))?.into_pyarray(py))
+    }
+
+    /// The parameters after one M-step on a group's distribution.
+    fn update_group<'py>(&self, py: Python<'py>, parameters: Vector, group: usize, totals: Vector) -> PyResult<Array<'py>> {
+        let (mut step, totals) = (Step { parameters: parameters.to_vec()?, gradient: vec![0.0; self.0.size()] }, totals.to_vec()?);
+        here(|| {
+            update_group(&self.0, group, totals, &mut step);
+            Ok(())
+        })?;
+        Ok(step.parameters.into_pyarray(py))
+    }
+}

@@ -1,0 +1,125 @@
+//! Packed scores, and the examinees that they belong to.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gdmkit_core::responses::{self as core, Sitting, linked_items};
+use gdmkit_core::scores::{self, MAX_CATEGORIES, MISSING, answered, items_of};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+use crate::model::{Array, Vector};
+use crate::run::{here, run};
+
+#[pyclass]
+#[derive(Default)]
+pub struct Scores(Arc<scores::Scores>);
+
+#[pymethods]
+impl Scores {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn append_dense(&mut self, py: Python, scores: PyReadonlyArray2<u8>) -> PyResult<()> {
+        let (values, items, by_column) = (scores.as_slice()?, scores.shape()[1], !scores.is_c_contiguous());
+        run(py, |_| Arc::make_mut(&mut self.0).extend_dense(values, items, by_column))
+    }
+
+    fn append_sparse(&mut self, py: Python, offsets: PyReadonlyArray1<u64>, items: PyReadonlyArray1<u32>, scores: PyReadonlyArray1<u8>) -> PyResult<()> {
+        let (offsets, items, scores) = (offsets.as_slice()?, items.as_slice()?, scores.as_slice()?);
+        let row = |row: usize| (offsets[row] as usize..offsets[row + 1] as usize).map(|i| (items[i] as usize, scores[i]));
+        run(py, |_| {
+            Arc::make_mut(&mut self.0).extend(offsets.len() - 1, |mut rows, part| rows.try_for_each(|n| part.push_responses(row(n))))
+        })
+    }
+
+    fn counts<'py>(&self, py: Python<'py>, items: usize) -> Array<'py, i64> {
+        let counts = self.0.counts().iter().map(|&count| count as i64).chain(std::iter::repeat(0));
+        PyArray1::from_iter(py, counts.take(items * MAX_CATEGORIES))
+    }
+
+    fn answered<'py>(&self, py: Python<'py>) -> Array<'py, u32> {
+        PyArray1::from_iter(py, (0..self.0.rows()).map(|row| answered(self.0.record(row).runs()) as u32))
+    }
+
+    /// Some rows as a matrix, row by row.
+    fn dense<'py>(&self, py: Python<'py>, start: usize, stop: usize, items: usize) -> PyResult<Array<'py, u8>> {
+        let (mut matrix, mut scratch) = (vec![MISSING; (stop - start) * items], Vec::new());
+        here(|| {
+            for (row, cells) in (start..stop).zip(matrix.chunks_exact_mut(items)) {
+                self.0.record(row).responses(&mut scratch).for_each(|(item, x)| cells[item] = x as u8);
+            }
+            Ok(())
+        })?;
+        Ok(matrix.into_pyarray(py))
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Responses(pub Arc<core::Responses>);
+
+#[pymethods]
+impl Responses {
+    #[new]
+    fn new(scores: &Scores, groups: Option<PyReadonlyArray1<u16>>, weights: Option<Vector>, frequencies: Option<Vector>) -> PyResult<Self> {
+        Ok(Self(Arc::new(core::Responses {
+            scores: scores.0.clone(),
+            groups: groups.map(|groups| groups.to_vec()).transpose()?,
+            weights: weights.map(|weights| weights.to_vec()).transpose()?,
+            frequencies: frequencies.map(|frequencies| frequencies.to_vec()).transpose()?,
+        })))
+    }
+
+    /// The scores under new item numbers: `by_group` for an (item, group) in it, otherwise `targets`.
+    fn renumbered(&self, py: Python, targets: Vec<Option<usize>>, by_group: HashMap<(usize, usize), usize>) -> PyResult<Scores> {
+        let target = |item: usize, group: usize| by_group.get(&(item, group)).copied().or(targets[item]);
+        run(py, |_| self.0.renumbered(target)).map(|scores| Scores(Arc::new(scores)))
+    }
+
+    fn sittings(&self, py: Python) -> PyResult<Sittings> {
+        run(py, |_| Ok(Sittings(self.0.sittings())))
+    }
+}
+
+/// Who answered which items.
+#[pyclass(frozen)]
+pub struct Sittings(pub Vec<Sitting>);
+
+type SittingFields = (usize, Vec<[u16; 2]>, f64);
+
+#[pymethods]
+impl Sittings {
+    /// From (group, runs, weight) in any order. Equal ones are added up.
+    #[new]
+    fn new(mut list: Vec<SittingFields>) -> Self {
+        list.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        let merged = |same: &[SittingFields]| Sitting { group: same[0].0, runs: same[0].1.clone(), weight: same.iter().map(|s| s.2).sum() };
+        Self(list.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)).map(merged).collect())
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn to_list(&self) -> Vec<SittingFields> {
+        self.0.iter().map(|sitting| (sitting.group, sitting.runs.clone(), sitting.weight)).collect()
+    }
+
+    fn linked_items(&self, items: usize) -> PyResult<Vec<usize>> {
+        here(|| Ok(linked_items(&self.0, items)))
+    }
+
+    /// The weight of those who answered each item, groups × items.
+    fn exposure<'py>(&self, py: Python<'py>, groups: usize, items: usize) -> PyResult<Array<'py>> {
+        let mut exposure = vec![0.0; groups * items];
+        here(|| {
+            for sitting in &self.0 {
+                items_of(&sitting.runs).for_each(|item| exposure[sitting.group * items + item] += sitting.weight);
+            }
+            Ok(())
+        })?;
+        Ok(exposure.into_pyarray(py))
+    }
+}

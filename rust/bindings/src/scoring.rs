@@ -1,0 +1,98 @@
+//! Scoring, the model-based indices, and simulation.
+
+use std::collections::BTreeMap;
+
+use gdmkit_core::cui::Study;
+use gdmkit_core::moments::Moments;
+use gdmkit_core::rule::{Method, Rule};
+use gdmkit_core::tables::Tables;
+use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use crate::model::{Array, Model, Vector};
+use crate::responses::{Responses, Sittings};
+use crate::run::run;
+
+#[derive(FromPyObject)]
+pub struct RuleFields {
+    method: String,
+    cutoffs: Vec<Option<f64>>,
+    indifference: f64,
+    continuous: bool,
+}
+
+impl From<RuleFields> for Rule {
+    fn from(RuleFields { method, cutoffs, indifference, continuous }: RuleFields) -> Self {
+        let method = match method.as_str() {
+            "marginal" => Method::Marginal,
+            "mle" => Method::Mle,
+            _ => Method::Map,
+        };
+        Rule { method, cutoffs, indifference, continuous }
+    }
+}
+
+type Targets<'py> = Vec<Bound<'py, PyArray3<f64>>>;
+
+fn arrays(py: Python<'_>, targets: Vec<Moments>) -> PyResult<Targets<'_>> {
+    targets.into_iter().map(|m| m.values.into_pyarray(py).reshape([m.outcomes, m.length + 1, m.length])).collect()
+}
+
+type Scored<'py> = (Array<'py, u32>, Array<'py>, BTreeMap<usize, (Array<'py>, Targets<'py>)>);
+
+#[pyfunction]
+pub fn score<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    rows: (usize, usize),
+    rule: RuleFields,
+    table: bool,
+) -> PyResult<Scored<'py>> {
+    let (parameters, rule) = (parameters.as_slice()?, rule.into());
+    let scored = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        gdmkit_core::score::score(&tables, responses.0.clone(), rows.0..rows.1, &rule, table, interrupt)
+    })?;
+    let sums = scored.sums.into_iter().map(|(group, sums)| Ok((group, (sums.totals.into_pyarray(py), arrays(py, sums.targets)?))));
+    Ok((scored.labels.into_pyarray(py), scored.numbers.into_pyarray(py), sums.collect::<PyResult<_>>()?))
+}
+
+#[derive(FromPyObject)]
+pub struct Sampling {
+    draws: usize,
+    seed: u64,
+    /// Simulate even a test that is short enough to enumerate.
+    always: bool,
+}
+
+#[pyfunction]
+pub fn cui<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    sittings: &Sittings,
+    populations: Vector,
+    rule: RuleFields,
+    sampling: Sampling,
+) -> PyResult<Vec<Targets<'py>>> {
+    let (parameters, populations, rule) = (parameters.as_slice()?, populations.as_slice()?, rule.into());
+    let sums = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        let study = Study { tables: &tables, rule: &rule, sittings: &sittings.0, populations };
+        if study.is_short() && !sampling.always {
+            study.enumerate(interrupt)
+        } else {
+            study.simulate(sampling.draws, sampling.seed, interrupt)
+        }
+    })?;
+    sums.into_iter().map(|targets| arrays(py, targets)).collect()
+}
+
+#[pyfunction]
+pub fn simulate<'py>(py: Python<'py>, model: &Model, parameters: Vector, profiles: PyReadonlyArray1<u32>, seed: u64) -> PyResult<Array<'py, u8>> {
+    let (parameters, profiles) = (parameters.as_slice()?, profiles.as_slice()?);
+    let scores = run(py, |_| Ok(gdmkit_core::simulate::scores(&Tables::new(&model.0, parameters)?, profiles, seed)))?;
+    Ok(scores.into_pyarray(py))
+}

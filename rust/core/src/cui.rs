@@ -1,0 +1,174 @@
+//! The sums behind the model-based indices of Cui, Gierl and Chang (2012): how often two sittings of
+//! the same items classify someone rightly, and alike.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use crate::block::{Blocks, Selection};
+use crate::error::Result;
+use crate::kernel;
+use crate::moments::{Moments, merge};
+use crate::responses::{Responses, Sitting};
+use crate::rule::{CLASS, Classifier, Decision, Rule, SKILLS, truth};
+use crate::scores::{Scores, items_of};
+use crate::simulate::{Responder, generator};
+use crate::solve::dot;
+use crate::tables::Tables;
+use crate::tasks::{Interrupt, in_order};
+
+/// For each group and target, the chances (classified, classified rightly, classified both times,
+/// classified alike both times). The second moments are those of the simulation: zero if exact.
+pub type Sums = Vec<Vec<Moments>>;
+
+pub struct Study<'a> {
+    pub tables: &'a Tables<'a>,
+    pub rule: &'a Rule,
+    /// Sorted by group.
+    pub sittings: &'a [Sitting],
+    /// Numbers proportional to each group's share of examinees in each profile, groups × profiles.
+    pub populations: &'a [f64],
+}
+
+impl Study<'_> {
+    fn targets(&self) -> usize {
+        SKILLS + self.tables.model.lattice.skills()
+    }
+
+    fn zero(&self) -> Vec<Moments> {
+        vec![Moments::zero(1, 4); self.targets()]
+    }
+
+    fn population(&self, group: usize) -> &[f64] {
+        let size = self.tables.model.lattice.size();
+        &self.populations[group * size..][..size]
+    }
+
+    /// Whether summing over every response pattern costs no more than a simulation would.
+    pub fn is_short(&self) -> bool {
+        let (model, profiles) = (self.tables.model, self.tables.model.lattice.size() as f64);
+        let patterns = |sitting: &Sitting| items_of(&sitting.runs).map(|item| model.categories(item) as f64).product::<f64>();
+        let each = 250.0 + profiles * (self.targets() + 2) as f64;
+        self.sittings.iter().map(|sitting| patterns(sitting) * each + 4.0 * profiles * profiles).sum::<f64>() < 1e8 && profiles <= 1024.0
+    }
+
+    pub fn enumerate(&self, interrupt: &Interrupt) -> Result<Sums> {
+        let mut sums = vec![self.zero(); self.tables.priors.len()];
+        let work = |sitting: &Sitting| Ok(self.enumerate_sitting(sitting));
+        in_order(self.sittings, 4096, interrupt, work, |sitting, part| merge(&mut sums[sitting.group], &part))?;
+        Ok(sums)
+    }
+
+    fn enumerate_sitting(&self, sitting: &Sitting) -> Vec<Moments> {
+        let (model, size, prior) = (self.tables.model, self.tables.model.lattice.size(), &self.tables.priors[sitting.group]);
+        let labels = |target: usize| if target < CLASS { model.lattice.skill_profiles() } else { model.lattice.shape[target - CLASS] };
+        // For each target, the chance of each label given each profile.
+        let mut chances: Vec<Vec<f64>> = (0..self.targets()).map(|target| vec![0.0; labels(target) * size]).collect();
+        let by_category = |item: usize| {
+            let category = |x: usize| (0..size).map(|profile| self.tables.probabilities(item, profile)[x]).collect();
+            (0..model.categories(item)).map(category).collect()
+        };
+        let items: Vec<Vec<Vec<f64>>> = items_of(&sitting.runs).map(by_category).collect();
+        let (mut classifier, mut posterior) = (Classifier::new(self.tables, self.rule), vec![0.0; size]);
+        each_pattern(&items, &mut vec![1.0; size * (items.len() + 1)], &mut |likelihood| {
+            let scale = 1.0 / dot(likelihood, prior).max(f64::MIN_POSITIVE);
+            posterior.iter_mut().zip(likelihood).zip(prior).for_each(|((out, l), p)| *out = l * p * scale);
+            classifier.classify(sitting.group, &posterior);
+            for (chances, decision) in chances.iter_mut().zip(&classifier.decisions).filter(|pair| !pair.1.withheld) {
+                crate::statistics::add(&mut chances[decision.label * size..], likelihood);
+            }
+        });
+        let (mut sums, population) = (self.zero(), self.population(sitting.group));
+        let scale = sitting.weight / population.iter().sum::<f64>();
+        for (target, chances) in chances.iter().enumerate() {
+            for (profile, share) in population.iter().enumerate().filter(|(_, share)| **share > 0.0) {
+                let given = || chances[profile..].iter().step_by(size);
+                let (classified, right) = (given().sum::<f64>(), chances[truth(model, target, profile) * size + profile]);
+                let z = [classified, right, classified * classified, given().map(|chance| chance * chance).sum()];
+                sums[target].record(0, (share * scale, 0.0), z);
+            }
+        }
+        sums
+    }
+
+    /// Draws about `draws` examinees in all, and more for the groups that would get few.
+    pub fn simulate(&self, draws: usize, seed: u64, interrupt: &Interrupt) -> Result<Sums> {
+        let weight = |sittings: &[Sitting]| sittings.iter().map(|sitting| sitting.weight).sum::<f64>();
+        let groups: Vec<&[Sitting]> = self.sittings.chunk_by(|a, b| a.group == b.group).collect();
+        let (total, fewest) = (weight(self.sittings), (draws / groups.len().max(1)).clamp(100, 5000));
+        let batch = ((1 << 27) / self.tables.model.lattice.size()).clamp(32, 4096);
+        let mut tasks = Vec::new();
+        for sittings in groups {
+            let count = ((draws as f64 * weight(sittings) / total) as usize).max(fewest);
+            // Evenly spaced points along the cumulated weights give each sitting its share of the draws.
+            let (each, mut reached, mut drawn) = (weight(sittings) / count as f64, 0.0, Vec::with_capacity(count));
+            for sitting in sittings {
+                reached += sitting.weight;
+                drawn.resize((reached / each).round() as usize, sitting);
+            }
+            for drawn in drawn.chunks(batch) {
+                tasks.push((tasks.len() as u64, each, drawn.to_vec()));
+            }
+        }
+        let (responder, mut sums) = (Responder::new(self.tables), vec![self.zero(); self.tables.priors.len()]);
+        in_order(
+            &tasks,
+            4096,
+            interrupt,
+            |(stream, weight, drawn)| self.sit_twice(&responder, drawn, *weight, generator(seed, *stream)),
+            |task, part| merge(&mut sums[task.2[0].group], &part),
+        )?;
+        Ok(sums)
+    }
+
+    fn sit_twice(&self, responder: &Responder, drawn: &[&Sitting], weight: f64, mut rng: rand_pcg::Pcg64Mcg) -> Result<Vec<Moments>> {
+        let (model, group, targets) = (self.tables.model, drawn[0].group, self.targets());
+        let mut cumulative = self.population(group).to_vec();
+        (1..cumulative.len()).for_each(|i| cumulative[i] += cumulative[i - 1]);
+        let (mut scores, mut profiles, mut row) = (Scores::default(), Vec::new(), Vec::new());
+        for sitting in drawn {
+            let draw = rng.random::<f64>() * cumulative[cumulative.len() - 1];
+            let profile = cumulative.partition_point(|&below| below <= draw).min(cumulative.len() - 1);
+            for _ in 0..2 {
+                row.clear();
+                responder.respond(profile, items_of(&sitting.runs), &mut rng, |x| row.push(x));
+                scores.push(&sitting.runs, &row)?;
+            }
+            profiles.push(profile);
+        }
+        let rows = scores.rows();
+        let responses = Responses { scores: Arc::new(scores), groups: Some(vec![group as u16; rows]), ..Responses::default() };
+        let blocks = Blocks::new(model, Arc::new(responses), &Selection::Rows(0..rows))?;
+        let (mut classifier, mut labels) = (Classifier::new(self.tables, self.rule), vec![None; rows * targets]);
+        for block in &blocks.blocks {
+            kernel::posteriors(self.tables, &blocks.responses, block, &mut |place, posterior| {
+                classifier.classify(group, posterior);
+                let issued = |decision: &Decision| (!decision.withheld).then_some(decision.label as u32);
+                let labels = &mut labels[block.rows[place] as usize * targets..];
+                labels.iter_mut().zip(&classifier.decisions).for_each(|(label, decision)| *label = issued(decision));
+            });
+        }
+        let mut sums = self.zero();
+        for (&profile, labels) in profiles.iter().zip(labels.chunks_exact(2 * targets)) {
+            for (target, sums) in sums.iter_mut().enumerate() {
+                let (pair, truth) = ([labels[target], labels[targets + target]], Some(truth(model, target, profile) as u32));
+                let classified = f64::from(pair[0].is_some()) + f64::from(pair[1].is_some());
+                let (right, both) = (f64::from(pair[0] == truth) + f64::from(pair[1] == truth), classified == 2.0);
+                let z = [classified / 2.0, right / 2.0, f64::from(both), f64::from(both && pair[0] == pair[1])];
+                sums.record(0, (weight, weight * weight), z);
+            }
+        }
+        Ok(sums)
+    }
+}
+
+/// Visits the likelihood of every pattern of the items' categories. `stack` starts with the product so
+/// far, and has room for one more for each item.
+fn each_pattern(items: &[Vec<Vec<f64>>], stack: &mut [f64], visit: &mut impl FnMut(&[f64])) {
+    let Some((categories, rest)) = items.split_first() else { return visit(stack) };
+    let (so_far, stack) = stack.split_at_mut(categories[0].len());
+    for category in categories {
+        stack.iter_mut().zip(so_far.iter()).zip(category).for_each(|((next, a), b)| *next = a * b);
+        each_pattern(rest, stack, visit);
+    }
+}

@@ -1,0 +1,138 @@
+//! Tables with a row for each code of each chunk.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use pulp::Simd;
+
+use super::Packing;
+use crate::simd::{Aligned, zeros};
+
+pub(super) struct CodeTable<'a> {
+    packing: &'a Packing,
+    /// A whole number of vectors.
+    pub width: usize,
+    /// Where each chunk's rows start, in vectors.
+    starts: Vec<usize>,
+    values: Aligned,
+}
+
+/// Runs the body over a row of vectors in strips of `N`, as long as the registers allow.
+macro_rules! in_strips {
+    ($vectors:expr, |$at:ident, $n:ident| $body:expr) => {{
+        let mut $at = 0;
+        in_strips!(@ $vectors, $at, $n, $body, 8 4 2 1);
+    }};
+    (@ $vectors:expr, $at:ident, $n:ident, $body:expr, $($length:literal)*) => {$(
+        while $at + $length <= $vectors {
+            const $n: usize = $length;
+            $body;
+            $at += $length;
+        }
+    )*};
+}
+
+#[inline(always)]
+fn combine<S: Simd, const PRODUCT: bool>(simd: S, a: S::f64s, b: S::f64s) -> S::f64s {
+    if PRODUCT { simd.mul_f64s(a, b) } else { simd.add_f64s(a, b) }
+}
+
+impl<'a> CodeTable<'a> {
+    #[inline(always)]
+    pub fn zero<S: Simd>(packing: &'a Packing, width: usize) -> Self {
+        let vectors = width.max(1).div_ceil(S::F64_LANES);
+        let starts = packing.chunks.iter().map(|chunk| chunk.codes.start * vectors).collect();
+        let width = vectors * S::F64_LANES;
+        Self { packing, width, starts, values: zeros(packing.codes() * width) }
+    }
+
+    /// Each row is the sum, or the `PRODUCT`, of its items' rows. `fill` writes the row of an item's
+    /// place and digit over one that changes nothing.
+    #[inline(always)]
+    pub fn build<S: Simd, const PRODUCT: bool>(
+        simd: S,
+        packing: &'a Packing,
+        width: usize,
+        fill: impl Fn(usize, usize, &mut [f64]),
+    ) -> Self {
+        let mut table = Self::zero::<S>(packing, width);
+        let (width, vectors, neutral) = (table.width, table.width / S::F64_LANES, f64::from(PRODUCT));
+        let mut row = zeros(width);
+        for chunk in &packing.chunks {
+            let rows = &mut table.values[chunk.codes.start * width..chunk.codes.end * width];
+            rows[..width].fill(neutral);
+            let (rows, mut filled): (&mut [S::f64s], _) = (cast_slice_mut(rows), vectors);
+            for place in chunk.places.clone() {
+                for digit in (0..packing.radices[place]).rev() {
+                    row.fill(neutral);
+                    fill(place, digit, &mut row);
+                    for start in (0..filled).step_by(vectors) {
+                        for (i, &value) in cast_slice::<_, S::f64s>(&row).iter().enumerate() {
+                            rows[digit * filled + start + i] = combine::<S, PRODUCT>(simd, rows[start + i], value);
+                        }
+                    }
+                }
+                filled *= packing.radices[place];
+            }
+        }
+        table
+    }
+
+    /// `out` = `first` plus, or times, the rows of an examinee's codes.
+    #[inline(always)]
+    pub fn gather<S: Simd, const PRODUCT: bool>(&self, simd: S, codes: &[u8], first: &[f64], out: &mut [f64]) {
+        let (values, first): (&[S::f64s], &[S::f64s]) = (cast_slice(&self.values), cast_slice(first));
+        let (out, vectors): (&mut [S::f64s], _) = (cast_slice_mut(out), self.width / S::F64_LANES);
+        in_strips!(vectors, |at, N| {
+            let mut strip: [S::f64s; N] = *first[at..].first_chunk().expect("as wide as the table");
+            for (&start, &code) in self.starts.iter().zip(codes) {
+                let row = &values[start + code as usize * vectors + at..][..N];
+                for i in 0..N {
+                    strip[i] = combine::<S, PRODUCT>(simd, strip[i], row[i]);
+                }
+            }
+            out[at..at + N].copy_from_slice(&strip)
+        });
+    }
+
+    /// Adds `row` to the rows of an examinee's codes.
+    #[inline(always)]
+    pub fn scatter<S: Simd>(&mut self, simd: S, codes: &[u8], row: &[f64]) {
+        let (values, row): (&mut [S::f64s], &[S::f64s]) = (cast_slice_mut(&mut self.values), cast_slice(row));
+        let vectors = self.width / S::F64_LANES;
+        in_strips!(vectors, |at, N| {
+            let strip: [S::f64s; N] = *row[at..].first_chunk().expect("as wide as the table");
+            for (&start, &code) in self.starts.iter().zip(codes) {
+                let sums = &mut values[start + code as usize * vectors + at..][..N];
+                for i in 0..N {
+                    sums[i] = simd.add_f64s(sums[i], strip[i]);
+                }
+            }
+        });
+    }
+
+    /// For each item's place, the sum of the rows in which it has each digit: digits × width.
+    #[inline(always)]
+    pub fn fold<S: Simd>(mut self, simd: S) -> Vec<Vec<f64>> {
+        let (width, vectors) = (self.width, self.width / S::F64_LANES);
+        let mut folded: Vec<Vec<f64>> = self.packing.radices.iter().map(|radix| vec![0.0; radix * width]).collect();
+        for chunk in &self.packing.chunks {
+            let rows: &mut [S::f64s] = cast_slice_mut(&mut self.values[chunk.codes.start * width..]);
+            let mut length = chunk.codes.len() * vectors;
+            for place in chunk.places.clone().rev() {
+                length /= self.packing.radices[place];
+                let sums = S::as_mut_simd_f64s(&mut folded[place]).0;
+                for (digit, sums) in sums.chunks_exact_mut(vectors).enumerate() {
+                    for start in (0..length).step_by(vectors) {
+                        for (i, sum) in sums.iter_mut().enumerate() {
+                            let value = rows[digit * length + start + i];
+                            *sum = simd.add_f64s(*sum, value);
+                            if digit > 0 {
+                                rows[start + i] = simd.add_f64s(rows[start + i], value);
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        folded
+    }
+}

@@ -1,0 +1,124 @@
+//! The kernels that turn responses into posteriors, and the choice among them.
+//!
+//! The design and the block decide, by estimated cost. Two kernels multiply probabilities, and leave
+//! any examinee whose product underflows to the third, which adds logarithms.
+
+mod additive;
+mod codes;
+#[cfg(test)]
+mod dense;
+mod factorised;
+mod itemwise;
+mod kronecker;
+mod packing;
+mod tabulated;
+
+use std::sync::Arc;
+
+pub(crate) use additive::{Additive, Terms};
+pub(crate) use packing::Packing;
+use pulp::{Arch, Simd};
+
+use crate::block::Block;
+use crate::model::Model;
+use crate::responses::Responses;
+use crate::statistics::Partial;
+use crate::tables::Tables;
+
+/// A normaliser above this has lost nothing that matters to underflow.
+const SAFE: f64 = 1e-250;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kernel {
+    /// For additive designs: a Kronecker product over the skills, with no items × profiles term.
+    Factorised(Arc<Packing>),
+    /// For any design: a product of table rows, one for each few items.
+    Tabulated(Arc<Packing>),
+    /// For scattered responses and vast lattices: one sum for each response given.
+    Itemwise,
+}
+
+/// What a block will hold.
+pub(crate) struct Workload<'a> {
+    pub booklet: Option<&'a [usize]>,
+    pub omits: bool,
+    /// The mean number of responses in a row.
+    pub responses: f64,
+    pub rows: usize,
+    pub groups: usize,
+}
+
+impl Kernel {
+    /// The kernels that can do the work, each with a rough number of cycles a row.
+    pub fn candidates(model: &Model, work: &Workload) -> Vec<(Kernel, f64)> {
+        let (profiles, halves) = (model.lattice.size() as f64, model.lattice.halves());
+        let mut candidates = vec![(Kernel::Itemwise, work.responses * (0.7 * profiles + 25.0) + 6.0 * profiles)];
+        let Some(items) = work.booklet else { return candidates };
+        let pack = |width: usize| Packing::cheapest(model, items, work.omits, work.rows, width);
+        if let Some((packing, cycles)) = pack(model.equivalence.first.len()) {
+            candidates.push((Kernel::Tabulated(Arc::new(packing)), cycles + 60.0 + profiles / 2.0));
+        }
+        if let Some((packing, cycles)) = model.additive.as_ref().and_then(|additive| pack(additive.features())) {
+            let products = if work.omits {
+                let omissions = items.len() as f64 - work.responses;
+                100.0 + 20.0 * halves.rows as f64 + profiles * (1.5 + 0.7 * omissions)
+            } else {
+                0.45 * (halves.rows.next_multiple_of(4) * halves.columns.next_multiple_of(8)) as f64
+            };
+            let setup = profiles * (12.0 * work.groups as f64 + items.len() as f64) / work.rows as f64;
+            let cycles = cycles + products + setup + 60.0 + 3.0 * (halves.rows + halves.columns) as f64;
+            candidates.push((Kernel::Factorised(Arc::new(packing)), cycles));
+        }
+        candidates
+    }
+
+    pub fn cheapest(model: &Model, work: &Workload) -> (Kernel, f64) {
+        Self::candidates(model, work).into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("one always can")
+    }
+
+    pub fn packing(&self) -> Option<&Packing> {
+        match self {
+            Kernel::Factorised(packing) | Kernel::Tabulated(packing) => Some(packing),
+            Kernel::Itemwise => None,
+        }
+    }
+}
+
+/// Receives an examinee's place in the block and posterior over the lattice.
+pub type Visitor<'a> = &'a mut dyn FnMut(usize, &[f64]);
+
+#[pulp::with_simd(statistics = Arch::new())]
+#[inline(always)]
+pub(crate) fn statistics_with<'a, S: Simd>(
+    simd: S,
+    tables: &'a Tables<'a>,
+    responses: &'a Responses,
+    block: &'a Block,
+) -> Partial {
+    let mut partial = Partial::default();
+    let left = match &block.kernel {
+        Kernel::Factorised(packing) => factorised::statistics(simd, tables, packing, block, &mut partial),
+        Kernel::Tabulated(packing) => tabulated::statistics(simd, tables, packing, block, &mut partial),
+        Kernel::Itemwise => (0..block.rows.len()).collect(),
+    };
+    itemwise::statistics(simd, tables, responses, block, &left, &mut partial);
+    partial
+}
+
+/// Shows every examinee of a block to the visitor, in an order that the block alone decides.
+#[pulp::with_simd(posteriors = Arch::new())]
+#[inline(always)]
+pub fn posteriors_with<'a, 'v, S: Simd>(
+    simd: S,
+    tables: &'a Tables<'a>,
+    responses: &'a Responses,
+    block: &'a Block,
+    visit: Visitor<'v>,
+) {
+    let left = match &block.kernel {
+        Kernel::Factorised(packing) => factorised::posteriors(simd, tables, packing, block, visit),
+        Kernel::Tabulated(packing) => tabulated::posteriors(simd, tables, packing, block, visit),
+        Kernel::Itemwise => (0..block.rows.len()).collect(),
+    };
+    itemwise::posteriors(simd, tables, responses, block, &left, visit);
+}

@@ -1,0 +1,137 @@
+//! The general kernel. A posterior is the prior times one table row for each chunk of items, and is
+//! added into a table by the same codes. It has a column for each equivalence class, and no exponential.
+
+use pulp::Simd;
+
+use super::codes::CodeTable;
+use super::{Packing, SAFE, Visitor};
+use crate::block::Block;
+use crate::simd::{Aligned, add_scaled, scale, sum, zeros};
+use crate::statistics::Partial;
+use crate::tables::Tables;
+
+/// Products only shrink, so starting them high doubles the range before they underflow.
+const HEADROOM: f64 = 1e280;
+
+#[inline(always)]
+fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
+    let (model, first) = (tables.model, &tables.model.equivalence.first);
+    let cells = class_cells(tables, packing);
+    CodeTable::build::<S, true>(simd, packing, first.len(), |place, x, row| {
+        let item = packing.items[place];
+        let (categories, p) = (model.categories(item), &tables.curves[item].p);
+        if x < categories {
+            row.iter_mut().zip(&cells[model.map_index(item)]).for_each(|(entry, cell)| *entry = p[cell * categories + x]);
+        }
+    })
+}
+
+/// For each cell map that the booklet uses, the cell of each equivalence class.
+fn class_cells(tables: &Tables, packing: &Packing) -> Vec<Vec<usize>> {
+    let model = tables.model;
+    let mut cells = vec![Vec::new(); model.maps.len()];
+    for &item in &packing.items {
+        let cells = &mut cells[model.map_index(item)];
+        if cells.is_empty() {
+            cells.extend(model.equivalence.first.iter().map(|&profile| model.map(item).cell(profile as usize)));
+        }
+    }
+    cells
+}
+
+/// A group's prior over the equivalence classes, and each profile's share of its class.
+struct Prior {
+    classes: Aligned,
+    shares: Vec<f64>,
+}
+
+impl Prior {
+    fn new(tables: &Tables, group: usize, width: usize) -> Self {
+        let (equivalence, prior) = (&tables.model.equivalence, &tables.priors[group]);
+        let (totals, mut classes) = (equivalence.totals(prior), zeros(width));
+        classes.iter_mut().zip(&totals).for_each(|(class, total)| *class = total * HEADROOM);
+        let share = |(&class, p): (&u32, &f64)| totals.get(class as usize).map_or(0.0, |total| p / total);
+        Self { classes, shares: equivalence.class.iter().zip(prior).map(share).collect() }
+    }
+
+    fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
+        for ((out, &class), share) in by_profile.iter_mut().zip(&tables.model.equivalence.class).zip(&self.shares) {
+            *out = by_class.get(class as usize).map_or(0.0, |total| total * share);
+        }
+    }
+}
+
+/// Returns the places that underflowed.
+#[inline(always)]
+pub(super) fn statistics<S: Simd>(
+    simd: S,
+    tables: &Tables,
+    packing: &Packing,
+    block: &Block,
+    partial: &mut Partial,
+) -> Vec<usize> {
+    let (model, chunks, likelihoods) = (tables.model, packing.chunks.len(), likelihoods(simd, tables, packing));
+    let (width, mut left) = (likelihoods.width, Vec::new());
+    let (mut counts, mut posterior) = (CodeTable::zero::<S>(packing, width), zeros(width));
+    for segment in &block.segments {
+        let (prior, mut totals) = (Prior::new(tables, segment.group, width), zeros(width));
+        for place in segment.places.clone() {
+            let (codes, weight) = (&block.codes[place * chunks..][..chunks], block.weights[place]);
+            likelihoods.gather::<S, true>(simd, codes, &prior.classes, &mut posterior);
+            let normaliser = sum(simd, &posterior);
+            if normaliser < SAFE {
+                left.push(place);
+                continue;
+            }
+            partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
+            scale(simd, &mut posterior, weight / normaliser);
+            add_scaled(simd, &mut totals, 1.0, &posterior);
+            counts.scatter(simd, codes, &posterior);
+        }
+        let mut by_profile = vec![0.0; model.lattice.size()];
+        prior.spread(tables, &totals, &mut by_profile);
+        partial.totals.push((segment.group, by_profile));
+    }
+    let cells = class_cells(tables, packing);
+    for (&item, by_digit) in packing.items.iter().zip(counts.fold(simd)) {
+        let (categories, mut counts) = (model.categories(item), vec![0.0; model.count_range(item).len()]);
+        for (x, by_class) in by_digit.chunks_exact(width).take(categories).enumerate() {
+            cells[model.map_index(item)].iter().zip(by_class).for_each(|(cell, n)| counts[cell * categories + x] += n);
+        }
+        partial.counts.push((item, counts));
+    }
+    left
+}
+
+/// Returns the places that underflowed.
+#[inline(always)]
+pub(super) fn posteriors<S: Simd>(
+    simd: S,
+    tables: &Tables,
+    packing: &Packing,
+    block: &Block,
+    visit: Visitor,
+) -> Vec<usize> {
+    let (profiles, chunks) = (tables.model.lattice.size(), packing.chunks.len());
+    let likelihoods = likelihoods(simd, tables, packing);
+    let (mut by_class, mut by_profile, mut left) = (zeros(likelihoods.width), vec![0.0; profiles], Vec::new());
+    for segment in &block.segments {
+        let prior = Prior::new(tables, segment.group, likelihoods.width);
+        for place in segment.places.clone() {
+            likelihoods.gather::<S, true>(simd, &block.codes[place * chunks..][..chunks], &prior.classes, &mut by_class);
+            let normaliser = sum(simd, &by_class);
+            if normaliser < SAFE {
+                left.push(place);
+                continue;
+            }
+            scale(simd, &mut by_class, 1.0 / normaliser);
+            if tables.model.equivalence.first.len() == profiles {
+                visit(place, &by_class[..profiles]);
+            } else {
+                prior.spread(tables, &by_class, &mut by_profile);
+                visit(place, &by_profile);
+            }
+        }
+    }
+    left
+}

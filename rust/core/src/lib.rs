@@ -1,0 +1,30 @@
+//! The engine of gdmkit. It knows designs, links and constraints, and no model by name.
+
+pub mod block;
+mod booklet;
+mod cells;
+pub mod constraints;
+pub mod cui;
+pub mod em;
+pub mod error;
+pub mod estep;
+pub mod information;
+pub mod item;
+pub mod kernel;
+pub mod lattice;
+pub mod model;
+pub mod moments;
+pub mod mstep;
+pub mod responses;
+pub mod rule;
+pub mod score;
+pub mod scores;
+mod sets;
+pub mod simd;
+pub mod simulate;
+mod solve;
+pub mod statistics;
+pub mod structure;
+pub mod tables;
+pub mod tasks;
+pub mod wang;

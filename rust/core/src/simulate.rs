@@ -1,0 +1,57 @@
+//! Responses drawn from the model.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
+
+use crate::cells::CellMap;
+use crate::tables::Tables;
+
+/// A generator for each `stream` of a seed, so that tasks draw the same numbers on any thread.
+pub fn generator(seed: u64, stream: u64) -> Pcg64Mcg {
+    Pcg64Mcg::seed_from_u64(xxhash_rust::xxh3::xxh3_64_with_seed(&stream.to_le_bytes(), seed))
+}
+
+/// Each item's cumulative probabilities, for drawing scores.
+pub struct Responder<'a> {
+    items: Vec<(&'a CellMap, usize, Vec<f64>)>,
+    strip: usize,
+}
+
+impl<'a> Responder<'a> {
+    pub fn new(tables: &Tables<'a>) -> Self {
+        let model = tables.model;
+        let items = tables.curves.iter().enumerate().map(|(item, curves)| {
+            let steps = model.categories(item) - 1;
+            let cumulative = curves.p.chunks_exact(steps + 1).flat_map(|p| (1..=steps).map(|x| p[..x].iter().sum::<f64>()));
+            (model.map(item), steps, cumulative.collect())
+        });
+        Self { items: items.collect(), strip: model.lattice.strips().columns }
+    }
+
+    /// A score on each of the items for someone with this profile.
+    #[inline]
+    pub fn respond(&self, profile: usize, items: impl Iterator<Item = usize>, rng: &mut Pcg64Mcg, mut score: impl FnMut(u8)) {
+        let (strip, column) = (profile / self.strip, profile % self.strip);
+        items.for_each(|item| {
+            let ((map, steps, cumulative), draw) = (&self.items[item], rng.random::<f64>());
+            let start = map.cell_at(strip, column) * steps;
+            score(match steps {
+                1 => u8::from(draw >= cumulative[start]),
+                _ => cumulative[start..start + steps].iter().map(|&below| u8::from(draw >= below)).sum(),
+            });
+        });
+    }
+}
+
+/// Every item's score for each profile given, examinee by examinee.
+pub fn scores(tables: &Tables, profiles: &[u32], seed: u64) -> Vec<u8> {
+    const TASK: usize = 1024;
+    let (responder, items) = (Responder::new(tables), tables.model.items.len());
+    let tasks = profiles.par_chunks(TASK).enumerate().map(|(task, profiles)| {
+        let (mut rng, mut scores) = (generator(seed, task as u64), Vec::with_capacity(profiles.len() * items));
+        profiles.iter().for_each(|&profile| responder.respond(profile as usize, 0..items, &mut rng, |x| scores.push(x)));
+        scores
+    });
+    tasks.collect::<Vec<_>>().concat()
+}

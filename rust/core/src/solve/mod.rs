@@ -1,0 +1,13 @@
+//! The one optimiser of the M-step: Newton's method under linear constraints.
+
+mod newton;
+mod quadratic;
+mod skyline;
+
+pub(crate) use newton::{Concave, maximise};
+pub(crate) use quadratic::{Row, constrained_step};
+pub(crate) use skyline::Skyline;
+
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
