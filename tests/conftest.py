@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,3 +15,20 @@ def shared():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("the real data are not in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def data(shared):
+    """The responses and the Q-matrix of a real data set, by name: `gdmkit.fit(*data("ecpe"))`."""
+    return lambda name: (shared / "data" / name / "responses.csv", shared / "data" / name / "q.csv")
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the command line in a process of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "gdmkit", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return run

@@ -25,10 +25,15 @@ impl Blocks {
         run(py, |_| block::Blocks::new(&model.0, responses.0.clone(), &Selection::Share(share))).map(Self)
     }
 
+    fn __len__(&self) -> usize {
+        self.0.blocks.iter().map(|block| block.rows.len()).sum()
+    }
+
     /// The log-likelihood, the profile totals and the items' counts, end to end.
     fn statistics<'py>(&self, py: Python<'py>, model: &Model, parameters: Vector) -> PyResult<Array<'py>> {
         let parameters = parameters.as_slice()?;
-        let statistics = run(py, |interrupt| estep::statistics(&Tables::new(&model.0, parameters)?, &self.0, interrupt))?;
+        let statistics =
+            run(py, |interrupt| estep::statistics(&Tables::new(&model.0, parameters)?, &self.0, interrupt))?;
         Ok(statistics.flatten().into_pyarray(py))
     }
 }
@@ -44,8 +49,14 @@ impl Em {
         here(|| em::Em::new(&model.0, start, Options { tolerance, prior })).map(Self)
     }
 
-    fn restart(&mut self, tolerance: f64, prior: f64) {
-        self.0.restart(Options { tolerance, prior });
+    fn copy(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    fn restarted(&self, tolerance: f64, prior: f64) -> Self {
+        let mut em = self.0.clone();
+        em.restart(Options { tolerance, prior });
+        Self(em)
     }
 
     fn advance(&mut self, py: Python, model: &Model, statistics: Vector) -> PyResult<()> {
@@ -116,7 +127,8 @@ pub fn information<'py>(
     responses: &Responses,
     request: RequestFields,
 ) -> PyResult<Array<'py>> {
-    let (parameters, RequestFields { share, columns, directions, sandwich, size }) = (parameters.as_slice()?, request);
+    let (parameters, RequestFields { share, columns, directions, sandwich, size }) =
+        (parameters.as_slice()?, request);
     let directions = directions.iter().map(|(columns, matrix, centre)| {
         Ok(Directions { columns: columns.clone(), matrix: matrix.as_slice()?, centre: centre.as_slice()? })
     });
@@ -125,7 +137,10 @@ pub fn information<'py>(
         let blocks = block::Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
         let tables = Tables::new(&model.0, parameters)?;
         let request = Request { tables: &tables, columns: &columns, directions: &directions, sandwich };
-        size.map_or_else(|| request.separate(&blocks, interrupt), |size| request.joint(&blocks, size, interrupt))
+        size.map_or_else(
+            || request.separate(&blocks, interrupt),
+            |size| request.joint(&blocks, size, interrupt),
+        )
     })?;
     Ok(products.concat().into_pyarray(py))
 }

@@ -19,7 +19,7 @@ mod _core {
     #[pymodule_export]
     use super::run::set_threads;
     #[pymodule_export]
-    use super::scoring::{cui, score, simulate};
+    use super::scoring::{cui, plausible, score, simulate};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

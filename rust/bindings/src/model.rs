@@ -83,7 +83,11 @@ impl Model {
             items: fields.items.into_iter().map(|(design, parameters)| Item { design, parameters }).collect(),
             family,
             group_shares: fields.group_shares,
-            constraints: Constraints { lower: fields.lower.to_vec()?, upper: fields.upper.to_vec()?, equalities: fields.equalities },
+            constraints: Constraints {
+                lower: fields.lower.to_vec()?,
+                upper: fields.upper.to_vec()?,
+                equalities: fields.equalities,
+            },
         };
         here(|| core::Model::new(definition)).map(Self)
     }
@@ -100,13 +104,24 @@ impl Model {
     /// Each item's probabilities, cells × categories, end to end.
     fn probabilities<'py>(&self, py: Python<'py>, parameters: Vector) -> PyResult<Array<'py>> {
         let parameters = parameters.as_slice()?;
-        let curves = self.0.items.iter().flat_map(|item| self.0.designs[item.design].curves(&item.values(parameters)).p);
+        let curves = self
+            .0
+            .items
+            .iter()
+            .flat_map(|item| self.0.designs[item.design].curves(&item.values(parameters)).p);
         Ok(here(|| Ok(curves.collect::<Vec<_>>()))?.into_pyarray(py))
     }
 
     /// The parameters after one M-step on a group's distribution.
-    fn update_group<'py>(&self, py: Python<'py>, parameters: Vector, group: usize, totals: Vector) -> PyResult<Array<'py>> {
-        let (mut step, totals) = (Step { parameters: parameters.to_vec()?, gradient: vec![0.0; self.0.size()] }, totals.to_vec()?);
+    fn update_group<'py>(
+        &self,
+        py: Python<'py>,
+        parameters: Vector,
+        group: usize,
+        totals: Vector,
+    ) -> PyResult<Array<'py>> {
+        let (mut step, totals) =
+            (Step { parameters: parameters.to_vec()?, gradient: vec![0.0; self.0.size()] }, totals.to_vec()?);
         here(|| {
             update_group(&self.0, group, totals, &mut step);
             Ok(())

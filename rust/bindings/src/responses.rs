@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use gdmkit_core::responses::{self as core, Sitting, linked_items};
 use gdmkit_core::scores::{self, MAX_CATEGORIES, MISSING, answered, items_of};
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{
+    IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use crate::model::{Array, Vector};
@@ -27,17 +30,28 @@ impl Scores {
         run(py, |_| Arc::make_mut(&mut self.0).extend_dense(values, items, by_column))
     }
 
-    fn append_sparse(&mut self, py: Python, offsets: PyReadonlyArray1<u64>, items: PyReadonlyArray1<u32>, scores: PyReadonlyArray1<u8>) -> PyResult<()> {
+    fn append_sparse(
+        &mut self,
+        py: Python,
+        offsets: PyReadonlyArray1<u64>,
+        items: PyReadonlyArray1<u32>,
+        scores: PyReadonlyArray1<u8>,
+    ) -> PyResult<()> {
         let (offsets, items, scores) = (offsets.as_slice()?, items.as_slice()?, scores.as_slice()?);
-        let row = |row: usize| (offsets[row] as usize..offsets[row + 1] as usize).map(|i| (items[i] as usize, scores[i]));
+        let row = |row: usize| {
+            (offsets[row] as usize..offsets[row + 1] as usize).map(|i| (items[i] as usize, scores[i]))
+        };
         run(py, |_| {
-            Arc::make_mut(&mut self.0).extend(offsets.len() - 1, |mut rows, part| rows.try_for_each(|n| part.push_responses(row(n))))
+            Arc::make_mut(&mut self.0).extend(offsets.len() - 1, |mut rows, part| {
+                rows.try_for_each(|n| part.push_responses(row(n)))
+            })
         })
     }
 
-    fn counts<'py>(&self, py: Python<'py>, items: usize) -> Array<'py, i64> {
-        let counts = self.0.counts().iter().map(|&count| count as i64).chain(std::iter::repeat(0));
-        PyArray1::from_iter(py, counts.take(items * MAX_CATEGORIES))
+    fn counts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let counts = self.0.counts();
+        PyArray1::from_iter(py, counts.iter().map(|&count| count as i64))
+            .reshape([counts.len() / MAX_CATEGORIES, MAX_CATEGORIES])
     }
 
     fn answered<'py>(&self, py: Python<'py>) -> Array<'py, u32> {
@@ -45,7 +59,13 @@ impl Scores {
     }
 
     /// Some rows as a matrix, row by row.
-    fn dense<'py>(&self, py: Python<'py>, start: usize, stop: usize, items: usize) -> PyResult<Array<'py, u8>> {
+    fn dense<'py>(
+        &self,
+        py: Python<'py>,
+        start: usize,
+        stop: usize,
+        items: usize,
+    ) -> PyResult<Array<'py, u8>> {
         let (mut matrix, mut scratch) = (vec![MISSING; (stop - start) * items], Vec::new());
         here(|| {
             for (row, cells) in (start..stop).zip(matrix.chunks_exact_mut(items)) {
@@ -63,7 +83,12 @@ pub struct Responses(pub Arc<core::Responses>);
 #[pymethods]
 impl Responses {
     #[new]
-    fn new(scores: &Scores, groups: Option<PyReadonlyArray1<u16>>, weights: Option<Vector>, frequencies: Option<Vector>) -> PyResult<Self> {
+    fn new(
+        scores: &Scores,
+        groups: Option<PyReadonlyArray1<u16>>,
+        weights: Option<Vector>,
+        frequencies: Option<Vector>,
+    ) -> PyResult<Self> {
         Ok(Self(Arc::new(core::Responses {
             scores: scores.0.clone(),
             groups: groups.map(|groups| groups.to_vec()).transpose()?,
@@ -73,9 +98,18 @@ impl Responses {
     }
 
     /// The scores under new item numbers: `by_group` for an (item, group) in it, otherwise `targets`.
-    fn renumbered(&self, py: Python, targets: Vec<Option<usize>>, by_group: HashMap<(usize, usize), usize>) -> PyResult<Scores> {
+    fn renumbered(
+        &self,
+        py: Python,
+        targets: Vec<Option<usize>>,
+        by_group: HashMap<(usize, usize), usize>,
+    ) -> PyResult<Scores> {
         let target = |item: usize, group: usize| by_group.get(&(item, group)).copied().or(targets[item]);
         run(py, |_| self.0.renumbered(target)).map(|scores| Scores(Arc::new(scores)))
+    }
+
+    fn weighted_counts<'py>(&self, py: Python<'py>, items: usize) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        run(py, |_| Ok(self.0.weighted_counts(items)))?.into_pyarray(py).reshape([items, MAX_CATEGORIES])
     }
 
     fn sittings(&self, py: Python) -> PyResult<Sittings> {
@@ -95,7 +129,11 @@ impl Sittings {
     #[new]
     fn new(mut list: Vec<SittingFields>) -> Self {
         list.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
-        let merged = |same: &[SittingFields]| Sitting { group: same[0].0, runs: same[0].1.clone(), weight: same.iter().map(|s| s.2).sum() };
+        let merged = |same: &[SittingFields]| Sitting {
+            group: same[0].0,
+            runs: same[0].1.clone(),
+            weight: same.iter().map(|s| s.2).sum(),
+        };
         Self(list.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)).map(merged).collect())
     }
 
@@ -116,7 +154,8 @@ impl Sittings {
         let mut exposure = vec![0.0; groups * items];
         here(|| {
             for sitting in &self.0 {
-                items_of(&sitting.runs).for_each(|item| exposure[sitting.group * items + item] += sitting.weight);
+                items_of(&sitting.runs)
+                    .for_each(|item| exposure[sitting.group * items + item] += sitting.weight);
             }
             Ok(())
         })?;

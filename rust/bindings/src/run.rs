@@ -52,8 +52,12 @@ fn exception(error: Error) -> PyErr {
 
 fn outcome<T>(caught: std::thread::Result<Result<T>>) -> PyResult<T> {
     let finished = caught.map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        GdmkitError::new_err(format!("a fault in gdmkit's engine; please report it: {}", text.unwrap_or("unknown")))
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        GdmkitError::new_err(format!(
+            "a fault in gdmkit's engine; please report it: {}",
+            text.unwrap_or("unknown")
+        ))
     })?;
     finished.map_err(exception)
 }

@@ -35,7 +35,10 @@ impl From<RuleFields> for Rule {
 type Targets<'py> = Vec<Bound<'py, PyArray3<f64>>>;
 
 fn arrays(py: Python<'_>, targets: Vec<Moments>) -> PyResult<Targets<'_>> {
-    targets.into_iter().map(|m| m.values.into_pyarray(py).reshape([m.outcomes, m.length + 1, m.length])).collect()
+    targets
+        .into_iter()
+        .map(|m| m.values.into_pyarray(py).reshape([m.outcomes, m.length + 1, m.length]))
+        .collect()
 }
 
 type Scored<'py> = (Array<'py, u32>, Array<'py>, BTreeMap<usize, (Array<'py>, Targets<'py>)>);
@@ -55,7 +58,10 @@ pub fn score<'py>(
         let tables = Tables::new(&model.0, parameters)?;
         gdmkit_core::score::score(&tables, responses.0.clone(), rows.0..rows.1, &rule, table, interrupt)
     })?;
-    let sums = scored.sums.into_iter().map(|(group, sums)| Ok((group, (sums.totals.into_pyarray(py), arrays(py, sums.targets)?))));
+    let sums = scored
+        .sums
+        .into_iter()
+        .map(|(group, sums)| Ok((group, (sums.totals.into_pyarray(py), arrays(py, sums.targets)?))));
     Ok((scored.labels.into_pyarray(py), scored.numbers.into_pyarray(py), sums.collect::<PyResult<_>>()?))
 }
 
@@ -91,8 +97,33 @@ pub fn cui<'py>(
 }
 
 #[pyfunction]
-pub fn simulate<'py>(py: Python<'py>, model: &Model, parameters: Vector, profiles: PyReadonlyArray1<u32>, seed: u64) -> PyResult<Array<'py, u8>> {
+pub fn simulate<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    profiles: PyReadonlyArray1<u32>,
+    seed: u64,
+) -> PyResult<Array<'py, u8>> {
     let (parameters, profiles) = (parameters.as_slice()?, profiles.as_slice()?);
-    let scores = run(py, |_| Ok(gdmkit_core::simulate::scores(&Tables::new(&model.0, parameters)?, profiles, seed)))?;
+    let scores =
+        run(py, |_| Ok(gdmkit_core::simulate::scores(&Tables::new(&model.0, parameters)?, profiles, seed)))?;
     Ok(scores.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn plausible<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    rows: (usize, usize),
+    count: usize,
+    seed: u64,
+) -> PyResult<Array<'py, u32>> {
+    let parameters = parameters.as_slice()?;
+    let profiles = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        gdmkit_core::plausible::draw(&tables, responses.0.clone(), rows.0..rows.1, count, seed, interrupt)
+    })?;
+    Ok(profiles.into_pyarray(py))
 }

@@ -131,7 +131,11 @@ impl Blocks {
             });
             // Short tasks keep an interrupt prompt.
             let longest = usual.min((6e8 / cycles) as usize).max(8);
-            let pieces = if size > longest + longest / 4 { size.div_ceil(longest + longest / 4).next_multiple_of(2) } else { 1 };
+            let pieces = if size > longest + longest / 4 {
+                size.div_ceil(longest + longest / 4).next_multiple_of(2)
+            } else {
+                1
+            };
             let length = keys.len().div_ceil(pieces);
             while !keys.is_empty() {
                 let mut end = length.min(keys.len());
@@ -141,8 +145,11 @@ impl Blocks {
                 tasks.push((kernel.clone(), keys.split_off(..end).expect("within the keys")));
             }
         }
-        let pack = |(kernel, keys): (Kernel, &[Key])| Block::new(kernel, &merge(keys, &responses, selection), &responses, &booklets, selection);
-        let blocks = tasks.into_par_iter().with_max_len(1).map(pack).filter(|block| !block.rows.is_empty()).collect();
+        let pack = |(kernel, keys): (Kernel, &[Key])| {
+            Block::new(kernel, &merge(keys, &responses, selection), &responses, &booklets, selection)
+        };
+        let blocks =
+            tasks.into_par_iter().with_max_len(1).map(pack).filter(|block| !block.rows.is_empty()).collect();
         Ok(Self { responses, blocks })
     }
 }
@@ -152,7 +159,9 @@ fn keys(responses: &Responses, rows: Range<usize>, booklets: &Booklets, selectio
         let (record, group) = (responses.record(row), responses.group(row) as u64);
         let hash = match selection {
             Selection::Rows(_) => (!record.runs().is_empty()).then_some(0)?,
-            _ => responses.counts(row).then(|| xxh3_64_with_seed(record.bytes(), group) >> (64 - HASH_BITS))?,
+            _ => {
+                responses.counts(row).then(|| xxh3_64_with_seed(record.bytes(), group) >> (64 - HASH_BITS))?
+            }
         };
         let mut key = Key { order: group << HASH_BITS | hash, row: row as u32 };
         if matches!(selection, Selection::Share(share) if key.chance() >= *share) {
@@ -174,9 +183,13 @@ fn merge(keys: &[Key], responses: &Responses, selection: &Selection) -> Vec<Merg
             && responses.record(a.row as usize) == responses.record(b.row as usize)
     };
     let merged = keys.chunk_by(same).filter_map(|keys| {
-        let sum = |of: fn(&Responses, usize) -> f64| keys.iter().map(|key| of(responses, key.row as usize)).sum::<f64>();
+        let sum = |of: fn(&Responses, usize) -> f64| {
+            keys.iter().map(|key| of(responses, key.row as usize)).sum::<f64>()
+        };
         let (inclusion, squared_weight) = match selection {
-            Selection::Thinned(share) => ((share * sum(Responses::frequency)).min(1.0), sum(Responses::squared_weight)),
+            Selection::Thinned(share) => {
+                ((share * sum(Responses::frequency)).min(1.0), sum(Responses::squared_weight))
+            }
             _ => (1.0, 0.0),
         };
         (keys[0].chance() < inclusion).then(|| Merged {
@@ -189,7 +202,13 @@ fn merge(keys: &[Key], responses: &Responses, selection: &Selection) -> Vec<Merg
 }
 
 impl Block {
-    fn new(kernel: Kernel, merged: &[Merged], responses: &Responses, booklets: &Booklets, selection: &Selection) -> Self {
+    fn new(
+        kernel: Kernel,
+        merged: &[Merged],
+        responses: &Responses,
+        booklets: &Booklets,
+        selection: &Selection,
+    ) -> Self {
         let mut segments: Vec<Segment> = Vec::new();
         for run in merged.chunk_by(|a, b| a.key.group() == b.key.group()) {
             let start = segments.last().map_or(0, |segment| segment.places.end);

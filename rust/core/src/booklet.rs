@@ -52,8 +52,11 @@ impl<'a> Booklets<'a> {
             let row = (row + i * i % stride).min(rows.end - 1);
             *counts.entry(responses.record(row).runs()).or_default() += 1;
         }
-        let mut common: Vec<&Runs> =
-            counts.iter().filter(|(runs, count)| **count >= COMMON && !runs.is_empty()).map(|entry| *entry.0).collect();
+        let mut common: Vec<&Runs> = counts
+            .iter()
+            .filter(|(runs, count)| **count >= COMMON && !runs.is_empty())
+            .map(|entry| *entry.0)
+            .collect();
         common.sort_unstable_by_key(|&runs| (std::cmp::Reverse(answered(runs)), runs));
         let mut list: Vec<Booklet> = Vec::new();
         for runs in common {

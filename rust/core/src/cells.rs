@@ -23,10 +23,12 @@ impl CellMap {
         let index = |axes: &[usize], profile: usize| {
             axes.iter().fold(0, |index, &axis| index * lattice.shape[axis] + lattice.level(profile, axis))
         };
-        let starts = (0..strips.rows).map(|row| (index(leading, row * strips.columns) * strips.columns) as u32);
+        let starts =
+            (0..strips.rows).map(|row| (index(leading, row * strips.columns) * strips.columns) as u32);
         let within: Vec<usize> = (0..strips.columns).map(|column| index(trailing, column)).collect();
         let combinations = trailing.iter().map(|&axis| lattice.shape[axis]).product();
-        let cells = by_levels.chunks(combinations).flat_map(|cells| within.iter().map(|&i| cells[i])).collect();
+        let cells =
+            by_levels.chunks(combinations).flat_map(|cells| within.iter().map(|&i| cells[i])).collect();
         let count = by_levels.iter().max().map_or(0, |&cell| cell as usize + 1);
         Self { starts: starts.collect(), cells, count, strips, axes }
     }
@@ -90,10 +92,11 @@ impl Equivalence {
             let mut refined = foldhash::HashMap::default();
             first.clear();
             for &profile in &profiles {
-                class[profile] = *refined.entry((class[profile], map.cell(profile) as u32)).or_insert_with(|| {
-                    first.push(profile as u32);
-                    first.len() as u32 - 1
-                });
+                class[profile] =
+                    *refined.entry((class[profile], map.cell(profile) as u32)).or_insert_with(|| {
+                        first.push(profile as u32);
+                        first.len() as u32 - 1
+                    });
             }
         }
         Self { class, first }

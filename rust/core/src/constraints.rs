@@ -49,8 +49,13 @@ impl Component {
         let slack = |row: &Row| row.slack(&values) - margin * row.slack(&inside).max(0.0);
         let slacks: Vec<f64> = self.rows.iter().map(slack).collect();
         if self.rows.iter().zip(&slacks).any(|(row, &slack)| row.violation(slack) > 0.0) {
-            let step = constrained_step(&Skyline::identity(values.len()), vec![0.0; values.len()], &self.rows, &slacks)
-                .ok_or(Error::Infeasible { parameter: self.parameters[0] })?;
+            let step = constrained_step(
+                &Skyline::identity(values.len()),
+                vec![0.0; values.len()],
+                &self.rows,
+                &slacks,
+            )
+            .ok_or(Error::Infeasible { parameter: self.parameters[0] })?;
             values.iter_mut().zip(step).for_each(|(value, step)| *value += step);
             self.store(&values, parameters);
         }
@@ -106,7 +111,11 @@ pub(crate) fn components(
             let earliest = places().min().expect("a member has a free parameter");
             places().for_each(|at| first[at] = first[at].min(earliest));
             for (coefficients, sign, bound) in inequalities(design, saturated(item.design)) {
-                add_row(&mut item.parameters.iter().zip(coefficients).map(|(&i, c)| (i, sign * c)), bound, false);
+                add_row(
+                    &mut item.parameters.iter().zip(coefficients).map(|(&i, c)| (i, sign * c)),
+                    bound,
+                    false,
+                );
             }
         }
         for ((terms, value), tied) in constraints.equalities.iter().zip(&of_equalities) {

@@ -12,13 +12,13 @@ use crate::moments::{Moments, merge};
 use crate::responses::{Responses, Sitting};
 use crate::rule::{CLASS, Classifier, Decision, Rule, SKILLS, truth};
 use crate::scores::{Scores, items_of};
-use crate::simulate::{Responder, generator};
+use crate::simulate::{Responder, Urn, generator};
 use crate::solve::dot;
 use crate::tables::Tables;
 use crate::tasks::{Interrupt, in_order};
 
 /// For each group and target, the chances (classified, classified rightly, classified both times,
-/// classified alike both times). The second moments are those of the simulation: zero if exact.
+/// classified alike both times, 1). The second moments are those of the simulation: zero if exact.
 pub type Sums = Vec<Vec<Moments>>;
 
 pub struct Study<'a> {
@@ -36,7 +36,7 @@ impl Study<'_> {
     }
 
     fn zero(&self) -> Vec<Moments> {
-        vec![Moments::zero(1, 4); self.targets()]
+        vec![Moments::zero(1, 5); self.targets()]
     }
 
     fn population(&self, group: usize) -> &[f64] {
@@ -47,25 +47,36 @@ impl Study<'_> {
     /// Whether summing over every response pattern costs no more than a simulation would.
     pub fn is_short(&self) -> bool {
         let (model, profiles) = (self.tables.model, self.tables.model.lattice.size() as f64);
-        let patterns = |sitting: &Sitting| items_of(&sitting.runs).map(|item| model.categories(item) as f64).product::<f64>();
+        let patterns = |sitting: &Sitting| {
+            items_of(&sitting.runs).map(|item| model.categories(item) as f64).product::<f64>()
+        };
         let each = 250.0 + profiles * (self.targets() + 2) as f64;
-        self.sittings.iter().map(|sitting| patterns(sitting) * each + 4.0 * profiles * profiles).sum::<f64>() < 1e8 && profiles <= 1024.0
+        self.sittings.iter().map(|sitting| patterns(sitting) * each + 4.0 * profiles * profiles).sum::<f64>()
+            < 1e8
+            && profiles <= 1024.0
     }
 
     pub fn enumerate(&self, interrupt: &Interrupt) -> Result<Sums> {
         let mut sums = vec![self.zero(); self.tables.priors.len()];
         let work = |sitting: &Sitting| Ok(self.enumerate_sitting(sitting));
-        in_order(self.sittings, 4096, interrupt, work, |sitting, part| merge(&mut sums[sitting.group], &part))?;
+        in_order(self.sittings, 4096, interrupt, work, |sitting, part| {
+            merge(&mut sums[sitting.group], &part)
+        })?;
         Ok(sums)
     }
 
     fn enumerate_sitting(&self, sitting: &Sitting) -> Vec<Moments> {
-        let (model, size, prior) = (self.tables.model, self.tables.model.lattice.size(), &self.tables.priors[sitting.group]);
-        let labels = |target: usize| if target < CLASS { model.lattice.skill_profiles() } else { model.lattice.shape[target - CLASS] };
+        let (model, size, prior) =
+            (self.tables.model, self.tables.model.lattice.size(), &self.tables.priors[sitting.group]);
+        let labels = |target: usize| {
+            if target < CLASS { model.lattice.skill_profiles() } else { model.lattice.shape[target - CLASS] }
+        };
         // For each target, the chance of each label given each profile.
-        let mut chances: Vec<Vec<f64>> = (0..self.targets()).map(|target| vec![0.0; labels(target) * size]).collect();
+        let mut chances: Vec<Vec<f64>> =
+            (0..self.targets()).map(|target| vec![0.0; labels(target) * size]).collect();
         let by_category = |item: usize| {
-            let category = |x: usize| (0..size).map(|profile| self.tables.probabilities(item, profile)[x]).collect();
+            let category =
+                |x: usize| (0..size).map(|profile| self.tables.probabilities(item, profile)[x]).collect();
             (0..model.categories(item)).map(category).collect()
         };
         let items: Vec<Vec<Vec<f64>>> = items_of(&sitting.runs).map(by_category).collect();
@@ -74,7 +85,9 @@ impl Study<'_> {
             let scale = 1.0 / dot(likelihood, prior).max(f64::MIN_POSITIVE);
             posterior.iter_mut().zip(likelihood).zip(prior).for_each(|((out, l), p)| *out = l * p * scale);
             classifier.classify(sitting.group, &posterior);
-            for (chances, decision) in chances.iter_mut().zip(&classifier.decisions).filter(|pair| !pair.1.withheld) {
+            for (chances, decision) in
+                chances.iter_mut().zip(&classifier.decisions).filter(|pair| !pair.1.withheld)
+            {
                 crate::statistics::add(&mut chances[decision.label * size..], likelihood);
             }
         });
@@ -83,8 +96,15 @@ impl Study<'_> {
         for (target, chances) in chances.iter().enumerate() {
             for (profile, share) in population.iter().enumerate().filter(|(_, share)| **share > 0.0) {
                 let given = || chances[profile..].iter().step_by(size);
-                let (classified, right) = (given().sum::<f64>(), chances[truth(model, target, profile) * size + profile]);
-                let z = [classified, right, classified * classified, given().map(|chance| chance * chance).sum()];
+                let (classified, right) =
+                    (given().sum::<f64>(), chances[truth(model, target, profile) * size + profile]);
+                let z = [
+                    classified,
+                    right,
+                    classified * classified,
+                    given().map(|chance| chance * chance).sum(),
+                    1.0,
+                ];
                 sums[target].record(0, (share * scale, 0.0), z);
             }
         }
@@ -101,7 +121,8 @@ impl Study<'_> {
         for sittings in groups {
             let count = ((draws as f64 * weight(sittings) / total) as usize).max(fewest);
             // Evenly spaced points along the cumulated weights give each sitting its share of the draws.
-            let (each, mut reached, mut drawn) = (weight(sittings) / count as f64, 0.0, Vec::with_capacity(count));
+            let (each, mut reached, mut drawn) =
+                (weight(sittings) / count as f64, 0.0, Vec::with_capacity(count));
             for sitting in sittings {
                 reached += sitting.weight;
                 drawn.resize((reached / each).round() as usize, sitting);
@@ -110,7 +131,8 @@ impl Study<'_> {
                 tasks.push((tasks.len() as u64, each, drawn.to_vec()));
             }
         }
-        let (responder, mut sums) = (Responder::new(self.tables), vec![self.zero(); self.tables.priors.len()]);
+        let (responder, mut sums) =
+            (Responder::new(self.tables), vec![self.zero(); self.tables.priors.len()]);
         in_order(
             &tasks,
             4096,
@@ -121,14 +143,18 @@ impl Study<'_> {
         Ok(sums)
     }
 
-    fn sit_twice(&self, responder: &Responder, drawn: &[&Sitting], weight: f64, mut rng: rand_pcg::Pcg64Mcg) -> Result<Vec<Moments>> {
+    fn sit_twice(
+        &self,
+        responder: &Responder,
+        drawn: &[&Sitting],
+        weight: f64,
+        mut rng: rand_pcg::Pcg64Mcg,
+    ) -> Result<Vec<Moments>> {
         let (model, group, targets) = (self.tables.model, drawn[0].group, self.targets());
-        let mut cumulative = self.population(group).to_vec();
-        (1..cumulative.len()).for_each(|i| cumulative[i] += cumulative[i - 1]);
+        let population = Urn::new(self.population(group));
         let (mut scores, mut profiles, mut row) = (Scores::default(), Vec::new(), Vec::new());
         for sitting in drawn {
-            let draw = rng.random::<f64>() * cumulative[cumulative.len() - 1];
-            let profile = cumulative.partition_point(|&below| below <= draw).min(cumulative.len() - 1);
+            let profile = population.draw(rng.random());
             for _ in 0..2 {
                 row.clear();
                 responder.respond(profile, items_of(&sitting.runs), &mut rng, |x| row.push(x));
@@ -137,24 +163,40 @@ impl Study<'_> {
             profiles.push(profile);
         }
         let rows = scores.rows();
-        let responses = Responses { scores: Arc::new(scores), groups: Some(vec![group as u16; rows]), ..Responses::default() };
+        let responses = Responses {
+            scores: Arc::new(scores),
+            groups: Some(vec![group as u16; rows]),
+            ..Responses::default()
+        };
         let blocks = Blocks::new(model, Arc::new(responses), &Selection::Rows(0..rows))?;
-        let (mut classifier, mut labels) = (Classifier::new(self.tables, self.rule), vec![None; rows * targets]);
+        let (mut classifier, mut labels) =
+            (Classifier::new(self.tables, self.rule), vec![None; rows * targets]);
         for block in &blocks.blocks {
             kernel::posteriors(self.tables, &blocks.responses, block, &mut |place, posterior| {
                 classifier.classify(group, posterior);
                 let issued = |decision: &Decision| (!decision.withheld).then_some(decision.label as u32);
                 let labels = &mut labels[block.rows[place] as usize * targets..];
-                labels.iter_mut().zip(&classifier.decisions).for_each(|(label, decision)| *label = issued(decision));
+                labels
+                    .iter_mut()
+                    .zip(&classifier.decisions)
+                    .for_each(|(label, decision)| *label = issued(decision));
             });
         }
         let mut sums = self.zero();
         for (&profile, labels) in profiles.iter().zip(labels.chunks_exact(2 * targets)) {
             for (target, sums) in sums.iter_mut().enumerate() {
-                let (pair, truth) = ([labels[target], labels[targets + target]], Some(truth(model, target, profile) as u32));
+                let (pair, truth) =
+                    ([labels[target], labels[targets + target]], Some(truth(model, target, profile) as u32));
                 let classified = f64::from(pair[0].is_some()) + f64::from(pair[1].is_some());
-                let (right, both) = (f64::from(pair[0] == truth) + f64::from(pair[1] == truth), classified == 2.0);
-                let z = [classified / 2.0, right / 2.0, f64::from(both), f64::from(both && pair[0] == pair[1])];
+                let (right, both) =
+                    (f64::from(pair[0] == truth) + f64::from(pair[1] == truth), classified == 2.0);
+                let z = [
+                    classified / 2.0,
+                    right / 2.0,
+                    f64::from(both),
+                    f64::from(both && pair[0] == pair[1]),
+                    1.0,
+                ];
                 sums.record(0, (weight, weight * weight), z);
             }
         }

@@ -99,7 +99,17 @@ impl Em {
         model.priors(start)?;
         model.project(&mut point, start, 0.0)?;
         let (secants, trace) = (VecDeque::new(), Vec::new());
-        Ok(Self { options, point, best: None, secants, length: 0.0, failures: 0, iterations: 0, converged: false, trace })
+        Ok(Self {
+            options,
+            point,
+            best: None,
+            secants,
+            length: 0.0,
+            failures: 0,
+            iterations: 0,
+            converged: false,
+            trace,
+        })
     }
 
     /// Goes on from the best point with other data or options, keeping what is known of the curvature.
@@ -151,7 +161,18 @@ impl Em {
             // EM itself falls only by rounding, where nothing is left to gain.
             plain
         };
-        if knob("DBG", 0.0) > 0.0 { eprintln!("{} ll {:.4} gain {:.2e} pred {:.2e} em {:.2e} len {:.2} next {:.2}", self.iterations, best.log_likelihood, gain, dot(&best.gradient, &direction), dot(&best.gradient, &best.em_step), self.length, length); }
+        if knob("DBG", 0.0) > 0.0 {
+            eprintln!(
+                "{} ll {:.4} gain {:.2e} pred {:.2e} em {:.2e} len {:.2} next {:.2}",
+                self.iterations,
+                best.log_likelihood,
+                gain,
+                dot(&best.gradient, &direction),
+                dot(&best.gradient, &best.em_step),
+                self.length,
+                length
+            );
+        }
         self.propose(model, &direction, length);
         Ok(())
     }

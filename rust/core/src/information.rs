@@ -62,7 +62,9 @@ impl<'a> Scorer<'a> {
         self.support.clear();
         for (row, posterior) in posterior.chunks_exact(strip).enumerate() {
             if !resample {
-                self.support.extend(posterior.iter().enumerate().filter(|(_, p)| **p > 1e-9).map(|(i, &p)| (row, i, p)));
+                self.support.extend(
+                    posterior.iter().enumerate().filter(|(_, p)| **p > 1e-9).map(|(i, &p)| (row, i, p)),
+                );
                 continue;
             }
             // Systematic resampling. Most stretches hold too little to be hit, and are passed in one step.
@@ -86,7 +88,13 @@ impl<'a> Scorer<'a> {
 
     /// Gives `emit` the scores of each answered item's parameters, and then those of the group's
     /// directions, as item `items + group`.
-    fn score(&mut self, responses: &Responses, row: usize, posterior: &[f64], mut emit: impl FnMut(usize, &[f64])) {
+    fn score(
+        &mut self,
+        responses: &Responses,
+        row: usize,
+        posterior: &[f64],
+        mut emit: impl FnMut(usize, &[f64]),
+    ) {
         self.find_support(posterior);
         let model = self.request.tables.model;
         for (item, x) in responses.record(row).responses(&mut self.scores) {
@@ -97,20 +105,33 @@ impl<'a> Scorer<'a> {
             }
             let (width, gradients) = (model.items[item].parameters.len(), &self.gradients[item]);
             self.own.clear();
-            self.own.extend((0..width).map(|i| crate::solve::dot(cells, &gradients[(x * width + i) * cells.len()..])));
+            self.own.extend(
+                (0..width).map(|i| crate::solve::dot(cells, &gradients[(x * width + i) * cells.len()..])),
+            );
             emit(item, &self.own);
         }
         let group = responses.group(row);
         self.own.clear();
         self.own.extend(self.request.directions[group].centre.iter().map(|centre| -centre));
-        add_directions(&mut self.own, self.request.directions[group].matrix, &self.support, model.lattice.strips().columns);
+        add_directions(
+            &mut self.own,
+            self.request.directions[group].matrix,
+            &self.support,
+            model.lattice.strips().columns,
+        );
         emit(model.items.len() + group, &self.own);
     }
 }
 
 #[pulp::with_simd(add_directions = Arch::new())]
 #[inline(always)]
-fn add_directions_with<'a, S: Simd>(simd: S, sum: &'a mut [f64], matrix: &'a [f64], support: &'a [(usize, usize, f64)], strip: usize) {
+fn add_directions_with<'a, S: Simd>(
+    simd: S,
+    sum: &'a mut [f64],
+    matrix: &'a [f64],
+    support: &'a [(usize, usize, f64)],
+    strip: usize,
+) {
     for &(row, column, p) in support {
         add_scaled(simd, sum, p, &matrix[(row * strip + column) * sum.len()..][..sum.len()]);
     }
@@ -119,14 +140,28 @@ fn add_directions_with<'a, S: Simd>(simd: S, sum: &'a mut [f64], matrix: &'a [f6
 /// `sum += Σ weight × row rowᵀ` over a tile's rows, for the lower triangle at least.
 #[pulp::with_simd(add_products = Arch::new())]
 #[inline(always)]
-fn add_products_with<'a, S: Simd>(simd: S, sum: &'a mut [Aligned], rows: &'a [f64], weights: &'a [f64], width: usize) {
+fn add_products_with<'a, S: Simd>(
+    simd: S,
+    sum: &'a mut [Aligned],
+    rows: &'a [f64],
+    weights: &'a [f64],
+    width: usize,
+) {
     let mut weighted = zeros(TILE * PANEL);
     for (panel, sum) in sum.iter_mut().enumerate() {
         weighted.fill(0.0);
-        for ((weighted, row), &weight) in weighted.chunks_exact_mut(PANEL).zip(rows.chunks_exact(width)).zip(weights) {
+        for ((weighted, row), &weight) in
+            weighted.chunks_exact_mut(PANEL).zip(rows.chunks_exact(width)).zip(weights)
+        {
             add_scaled(simd, weighted, weight, &row[panel * PANEL..][..PANEL]);
         }
-        matmul::<S, true>(simd, sum, Strided { values: &rows[panel * PANEL..], strides: [1, width] }, &weighted, PANEL);
+        matmul::<S, true>(
+            simd,
+            sum,
+            Strided { values: &rows[panel * PANEL..], strides: [1, width] },
+            &weighted,
+            PANEL,
+        );
     }
 }
 
@@ -141,7 +176,8 @@ impl Request<'_> {
             let mut gradients = vec![0.0; categories * width * cells];
             for (cell, p) in self.tables.curves[item].p.chunks_exact(categories).enumerate() {
                 for x in 0..categories {
-                    let (mut gradient, counts) = (vec![0.0; width], (0..categories).map(|y| f64::from(x == y)));
+                    let (mut gradient, counts) =
+                        (vec![0.0; width], (0..categories).map(|y| f64::from(x == y)));
                     design.add_gradient(cell, p, &counts.collect::<Vec<_>>(), &mut gradient);
                     (0..width).for_each(|i| gradients[(x * width + i) * cells + cell] = gradient[i]);
                 }
@@ -153,8 +189,15 @@ impl Request<'_> {
 
     /// The columns of each item's parameters, and then of each group's directions.
     fn parts(&self) -> Vec<Vec<Option<usize>>> {
-        let items = self.tables.model.items.iter().map(|item| item.parameters.iter().map(|&i| self.columns[i]).collect());
-        items.chain(self.directions.iter().map(|group| group.columns.iter().copied().map(Some).collect())).collect()
+        let items = self
+            .tables
+            .model
+            .items
+            .iter()
+            .map(|item| item.parameters.iter().map(|&i| self.columns[i]).collect());
+        items
+            .chain(self.directions.iter().map(|group| group.columns.iter().copied().map(Some).collect()))
+            .collect()
     }
 
     fn weightings<'b>(&self, block: &'b Block) -> Vec<&'b [f64]> {
@@ -190,7 +233,8 @@ impl Request<'_> {
         size: usize,
     ) -> (Vec<usize>, Vec<Vec<Aligned>>) {
         let items = self.tables.model.items.len();
-        let held = block.kernel.packing().map_or_else(|| (0..items).collect(), |packing| packing.items.clone());
+        let held =
+            block.kernel.packing().map_or_else(|| (0..items).collect(), |packing| packing.items.clone());
         let held = held.into_iter().chain(block.segments.iter().map(|segment| items + segment.group));
         let mut columns: Vec<usize> = held.flat_map(|part| parts[part].iter().flatten().copied()).collect();
         columns.sort_unstable();
@@ -199,11 +243,18 @@ impl Request<'_> {
         columns.iter().enumerate().for_each(|(at, &column)| local[column] = at);
 
         let (width, weightings) = (columns.len().max(1).next_multiple_of(PANEL), self.weightings(block));
-        let panels: Vec<Aligned> = (0..width).step_by(PANEL).map(|first| zeros((width - first) * PANEL)).collect();
-        let (mut sums, mut rows, mut places) = (vec![panels; weightings.len()], vec![0.0; TILE * width], Vec::new());
+        let panels: Vec<Aligned> =
+            (0..width).step_by(PANEL).map(|first| zeros((width - first) * PANEL)).collect();
+        let (mut sums, mut rows, mut places) =
+            (vec![panels; weightings.len()], vec![0.0; TILE * width], Vec::new());
         let mut flush = |rows: &mut [f64], places: &mut Vec<usize>| {
             for (sum, weights) in sums.iter_mut().zip(&weightings) {
-                add_products(sum, rows, &places.iter().map(|&place| weights[place]).collect::<Vec<_>>(), width);
+                add_products(
+                    sum,
+                    rows,
+                    &places.iter().map(|&place| weights[place]).collect::<Vec<_>>(),
+                    width,
+                );
             }
             rows.fill(0.0);
             places.clear();
@@ -212,7 +263,8 @@ impl Request<'_> {
         kernel::posteriors(self.tables, responses, block, &mut |place, posterior| {
             let row = &mut rows[places.len() * width..];
             scorer.score(responses, block.rows[place] as usize, posterior, |part, scores| {
-                let free = parts[part].iter().zip(scores).filter_map(|(column, score)| Some(((*column)?, score)));
+                let free =
+                    parts[part].iter().zip(scores).filter_map(|(column, score)| Some(((*column)?, score)));
                 free.for_each(|(column, score)| row[local[column]] += score);
             });
             places.push(place);
@@ -231,7 +283,8 @@ impl Request<'_> {
         self.parts().iter().for_each(|part| starts.push(starts[starts.len() - 1] + part.len().pow(2)));
         let zero = vec![vec![0.0; starts[starts.len() - 1]]; 1 + usize::from(self.sandwich)];
         let work = |block: &Block| {
-            let (mut sums, mut scorer, weightings) = (zero.clone(), Scorer::new(self, &gradients), self.weightings(block));
+            let (mut sums, mut scorer, weightings) =
+                (zero.clone(), Scorer::new(self, &gradients), self.weightings(block));
             kernel::posteriors(self.tables, &blocks.responses, block, &mut |place, posterior| {
                 scorer.score(&blocks.responses, block.rows[place] as usize, posterior, |part, scores| {
                     for (sums, weights) in sums.iter_mut().zip(&weightings) {

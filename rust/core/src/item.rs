@@ -115,14 +115,16 @@ impl Design {
     /// Minus the Hessian of Σ counts × log p: the lower triangle of a square matrix.
     pub(crate) fn curvature(&self, p: &[f64], counts: &[f64]) -> Vec<f64> {
         let (width, categories) = (self.width(), self.categories);
-        let (mut curvature, mut mean, mut centred) = (vec![0.0; width * width], vec![0.0; width], vec![0.0; width]);
+        let (mut curvature, mut mean, mut centred) =
+            (vec![0.0; width * width], vec![0.0; width], vec![0.0; width]);
         let mut add = |weight: f64, row: &[f64]| {
             for (i, &entry) in row.iter().enumerate().filter(|(_, entry)| **entry != 0.0) {
                 let line = &mut curvature[i * width..=i * width + i];
                 line.iter_mut().zip(row).for_each(|(sum, other)| *sum += weight * entry * other);
             }
         };
-        for (cell, (p, counts)) in p.chunks_exact(categories).zip(counts.chunks_exact(categories)).enumerate() {
+        for (cell, (p, counts)) in p.chunks_exact(categories).zip(counts.chunks_exact(categories)).enumerate()
+        {
             let total = counts.iter().sum::<f64>().max(0.0);
             let row = |x: usize| self.row(cell * (categories - 1) + x - 1);
             match self.link {

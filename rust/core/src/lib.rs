@@ -15,6 +15,7 @@ pub mod lattice;
 pub mod model;
 pub mod moments;
 pub mod mstep;
+pub mod plausible;
 pub mod responses;
 pub mod rule;
 pub mod score;

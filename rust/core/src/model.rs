@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-pub use crate::cells::Equivalence;
 use crate::cells::CellMap;
+pub use crate::cells::Equivalence;
 use crate::constraints::{Component, Constraints, components};
 use crate::error::{Error, Result, require};
 use crate::item::{Design, Item, Link};
@@ -52,7 +52,10 @@ impl Model {
         let structure = Structure::new(family, &lattice);
         let distributions = group_shares.len() * lattice.classes() * (1 + structure.size);
         let size = constraints.lower.len();
-        require(size == constraints.upper.len() && size >= distributions, Error::Model("the bounds' length"))?;
+        require(
+            size == constraints.upper.len() && size >= distributions,
+            Error::Model("the bounds' length"),
+        )?;
         require(!group_shares.is_empty() && items.len() <= 1 << 15, Error::Model("the groups or items"))?;
         require(designs.iter().all(|design| fits(design, &lattice)), Error::Model("a design's shape"))?;
         let known = |item: &Item| {
@@ -146,7 +149,9 @@ impl Model {
     pub(crate) fn simplices(&self) -> impl Iterator<Item = Range<usize>> {
         let saturated = if self.structure.is_saturated() { self.lattice.classes() } else { 0 };
         (0..self.groups()).flat_map(move |group| {
-            [self.proportions(group)].into_iter().chain((0..saturated).map(move |m| self.distribution(group, m)))
+            [self.proportions(group)]
+                .into_iter()
+                .chain((0..saturated).map(move |m| self.distribution(group, m)))
         })
     }
 

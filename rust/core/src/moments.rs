@@ -27,7 +27,9 @@ impl Moments {
 
     pub fn record_slice(&mut self, outcome: usize, weights: (f64, f64), z: &[f64]) {
         let factors = [weights.0].into_iter().chain(z.iter().map(|entry| weights.1 * entry));
-        for (row, factor) in self.values[outcome * (z.len() + 1) * z.len()..].chunks_exact_mut(z.len()).zip(factors) {
+        for (row, factor) in
+            self.values[outcome * (z.len() + 1) * z.len()..].chunks_exact_mut(z.len()).zip(factors)
+        {
             row.iter_mut().zip(z).for_each(|(sum, entry)| *sum += factor * entry);
         }
     }

@@ -31,7 +31,9 @@ pub fn add_prior(tables: &Tables, statistics: &mut Statistics, strength: f64) ->
     }
     // An even spread over a wide grid would only inflate a normal variance.
     let groups = if matches!(model.structure.family, Family::Normal) { 0 } else { model.groups() };
-    for (totals, prior) in statistics.totals.chunks_exact_mut(model.lattice.size()).zip(&tables.priors).take(groups) {
+    for (totals, prior) in
+        statistics.totals.chunks_exact_mut(model.lattice.size()).zip(&tables.priors).take(groups)
+    {
         let each = strength / prior.iter().filter(|&&p| p > 0.0).count() as f64;
         for (total, p) in totals.iter_mut().zip(prior).filter(|(_, p)| **p > 0.0) {
             *total += each;
@@ -79,14 +81,20 @@ pub fn update_group(model: &Model, group: usize, mut totals: Vec<f64>, step: &mu
     }
     let (lower, upper) = (&model.constraints.lower, &model.constraints.upper);
     let by_class = totals.chunks_exact(model.lattice.skill_profiles());
-    update_simplex(model, model.proportions(group), &by_class.clone().map(|t| t.iter().sum()).collect::<Vec<_>>(), step);
+    update_simplex(
+        model,
+        model.proportions(group),
+        &by_class.clone().map(|t| t.iter().sum()).collect::<Vec<_>>(),
+        step,
+    );
     for (class, totals) in by_class.enumerate() {
         let range = model.distribution(group, class);
         if model.structure.is_saturated() {
             update_simplex(model, range, totals, step);
         } else {
             let values = &mut step.parameters[range.clone()];
-            let gradient = model.structure.improve(values, &lower[range.clone()], &upper[range.clone()], totals);
+            let gradient =
+                model.structure.improve(values, &lower[range.clone()], &upper[range.clone()], totals);
             step.gradient[range].copy_from_slice(&gradient);
         }
     }
@@ -94,7 +102,9 @@ pub fn update_group(model: &Model, group: usize, mut totals: Vec<f64>, step: &mu
 
 fn update_simplex(model: &Model, range: std::ops::Range<usize>, totals: &[f64], step: &mut Step) {
     let examinees: f64 = totals.iter().sum();
-    for (index, total) in range.zip(totals).filter(|(index, _)| examinees > 0.0 && model.constraints.is_free(*index)) {
+    for (index, total) in
+        range.zip(totals).filter(|(index, _)| examinees > 0.0 && model.constraints.is_free(*index))
+    {
         let p = step.parameters[index].max(LEAST);
         step.gradient[index] = 2.0 * (total - examinees * p) / p.sqrt();
         step.parameters[index] = (total / examinees).max(LEAST);
@@ -115,37 +125,60 @@ impl ItemFit<'_> {
     }
 
     fn value(&self, curves: &[Curves]) -> f64 {
-        self.component.items.iter().zip(curves).map(|(&item, curves)| dot(self.counts(item), &curves.log_p)).sum()
+        self.component
+            .items
+            .iter()
+            .zip(curves)
+            .map(|(&item, curves)| dot(self.counts(item), &curves.log_p))
+            .sum()
     }
 
     fn gradient(&self, curves: &[Curves]) -> Vec<f64> {
         let mut gradient = vec![0.0; self.component.parameters.len()];
         for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
             let (design, mut own) = (self.model.design(item), vec![0.0; places.len()]);
-            let cells = curves.p.chunks_exact(design.categories).zip(self.counts(item).chunks_exact(design.categories));
+            let cells = curves
+                .p
+                .chunks_exact(design.categories)
+                .zip(self.counts(item).chunks_exact(design.categories));
             cells.enumerate().for_each(|(cell, (p, counts))| design.add_gradient(cell, p, counts, &mut own));
-            places.iter().zip(own).filter_map(|(place, slope)| Some(((*place)?, slope))).for_each(|(at, slope)| gradient[at] += slope);
+            places
+                .iter()
+                .zip(own)
+                .filter_map(|(place, slope)| Some(((*place)?, slope)))
+                .for_each(|(at, slope)| gradient[at] += slope);
         }
         gradient
     }
 
     /// The observed proportions of a lone saturated item, if they satisfy its constraints.
     fn closed_form(&self, curves: &[Curves]) -> Option<Vec<f64>> {
-        let (&[item], [places], [curves]) = (&self.component.items[..], &self.component.places[..], curves) else {
+        let (&[item], [places], [curves]) = (&self.component.items[..], &self.component.places[..], curves)
+        else {
             return None;
         };
-        let (design, gram) = (self.model.design(item), self.model.saturations[self.model.items[item].design].as_ref()?);
+        let (design, gram) =
+            (self.model.design(item), self.model.saturations[self.model.items[item].design].as_ref()?);
         (self.component.parameters.len() == places.len()).then_some(())?;
         let (categories, mut solution) = (design.categories, vec![0.0; places.len()]);
         let cells = self.counts(item).chunks_exact(categories).zip(curves.p.chunks_exact(categories));
         for (cell, (counts, current)) in cells.enumerate() {
             let total: f64 = counts.iter().sum();
-            let share = |x: usize| (if total > 1e-9 { counts[x] / total } else { current[x] }).clamp(FLOOR, 1.0 - FLOOR);
+            let share = |x: usize| {
+                (if total > 1e-9 { counts[x] / total } else { current[x] }).clamp(FLOOR, 1.0 - FLOOR)
+            };
             for x in 1..categories {
                 let predictor = cell * (categories - 1) + x - 1;
-                let target = if design.link == Link::Logit { (share(x) / share(0)).ln() } else { design.link.predictor(share(1)) };
+                let target = if design.link == Link::Logit {
+                    (share(x) / share(0)).ln()
+                } else {
+                    design.link.predictor(share(1))
+                };
                 let row = design.row(predictor);
-                solution.iter_mut().zip(row).for_each(|(sum, entry)| *sum += entry * (target - design.offset[predictor]));
+                solution
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(sum, entry)| *sum += entry * (target - design.offset[predictor]));
             }
         }
         gram.solve(&mut solution);
@@ -161,7 +194,8 @@ impl Concave for ItemFit<'_> {
     fn evaluate(&self, x: &[f64]) -> Option<(f64, Vec<Curves>)> {
         let curves = self.component.items.iter().zip(&self.component.places).map(|(&item, places)| {
             let indices = self.model.items[item].parameters.iter().zip(places);
-            let values: Vec<f64> = indices.map(|(&index, place)| place.map_or(self.parameters[index], |at| x[at])).collect();
+            let values: Vec<f64> =
+                indices.map(|(&index, place)| place.map_or(self.parameters[index], |at| x[at])).collect();
             self.model.design(item).curves(&values)
         });
         let curves: Vec<Curves> = curves.collect();

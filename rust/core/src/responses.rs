@@ -67,6 +67,22 @@ impl Responses {
         self.weight(row) > 0.0 && !self.record(row).runs().is_empty()
     }
 
+    /// The weight of those with each score, items × `MAX_CATEGORIES`.
+    pub fn weighted_counts(&self, items: usize) -> Vec<f64> {
+        let (mut counts, mut scratch) = (vec![0.0; items * MAX_CATEGORIES], Vec::new());
+        if self.weights.is_none() && self.frequencies.is_none() {
+            counts.iter_mut().zip(self.scores.counts()).for_each(|(count, &rows)| *count = rows as f64);
+            return counts;
+        }
+        for row in 0..self.rows() {
+            let weight = self.weight(row);
+            self.record(row)
+                .responses(&mut scratch)
+                .for_each(|(item, x)| counts[item * MAX_CATEGORIES + x] += weight);
+        }
+        counts
+    }
+
     /// Fails unless the model knows every item, score and group.
     pub fn check(&self, model: &Model) -> Result<()> {
         let lengths = [
@@ -107,7 +123,10 @@ impl Responses {
         }
         let mut sittings: Vec<_> = weights.into_iter().collect();
         sittings.sort_unstable_by_key(|sitting| sitting.0);
-        sittings.into_iter().map(|((group, runs), weight)| Sitting { group, runs: runs.to_vec(), weight }).collect()
+        sittings
+            .into_iter()
+            .map(|((group, runs), weight)| Sitting { group, runs: runs.to_vec(), weight })
+            .collect()
     }
 }
 

@@ -138,7 +138,10 @@ impl<'a> Classifier<'a> {
                 let (prior, size) = (&self.tables.priors[group], self.profiles.len());
                 self.prior = (group, (0..size).map(|c| prior[c..].iter().step_by(size).sum()).collect());
             }
-            self.scratch.iter_mut().zip(&self.prior.1).for_each(|(merit, p)| *merit /= p.max(f64::MIN_POSITIVE));
+            self.scratch
+                .iter_mut()
+                .zip(&self.prior.1)
+                .for_each(|(merit, p)| *merit /= p.max(f64::MIN_POSITIVE));
         }
     }
 
@@ -153,7 +156,8 @@ impl<'a> Classifier<'a> {
             if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
                 for tied in (0..merits.len()).filter(|&j| merits[j] >= enough).map(|j| 16 * i + j) {
                     let Some(known) = best.replace(tied) else { continue };
-                    let differing = axes.clone().filter(|&axis| lattice.level(known, axis) != lattice.level(tied, axis));
+                    let differing =
+                        axes.clone().filter(|&axis| lattice.level(known, axis) != lattice.level(tied, axis));
                     differing.for_each(|axis| self.undetermined |= 1 << (axis - 1));
                     best = Some(if height(tied) < height(known) { tied } else { known });
                 }
@@ -185,7 +189,8 @@ impl<'a> Classifier<'a> {
         let equivalence = &self.tables.model.equivalence;
         let classes = equivalence.first.partition_point(|&first| (first as usize) < self.profiles.len());
         let totals = &equivalence.totals(&self.profiles)[..classes];
-        let likelihoods = || equivalence.first[..classes].iter().map(|&c| self.scratch[c as usize]).collect::<Vec<_>>();
+        let likelihoods =
+            || equivalence.first[..classes].iter().map(|&c| self.scratch[c as usize]).collect::<Vec<_>>();
         decision(if self.rule.method == Method::Mle { mode(&likelihoods()) } else { mode(totals) }.0, totals)
     }
 }
@@ -213,14 +218,16 @@ fn classify_with<'a, 'b, S: Simd>(simd: S, this: &'a mut Classifier<'b>, group: 
         return;
     }
     this.merits(group);
-    let label = if this.rule.method == Method::Marginal { this.by_margins() } else { this.best_profile(simd) };
+    let label =
+        if this.rule.method == Method::Marginal { this.by_margins() } else { this.best_profile(simd) };
     let (mut rest, mut any_withheld) = (label as u32, false);
     for (skill, margin) in this.decisions[SKILLS..].iter_mut().zip(&this.margins[1..]).rev() {
         *skill = Decision { withheld: skill.withheld, ..decision(rest as usize % margin.len(), margin) };
         rest /= margin.len() as u32;
         any_withheld |= skill.withheld;
     }
-    let (probability, consistency) = (this.profiles[label].min(1.0), dot(simd, &this.profiles, &this.profiles).min(1.0));
+    let (probability, consistency) =
+        (this.profiles[label].min(1.0), dot(simd, &this.profiles, &this.profiles).min(1.0));
     this.decisions[PROFILE] = Decision { label, withheld: any_withheld, probability, consistency };
     if this.merges {
         this.decisions[EQUIVALENCE_CLASS] = this.equivalence_class();

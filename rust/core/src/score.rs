@@ -40,8 +40,11 @@ struct Points {
 impl Points {
     fn new(model: &Model) -> Self {
         let items = 0..model.items.len();
-        let need = |item: usize, skill: usize| if model.design(item).axes.contains(&(skill + 1)) { u64::MAX } else { 0 };
-        let eight = |first: usize| items.clone().map(|item| std::array::from_fn(|k| need(item, first + k))).collect();
+        let need = |item: usize, skill: usize| {
+            if model.design(item).axes.contains(&(skill + 1)) { u64::MAX } else { 0 }
+        };
+        let eight =
+            |first: usize| items.clone().map(|item| std::array::from_fn(|k| need(item, first + k))).collect();
         let needs = (0..model.lattice.skills()).step_by(8).map(eight).collect();
         Self { needs, possible: items.map(|item| (model.categories(item) as u64 - 1) << 32).collect() }
     }
@@ -53,7 +56,9 @@ impl Points {
             let (mut sums, mut rest) = ([0u64; 8], &scores[..]);
             for &[first, length] in record.runs() {
                 let run = rest.split_off(..length as usize).expect("a score for each item");
-                for ((&score, needs), possible) in run.iter().zip(&needs[first as usize..]).zip(&self.possible[first as usize..]) {
+                for ((&score, needs), possible) in
+                    run.iter().zip(&needs[first as usize..]).zip(&self.possible[first as usize..])
+                {
                     (0..8).for_each(|k| sums[k] += (u64::from(score) | possible) & needs[k]);
                 }
             }
@@ -76,7 +81,8 @@ pub fn score(
     let (model, skills) = (tables.model, tables.model.lattice.skills());
     let blocks = Blocks::new(model, responses, &Selection::Rows(rows.clone()))?;
     let (points, height) = (table.then(|| Points::new(model)), if table { rows.len() } else { 0 });
-    let (labels, numbers) = (vec![NO_LABEL; (3 + skills) * height], vec![f64::NAN; (3 + 3 * skills) * height]);
+    let (labels, numbers) =
+        (vec![NO_LABEL; (3 + skills) * height], vec![f64::NAN; (3 + 3 * skills) * height]);
     let mut scored = Scored { labels, numbers, sums: BTreeMap::new() };
     let work = |block: &Block| Ok(score_block(tables, &blocks.responses, block, rule, points.as_ref()));
     in_order(&blocks.blocks, (1 << 20) + 8 * model.lattice.size(), interrupt, work, |block, part| {
@@ -96,12 +102,20 @@ fn place<T: Copy>(results: &[T], block: &Block, rows: Range<usize>, columns: &mu
     let width = columns.len() / rows.len();
     for (results, band) in results.chunks(64 * width).zip(block.rows.chunks(64)) {
         for (i, column) in columns.chunks_exact_mut(rows.len()).enumerate() {
-            band.iter().enumerate().for_each(|(n, &row)| column[row as usize - rows.start] = results[n * width + i]);
+            band.iter()
+                .enumerate()
+                .for_each(|(n, &row)| column[row as usize - rows.start] = results[n * width + i]);
         }
     }
 }
 
-fn score_block(tables: &Tables, responses: &Responses, block: &Block, rule: &Rule, points: Option<&Points>) -> Scored {
+fn score_block(
+    tables: &Tables,
+    responses: &Responses,
+    block: &Block,
+    rule: &Rule,
+    points: Option<&Points>,
+) -> Scored {
     let (lattice, mut classifier) = (&tables.model.lattice, Classifier::new(tables, rule));
     let (skills, height) = (lattice.skills(), points.map_or(0, |_| block.rows.len()));
     let (mut labels, mut numbers) = (vec![0; (3 + skills) * height], vec![0.0; (3 + 3 * skills) * height]);
@@ -110,13 +124,19 @@ fn score_block(tables: &Tables, responses: &Responses, block: &Block, rule: &Rul
         let row = block.rows[place] as usize;
         let (group, weights) = (responses.group(row), (responses.weight(row), responses.squared_weight(row)));
         classifier.classify(group, posterior);
-        sums.entry(group).or_insert_with(|| Sums::zero(lattice, rule)).record(&classifier, rule, posterior, weights);
+        sums.entry(group).or_insert_with(|| Sums::zero(lattice, rule)).record(
+            &classifier,
+            rule,
+            posterior,
+            weights,
+        );
         let Some(points) = points else { return };
         pulp::Arch::new().dispatch(
             #[inline(always)]
             || points.percent_correct(responses.record(row), &mut scores, &mut percents),
         );
-        let (labels, numbers) = (&mut labels[place * (3 + skills)..], &mut numbers[place * (3 + 3 * skills)..]);
+        let (labels, numbers) =
+            (&mut labels[place * (3 + skills)..], &mut numbers[place * (3 + 3 * skills)..]);
         let (profile, class) = (classifier.decisions[PROFILE], classifier.decisions[CLASS]);
         labels[..3].copy_from_slice(&[profile.label as u32, classifier.undetermined, class.label as u32]);
         let probability = if profile.withheld { f64::NAN } else { profile.probability };

@@ -69,7 +69,10 @@ impl<'a> Record<'a> {
     }
 
     /// The (item, score) of each response. `scratch` is overwritten.
-    pub fn responses<'s>(self, scratch: &'s mut Vec<u8>) -> impl Iterator<Item = (usize, usize)> + use<'a, 's> {
+    pub fn responses<'s>(
+        self,
+        scratch: &'s mut Vec<u8>,
+    ) -> impl Iterator<Item = (usize, usize)> + use<'a, 's> {
         self.unpack(scratch);
         items_of(self.runs()).zip(scratch.iter().map(|&score| score as usize))
     }
@@ -107,12 +110,15 @@ impl Scores {
         let mut rest = scores;
         if bits == 1 {
             // The product gathers the lowest bits of eight bytes in its top byte.
-            let gather = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u16;
+            let gather = |eight: &[u8; 8]| {
+                (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u16
+            };
             let pairs = scores.as_chunks::<8>().0.as_chunks::<2>().0;
             self.words.extend(pairs.iter().map(|[low, high]| gather(low) | gather(high) << 8));
             rest = &scores[16 * pairs.len()..];
         }
-        let word = |scores: &[u8]| scores.iter().rev().fold(0, |word, &score| word << bits | u16::from(score));
+        let word =
+            |scores: &[u8]| scores.iter().rev().fold(0, |word, &score| word << bits | u16::from(score));
         self.words.extend(rest.chunks(16 / bits).map(word));
         self.starts.push(self.words.len());
 
@@ -210,7 +216,9 @@ mod tests {
     #[test]
     fn rows_come_back_as_given_in_both_orders() {
         let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(1);
-        for (items, top, gaps) in [(1, 2, 0.5), (37, 2, 0.0), (73, 2, 0.1), (20, 4, 0.3), (9, 13, 0.0), (5, 64, 0.9)] {
+        for (items, top, gaps) in
+            [(1, 2, 0.5), (37, 2, 0.0), (73, 2, 0.1), (20, 4, 0.3), (9, 13, 0.0), (5, 64, 0.9)]
+        {
             let mut cell = || if rng.random_bool(gaps) { MISSING } else { rng.random_range(0..top) };
             let rows: Vec<Vec<u8>> = (0..2500).map(|_| (0..items).map(|_| cell()).collect()).collect();
             let columns: Vec<u8> = (0..items).flat_map(|j| rows.iter().map(move |row| row[j])).collect();

@@ -177,7 +177,13 @@ pub(crate) struct Strided<'a> {
 /// `out = a b`, or `out += a b` if `ADD`. Both `out` and `b` are row-major and `width` wide.
 /// The rows of `out` come in fours and the width in pairs of vectors: eight sums fill the FMA pipes.
 #[inline(always)]
-pub(crate) fn matmul<S: Simd, const ADD: bool>(simd: S, out: &mut [f64], a: Strided, b: &[f64], width: usize) {
+pub(crate) fn matmul<S: Simd, const ADD: bool>(
+    simd: S,
+    out: &mut [f64],
+    a: Strided,
+    b: &[f64],
+    width: usize,
+) {
     let (rows, depth, pairs) = (out.len() / width, b.len() / width, width / (2 * S::F64_LANES));
     let [down, across] = a.strides;
     assert!(rows % 4 == 0 && width == pairs * 2 * S::F64_LANES && rows > 0 && depth > 0);

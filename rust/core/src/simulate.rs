@@ -12,6 +12,23 @@ pub fn generator(seed: u64, stream: u64) -> Pcg64Mcg {
     Pcg64Mcg::seed_from_u64(xxhash_rust::xxh3::xxh3_64_with_seed(&stream.to_le_bytes(), seed))
 }
 
+/// Draws an index in proportion to its weight.
+pub struct Urn(Vec<f64>);
+
+impl Urn {
+    pub fn new(weights: &[f64]) -> Self {
+        let mut cumulative = weights.to_vec();
+        (1..weights.len()).for_each(|i| cumulative[i] += cumulative[i - 1]);
+        Self(cumulative)
+    }
+
+    /// `uniform` lies in [0, 1).
+    pub fn draw(&self, uniform: f64) -> usize {
+        let (total, others) = self.0.split_last().expect("an urn is not empty");
+        others.partition_point(|&below| below <= uniform * total)
+    }
+}
+
 /// Each item's cumulative probabilities, for drawing scores.
 pub struct Responder<'a> {
     items: Vec<(&'a CellMap, usize, Vec<f64>)>,
@@ -23,7 +40,10 @@ impl<'a> Responder<'a> {
         let model = tables.model;
         let items = tables.curves.iter().enumerate().map(|(item, curves)| {
             let steps = model.categories(item) - 1;
-            let cumulative = curves.p.chunks_exact(steps + 1).flat_map(|p| (1..=steps).map(|x| p[..x].iter().sum::<f64>()));
+            let cumulative = curves
+                .p
+                .chunks_exact(steps + 1)
+                .flat_map(|p| (1..=steps).map(|x| p[..x].iter().sum::<f64>()));
             (model.map(item), steps, cumulative.collect())
         });
         Self { items: items.collect(), strip: model.lattice.strips().columns }
@@ -31,7 +51,13 @@ impl<'a> Responder<'a> {
 
     /// A score on each of the items for someone with this profile.
     #[inline]
-    pub fn respond(&self, profile: usize, items: impl Iterator<Item = usize>, rng: &mut Pcg64Mcg, mut score: impl FnMut(u8)) {
+    pub fn respond(
+        &self,
+        profile: usize,
+        items: impl Iterator<Item = usize>,
+        rng: &mut Pcg64Mcg,
+        mut score: impl FnMut(u8),
+    ) {
         let (strip, column) = (profile / self.strip, profile % self.strip);
         items.for_each(|item| {
             let ((map, steps, cumulative), draw) = (&self.items[item], rng.random::<f64>());
@@ -49,8 +75,11 @@ pub fn scores(tables: &Tables, profiles: &[u32], seed: u64) -> Vec<u8> {
     const TASK: usize = 1024;
     let (responder, items) = (Responder::new(tables), tables.model.items.len());
     let tasks = profiles.par_chunks(TASK).enumerate().map(|(task, profiles)| {
-        let (mut rng, mut scores) = (generator(seed, task as u64), Vec::with_capacity(profiles.len() * items));
-        profiles.iter().for_each(|&profile| responder.respond(profile as usize, 0..items, &mut rng, |x| scores.push(x)));
+        let (mut rng, mut scores) =
+            (generator(seed, task as u64), Vec::with_capacity(profiles.len() * items));
+        profiles
+            .iter()
+            .for_each(|&profile| responder.respond(profile as usize, 0..items, &mut rng, |x| scores.push(x)));
         scores
     });
     tasks.collect::<Vec<_>>().concat()

@@ -26,7 +26,8 @@ fn unset<T>(len: usize) -> Vec<OnceLock<T>> {
 impl<'a> Tables<'a> {
     pub fn new(model: &'a Model, parameters: &[f64]) -> Result<Self> {
         let (priors, items) = (model.priors(parameters)?, model.items.len());
-        let curves = model.items.iter().map(|item| model.designs[item.design].curves(&item.values(parameters)));
+        let curves =
+            model.items.iter().map(|item| model.designs[item.design].curves(&item.values(parameters)));
         let (log_priors, log_slabs, terms) = (unset(priors.len()), unset(items), unset(items));
         Ok(Self { model, curves: curves.collect(), priors, log_priors, log_slabs, terms })
     }

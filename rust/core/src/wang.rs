@@ -18,8 +18,11 @@ pub struct Sums {
 
 impl Sums {
     pub fn zero(lattice: &Lattice, rule: &Rule) -> Self {
-        let skill = |&levels: &usize| if rule.continuous { Moments::zero(1, 4) } else { Moments::zero(levels + 1, levels + 1) };
-        let targets = vec![Moments::zero(2, 3); SKILLS].into_iter().chain(lattice.shape[1..].iter().map(skill));
+        let skill = |&levels: &usize| {
+            if rule.continuous { Moments::zero(1, 4) } else { Moments::zero(levels + 1, levels + 1) }
+        };
+        let targets =
+            vec![Moments::zero(2, 3); SKILLS].into_iter().chain(lattice.shape[1..].iter().map(skill));
         Self { totals: vec![0.0; lattice.size()], targets: targets.collect() }
     }
 
@@ -31,7 +34,11 @@ impl Sums {
         );
         for (target, (moments, decision)) in self.targets.iter_mut().zip(&classifier.decisions).enumerate() {
             let Some(skill) = target.checked_sub(SKILLS) else {
-                moments.record(usize::from(decision.withheld), weights, [1.0, decision.probability, decision.consistency]);
+                moments.record(
+                    usize::from(decision.withheld),
+                    weights,
+                    [1.0, decision.probability, decision.consistency],
+                );
                 continue;
             };
             let margin = &classifier.margins[skill + 1];

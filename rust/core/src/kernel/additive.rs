@@ -35,7 +35,9 @@ impl Additive {
                 };
                 let effect = |combination: usize| entry(combination) - entry(0);
                 let close = |a: f64, b: f64| (a - b).abs() <= 1e-13 * (1.0 + a.abs() + entry(0).abs());
-                let parts = |c: usize| strides.iter().map(|&(levels, stride)| effect(c / stride % levels * stride)).sum();
+                let parts = |c: usize| {
+                    strides.iter().map(|&(levels, stride)| effect(c / stride % levels * stride)).sum()
+                };
                 (0..design.cells.len()).all(|c| close(effect(c), parts(c))).then_some(())?;
                 for (&axis, &(levels, stride)) in design.axes.iter().zip(&strides) {
                     let step = effect((levels - 1) * stride) / (levels - 1) as f64;
@@ -61,27 +63,43 @@ impl Additive {
 
     /// Cells × categories that have the given sums: each cell's `exposure`, each category's `mass`, and
     /// each category's feature `moments`, whose rows are `width` apart. They may be negative.
-    pub fn stand_in_counts(&self, model: &Model, item: usize, exposure: &[f64], sums: (&[f64], &[f64], usize)) -> Vec<f64> {
+    pub fn stand_in_counts(
+        &self,
+        model: &Model,
+        item: usize,
+        exposure: &[f64],
+        sums: (&[f64], &[f64], usize),
+    ) -> Vec<f64> {
         let (design, (mass, moments, width)) = (model.design(item), sums);
         let (categories, combinations) = (design.categories, design.cells.len() as f64);
-        let (mut counts, mut table, mut next) = (vec![0.0; exposure.len() * categories], Vec::new(), Vec::new());
+        let (mut counts, mut table, mut next) =
+            (vec![0.0; exposure.len() * categories], Vec::new(), Vec::new());
         for x in 1..categories {
             // An even spread, tilted along each axis to give its moments.
             table.clear();
             table.push(mass[x] / combinations);
             for &axis in &design.axes {
-                let (levels, moments) = (model.lattice.shape[axis], &moments[x * width..][self.of_axis(axis)]);
+                let (levels, moments) =
+                    (model.lattice.shape[axis], &moments[x * width..][self.of_axis(axis)]);
                 let (count, middle) = (levels as f64, (levels - 1) as f64 / 2.0);
                 let tilt = |level: usize| match moments {
-                    [sum] => (level as f64 - middle) * (sum - middle * mass[x]) * 12.0 / (count.powi(3) - count),
+                    [sum] => {
+                        (level as f64 - middle) * (sum - middle * mass[x]) * 12.0 / (count.powi(3) - count)
+                    }
                     _ if level > 0 => moments[level - 1] - mass[x] / count,
                     _ => mass[x] - moments.iter().sum::<f64>() - mass[x] / count,
                 };
                 next.clear();
-                next.extend(table.iter().flat_map(|n| (0..levels).map(move |l| n + tilt(l) * count / combinations)));
+                next.extend(
+                    table.iter().flat_map(|n| (0..levels).map(move |l| n + tilt(l) * count / combinations)),
+                );
                 std::mem::swap(&mut table, &mut next);
             }
-            design.cells.iter().zip(&table).for_each(|(&cell, n)| counts[cell as usize * categories + x] += n);
+            design
+                .cells
+                .iter()
+                .zip(&table)
+                .for_each(|(&cell, n)| counts[cell as usize * categories + x] += n);
         }
         for (counts, exposure) in counts.chunks_exact_mut(categories).zip(exposure) {
             counts[0] = exposure - counts[1..].iter().sum::<f64>();
@@ -105,8 +123,10 @@ impl Terms {
     pub fn new(model: &Model, item: usize, log_p: &[f64]) -> Self {
         let (design, additive) = (model.design(item), model.additive.as_ref().expect("an additive model"));
         let categories = design.categories;
-        let normaliser: Vec<f64> =
-            log_p.chunks_exact(categories).map(|log_p| -log_p.iter().sum::<f64>() / categories as f64).collect();
+        let normaliser: Vec<f64> = log_p
+            .chunks_exact(categories)
+            .map(|log_p| -log_p.iter().sum::<f64>() / categories as f64)
+            .collect();
         let logit = |combination: usize, x: usize| {
             let cell = design.cells[combination] as usize;
             log_p[cell * categories + x] + normaliser[cell]

@@ -66,7 +66,8 @@ impl<'a> CodeTable<'a> {
                     fill(place, digit, &mut row);
                     for start in (0..filled).step_by(vectors) {
                         for (i, &value) in cast_slice::<_, S::f64s>(&row).iter().enumerate() {
-                            rows[digit * filled + start + i] = combine::<S, PRODUCT>(simd, rows[start + i], value);
+                            rows[digit * filled + start + i] =
+                                combine::<S, PRODUCT>(simd, rows[start + i], value);
                         }
                     }
                 }
@@ -78,7 +79,13 @@ impl<'a> CodeTable<'a> {
 
     /// `out` = `first` plus, or times, the rows of an examinee's codes.
     #[inline(always)]
-    pub fn gather<S: Simd, const PRODUCT: bool>(&self, simd: S, codes: &[u8], first: &[f64], out: &mut [f64]) {
+    pub fn gather<S: Simd, const PRODUCT: bool>(
+        &self,
+        simd: S,
+        codes: &[u8],
+        first: &[f64],
+        out: &mut [f64],
+    ) {
         let (values, first): (&[S::f64s], &[S::f64s]) = (cast_slice(&self.values), cast_slice(first));
         let (out, vectors): (&mut [S::f64s], _) = (cast_slice_mut(out), self.width / S::F64_LANES);
         in_strips!(vectors, |at, N| {
@@ -113,7 +120,8 @@ impl<'a> CodeTable<'a> {
     #[inline(always)]
     pub fn fold<S: Simd>(mut self, simd: S) -> Vec<Vec<f64>> {
         let (width, vectors) = (self.width, self.width / S::F64_LANES);
-        let mut folded: Vec<Vec<f64>> = self.packing.radices.iter().map(|radix| vec![0.0; radix * width]).collect();
+        let mut folded: Vec<Vec<f64>> =
+            self.packing.radices.iter().map(|radix| vec![0.0; radix * width]).collect();
         for chunk in &self.packing.chunks {
             let rows: &mut [S::f64s] = cast_slice_mut(&mut self.values[chunk.codes.start * width..]);
             let mut length = chunk.codes.len() * vectors;

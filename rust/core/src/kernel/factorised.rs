@@ -58,10 +58,11 @@ impl<'a> Tile<'a> {
     fn new<S: Simd>(simd: S, tables: &'a Tables<'a>, packing: &'a Packing, block: &'a Block) -> Self {
         let (model, lattice) = (tables.model, &tables.model.lattice);
         let (additive, halves) = (model.additive.as_ref().expect("an additive model"), lattice.halves());
-        let coefficients = CodeTable::build::<S, false>(simd, packing, additive.features(), |place, digit, row| {
-            let terms = tables.terms(packing.items[place]).coefficients.iter();
-            terms.filter(|term| term.0 == digit).for_each(|&(_, feature, value)| row[feature] = value);
-        });
+        let coefficients =
+            CodeTable::build::<S, false>(simd, packing, additive.features(), |place, digit, row| {
+                let terms = tables.terms(packing.items[place]).coefficients.iter();
+                terms.filter(|term| term.0 == digit).for_each(|&(_, feature, value)| row[feature] = value);
+            });
         let mut by_map = vec![Vec::new(); model.maps.len()];
         for &item in &packing.items {
             by_map[model.map_index(item)].resize(model.map(item).count, 0.0);
@@ -78,7 +79,8 @@ impl<'a> Tile<'a> {
             let factors: Vec<f64> = normaliser.iter().map(|value| (value - largest).exp()).collect();
             (model.map(item).slab(|cell| factors[cell]), largest)
         };
-        let omissions = || Omissions { masks: packing.omissions(), slabs: packing.items.iter().map(relative).collect() };
+        let omissions =
+            || Omissions { masks: packing.omissions(), slabs: packing.items.iter().map(relative).collect() };
         let width = halves.columns.next_multiple_of(4.max(2 * S::F64_LANES));
         Self {
             tables,
@@ -113,7 +115,8 @@ impl<'a> Tile<'a> {
         self.posterior.copy_from_slice(&self.booklet);
         add_scaled(simd, &mut self.posterior, 1.0, self.tables.log_prior(group));
         self.w_shift = exp_relative(simd, &mut self.posterior);
-        for (row, values) in self.w.chunks_exact_mut(self.width).zip(self.posterior.chunks_exact(self.v.size)) {
+        for (row, values) in self.w.chunks_exact_mut(self.width).zip(self.posterior.chunks_exact(self.v.size))
+        {
             row[..values.len()].copy_from_slice(values);
         }
     }
@@ -123,12 +126,16 @@ impl<'a> Tile<'a> {
     fn load<S: Simd>(&mut self, simd: S, places: Range<usize>) {
         for (n, place) in places.enumerate() {
             self.coefficients.gather::<S, false>(simd, self.codes(place), &self.no_row, &mut self.row);
-            lines_mut(&mut self.features).iter_mut().zip(self.row.iter()).for_each(|(line, &sum)| line[n % TILE] = sum);
+            lines_mut(&mut self.features)
+                .iter_mut()
+                .zip(self.row.iter())
+                .for_each(|(line, &sum)| line[n % TILE] = sum);
         }
         self.shifts = [self.w_shift; TILE];
         self.u.expand(simd, lines(&self.features), &mut self.shifts);
         self.v.expand(simd, lines(&self.features), &mut self.shifts);
-        let (columns, rows) = (lines(&self.v.factors).as_chunks::<4>().0, self.v_by_examinee.chunks_exact_mut(self.width));
+        let (columns, rows) =
+            (lines(&self.v.factors).as_chunks::<4>().0, self.v_by_examinee.chunks_exact_mut(self.width));
         for (n, row) in (0..TILE).zip(rows) {
             for (four, lines) in row.as_chunks_mut::<4>().0.iter_mut().zip(columns) {
                 *four = [lines[0][n], lines[1][n], lines[2][n], lines[3][n]];
@@ -152,8 +159,10 @@ impl<'a> Tile<'a> {
                 let mut mask = omissions.masks[chunk.codes.start + code as usize];
                 while mask != 0 {
                     let at = chunk.places.start + mask.trailing_zeros() as usize;
-                    let (map, (slab, largest)) = (self.tables.model.map(self.packing.items[at]), &omissions.slabs[at]);
-                    for (strip, posterior) in self.posterior.chunks_exact_mut(map.strips.columns).enumerate() {
+                    let (map, (slab, largest)) =
+                        (self.tables.model.map(self.packing.items[at]), &omissions.slabs[at]);
+                    for (strip, posterior) in self.posterior.chunks_exact_mut(map.strips.columns).enumerate()
+                    {
                         multiply(simd, posterior, &slab[map.strip(strip)]);
                     }
                     shift += largest;
@@ -188,7 +197,13 @@ struct Sums<'a> {
 impl Sums<'_> {
     /// Sets the tile's margins by matrix products. Returns the weights, zero where none was used.
     #[inline(always)]
-    fn multiply<S: Simd>(&mut self, simd: S, tile: &mut Tile, w_transposed: &[f64], places: Range<usize>) -> Line {
+    fn multiply<S: Simd>(
+        &mut self,
+        simd: S,
+        tile: &mut Tile,
+        w_transposed: &[f64],
+        places: Range<usize>,
+    ) -> Line {
         let (u, v) = (&mut tile.u, &mut tile.v);
         let w = Strided { values: &tile.w, strides: [tile.width, 1] };
         matmul::<S, false>(simd, &mut u.margins, w, &v.factors[..v.size * TILE], TILE);
@@ -234,11 +249,15 @@ impl Sums<'_> {
             add_scaled(simd, &mut self.expanded, 1.0, &tile.posterior);
             add_to_slabs(simd, &tile.posterior, &tile.omitted, &mut self.omitted);
             columns.fill(0.0);
-            for (row, margin) in tile.posterior.chunks_exact(tile.v.size).zip(lines_mut(&mut tile.u.margins)) {
+            for (row, margin) in tile.posterior.chunks_exact(tile.v.size).zip(lines_mut(&mut tile.u.margins))
+            {
                 margin[n] = sum(simd, row);
                 add_scaled(simd, &mut columns, 1.0, row);
             }
-            lines_mut(&mut tile.v.margins).iter_mut().zip(&columns).for_each(|(margin, &total)| margin[n] = total);
+            lines_mut(&mut tile.v.margins)
+                .iter_mut()
+                .zip(&columns)
+                .for_each(|(margin, &total)| margin[n] = total);
         }
         weights
     }
@@ -297,12 +316,16 @@ pub(super) fn statistics<S: Simd>(
         }
         multiply(simd, &mut sums.outer, &tile.w);
         let mut totals = std::mem::take(&mut sums.expanded);
-        totals.chunks_exact_mut(columns).zip(sums.outer.chunks_exact(width)).for_each(|(row, outer)| add(row, outer));
+        totals
+            .chunks_exact_mut(columns)
+            .zip(sums.outer.chunks_exact(width))
+            .for_each(|(row, outer)| add(row, outer));
         add(&mut all_groups, &totals);
         partial.totals.push((segment.group, totals));
     }
 
-    let mut used: Vec<_> = packing.items.iter().map(|&item| (model.map(item), model.map_index(item))).collect();
+    let mut used: Vec<_> =
+        packing.items.iter().map(|&item| (model.map(item), model.map_index(item))).collect();
     used.sort_by_key(|map| map.1);
     used.dedup_by_key(|map| map.1);
     let mut slabs = vec![Vec::new(); model.maps.len()];
@@ -311,7 +334,10 @@ pub(super) fn statistics<S: Simd>(
     let (mass, moments) = (sums.mass.fold(pulp::Scalar), sums.moments.fold(simd));
     for (place, &item) in packing.items.iter().enumerate() {
         let mut exposure = model.map(item).totals(&sums.omitted[place]);
-        exposure.iter_mut().zip(&exposures[model.map_index(item)]).for_each(|(omitted, all)| *omitted = all - *omitted);
+        exposure
+            .iter_mut()
+            .zip(&exposures[model.map_index(item)])
+            .for_each(|(omitted, all)| *omitted = all - *omitted);
         let item_sums = (&mass[place][..], &moments[place][..], tile.coefficients.width);
         partial.counts.push((item, tile.additive.stand_in_counts(model, item, &exposure, item_sums)));
         sums.log_likelihood += crate::solve::dot(&tables.terms(item).constants, &mass[place]);
@@ -325,7 +351,10 @@ fn transpose(matrix: &[f64], width: usize, transposed: &mut [f64]) {
     let rows = matrix.len() / width;
     for (band, matrix) in matrix.chunks(8 * width).enumerate() {
         for (column, out) in transposed.chunks_exact_mut(rows).enumerate() {
-            out[8 * band..].iter_mut().zip(matrix.chunks_exact(width)).for_each(|(out, row)| *out = row[column]);
+            out[8 * band..]
+                .iter_mut()
+                .zip(matrix.chunks_exact(width))
+                .for_each(|(out, row)| *out = row[column]);
         }
     }
 }

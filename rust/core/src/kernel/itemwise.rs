@@ -24,7 +24,12 @@ pub(super) fn add_slabs<S: Simd>(simd: S, slabs: &[(&CellMap, &[f64])], table: &
 
 /// Adds a table over the lattice to each of the chosen slabs, starting those that are still empty.
 #[inline(always)]
-pub(super) fn add_to_slabs<S: Simd>(simd: S, table: &[f64], chosen: &[(&CellMap, usize)], slabs: &mut [Vec<f64>]) {
+pub(super) fn add_to_slabs<S: Simd>(
+    simd: S,
+    table: &[f64],
+    chosen: &[(&CellMap, usize)],
+    slabs: &mut [Vec<f64>],
+) {
     let Some((first, _)) = chosen.first() else { return };
     for &(map, slab) in chosen {
         if slabs[slab].is_empty() {
@@ -80,7 +85,8 @@ pub(super) fn statistics<S: Simd>(
     }
     let model = tables.model;
     let most = model.designs.iter().map(|design| design.categories).max().unwrap_or(0);
-    let (mut examinee, mut chosen, mut slabs) = (Examinee::new(tables), Vec::new(), vec![Vec::new(); model.items.len() * most]);
+    let (mut examinee, mut chosen, mut slabs) =
+        (Examinee::new(tables), Vec::new(), vec![Vec::new(); model.items.len() * most]);
     let row = |place: usize| block.rows[place] as usize;
     for places in places.chunk_by(|&a, &b| responses.group(row(a)) == responses.group(row(b))) {
         let mut totals = vec![0.0; model.lattice.size()];
@@ -95,9 +101,13 @@ pub(super) fn statistics<S: Simd>(
         }
         partial.totals.push((responses.group(row(places[0])), totals));
     }
-    for (item, slabs) in slabs.chunks(most).enumerate().filter(|(_, slabs)| slabs.iter().any(|slab| !slab.is_empty())) {
-        let by_category: Vec<_> = slabs[..model.categories(item)].iter().map(|slab| model.map(item).totals(slab)).collect();
-        let counts = (0..model.map(item).count).flat_map(|cell| by_category.iter().map(move |totals| totals[cell]));
+    for (item, slabs) in
+        slabs.chunks(most).enumerate().filter(|(_, slabs)| slabs.iter().any(|slab| !slab.is_empty()))
+    {
+        let by_category: Vec<_> =
+            slabs[..model.categories(item)].iter().map(|slab| model.map(item).totals(slab)).collect();
+        let counts =
+            (0..model.map(item).count).flat_map(|cell| by_category.iter().map(move |totals| totals[cell]));
         partial.counts.push((item, counts.collect()));
     }
 }

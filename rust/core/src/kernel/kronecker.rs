@@ -39,7 +39,8 @@ impl Half {
         let axes = axes.map(|axis| (lattice.shape[axis], additive.of_axis(axis)));
         let axes: Vec<_> = axes.filter(|(levels, _)| *levels > 1).collect();
         let size: usize = axes.iter().map(|axis| axis.0).product();
-        let (padded, most) = (size.next_multiple_of(4) * TILE, axes.iter().map(|axis| axis.0).max().unwrap_or(0));
+        let (padded, most) =
+            (size.next_multiple_of(4) * TILE, axes.iter().map(|axis| axis.0).max().unwrap_or(0));
         Self { axes, size, factors: zeros(padded), margins: zeros(padded), by_level: zeros(most * TILE) }
     }
 
@@ -78,7 +79,8 @@ impl Half {
             let expectations = &mut expectations[features.clone()];
             expectations.fill([0.0; TILE]);
             for (level, lines) in (1..*levels).zip(rest.chunks_exact(length)) {
-                let (feature, value) = if expectations.len() == 1 { (0, level as f64) } else { (level - 1, 1.0) };
+                let (feature, value) =
+                    if expectations.len() == 1 { (0, level as f64) } else { (level - 1, 1.0) };
                 let mut total = expectations[feature];
                 for (kept, line) in kept.iter_mut().zip(lines) {
                     add_scaled(simd, &mut total, value, line);
@@ -108,7 +110,8 @@ fn powers<S: Simd>(simd: S, sums: &Line, by_level: &mut [Line], shifts: &mut Lin
         for level in 0..top.div_ceil(2) {
             let (low, high) = (level * vectors + i, (top - level) * vectors + i);
             let (a, b) = (by_level[low], by_level[high]);
-            (by_level[low], by_level[high]) = (simd.select_f64s(rising, b, a), simd.select_f64s(rising, a, b));
+            (by_level[low], by_level[high]) =
+                (simd.select_f64s(rising, b, a), simd.select_f64s(rising, a, b));
         }
     }
 }

@@ -52,13 +52,16 @@ impl Kernel {
     /// The kernels that can do the work, each with a rough number of cycles a row.
     pub fn candidates(model: &Model, work: &Workload) -> Vec<(Kernel, f64)> {
         let (profiles, halves) = (model.lattice.size() as f64, model.lattice.halves());
-        let mut candidates = vec![(Kernel::Itemwise, work.responses * (0.7 * profiles + 25.0) + 6.0 * profiles)];
+        let mut candidates =
+            vec![(Kernel::Itemwise, work.responses * (0.7 * profiles + 25.0) + 6.0 * profiles)];
         let Some(items) = work.booklet else { return candidates };
         let pack = |width: usize| Packing::cheapest(model, items, work.omits, work.rows, width);
         if let Some((packing, cycles)) = pack(model.equivalence.first.len()) {
             candidates.push((Kernel::Tabulated(Arc::new(packing)), cycles + 60.0 + profiles / 2.0));
         }
-        if let Some((packing, cycles)) = model.additive.as_ref().and_then(|additive| pack(additive.features())) {
+        if let Some((packing, cycles)) =
+            model.additive.as_ref().and_then(|additive| pack(additive.features()))
+        {
             let products = if work.omits {
                 let omissions = items.len() as f64 - work.responses;
                 100.0 + 20.0 * halves.rows as f64 + profiles * (1.5 + 0.7 * omissions)

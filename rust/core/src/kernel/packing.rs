@@ -26,7 +26,8 @@ pub(crate) struct Packing {
 
 impl Packing {
     fn new(model: &Model, items: &[usize], omits: bool, capacity: usize) -> Self {
-        let radices: Vec<usize> = items.iter().map(|&item| model.categories(item) + usize::from(omits)).collect();
+        let radices: Vec<usize> =
+            items.iter().map(|&item| model.categories(item) + usize::from(omits)).collect();
         let mut chunks: Vec<Chunk> = Vec::new();
         for (place, &radix) in radices.iter().enumerate() {
             match chunks.last_mut() {
@@ -45,7 +46,13 @@ impl Packing {
 
     /// The best packing for tables `width` wide, and its cycles a row. None if all are too large.
     /// Longer codes mean fewer look-ups, but larger tables to build and to keep in cache.
-    pub fn cheapest(model: &Model, items: &[usize], omits: bool, rows: usize, width: usize) -> Option<(Self, f64)> {
+    pub fn cheapest(
+        model: &Model,
+        items: &[usize],
+        omits: bool,
+        rows: usize,
+        width: usize,
+    ) -> Option<(Self, f64)> {
         let vectors = width.div_ceil(4) as f64;
         let costed = [2, 4, 9, 16, 32, 64, 128, 256].into_iter().filter_map(|capacity| {
             let packing = Self::new(model, items, omits, capacity);
@@ -72,7 +79,11 @@ impl Packing {
     pub fn pack<'a>(&self, booklet: &Booklet, records: impl ExactSizeIterator<Item = Record<'a>>) -> Vec<u8> {
         let mut strides = vec![1u8; self.items.len()];
         for chunk in &self.chunks {
-            chunk.places.clone().skip(1).for_each(|i| strides[i] = strides[i - 1] * self.radices[i - 1] as u8);
+            chunk
+                .places
+                .clone()
+                .skip(1)
+                .for_each(|i| strides[i] = strides[i - 1] * self.radices[i - 1] as u8);
         }
         let omitted: Vec<u8> = self.radices.iter().map(|radix| *radix as u8 - 1).collect();
         let (mut scores, mut digits) = (Vec::new(), omitted.clone());
@@ -90,7 +101,8 @@ impl Packing {
                 record.unpack(&mut digits);
             }
             digits.iter_mut().zip(&strides).for_each(|(digit, stride)| *digit *= stride);
-            let code = |chunk: &Chunk| digits[chunk.places.clone()].iter().fold(0, |code, digit| code + digit);
+            let code =
+                |chunk: &Chunk| digits[chunk.places.clone()].iter().fold(0, |code, digit| code + digit);
             codes.extend(self.chunks.iter().map(code));
         }
         codes

@@ -21,7 +21,9 @@ fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> C
         let item = packing.items[place];
         let (categories, p) = (model.categories(item), &tables.curves[item].p);
         if x < categories {
-            row.iter_mut().zip(&cells[model.map_index(item)]).for_each(|(entry, cell)| *entry = p[cell * categories + x]);
+            row.iter_mut()
+                .zip(&cells[model.map_index(item)])
+                .for_each(|(entry, cell)| *entry = p[cell * categories + x]);
         }
     })
 }
@@ -33,7 +35,9 @@ fn class_cells(tables: &Tables, packing: &Packing) -> Vec<Vec<usize>> {
     for &item in &packing.items {
         let cells = &mut cells[model.map_index(item)];
         if cells.is_empty() {
-            cells.extend(model.equivalence.first.iter().map(|&profile| model.map(item).cell(profile as usize)));
+            cells.extend(
+                model.equivalence.first.iter().map(|&profile| model.map(item).cell(profile as usize)),
+            );
         }
     }
     cells
@@ -55,7 +59,9 @@ impl Prior {
     }
 
     fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
-        for ((out, &class), share) in by_profile.iter_mut().zip(&tables.model.equivalence.class).zip(&self.shares) {
+        for ((out, &class), share) in
+            by_profile.iter_mut().zip(&tables.model.equivalence.class).zip(&self.shares)
+        {
             *out = by_class.get(class as usize).map_or(0.0, |total| total * share);
         }
     }
@@ -70,7 +76,8 @@ pub(super) fn statistics<S: Simd>(
     block: &Block,
     partial: &mut Partial,
 ) -> Vec<usize> {
-    let (model, chunks, likelihoods) = (tables.model, packing.chunks.len(), likelihoods(simd, tables, packing));
+    let (model, chunks, likelihoods) =
+        (tables.model, packing.chunks.len(), likelihoods(simd, tables, packing));
     let (width, mut left) = (likelihoods.width, Vec::new());
     let (mut counts, mut posterior) = (CodeTable::zero::<S>(packing, width), zeros(width));
     for segment in &block.segments {
@@ -96,7 +103,10 @@ pub(super) fn statistics<S: Simd>(
     for (&item, by_digit) in packing.items.iter().zip(counts.fold(simd)) {
         let (categories, mut counts) = (model.categories(item), vec![0.0; model.count_range(item).len()]);
         for (x, by_class) in by_digit.chunks_exact(width).take(categories).enumerate() {
-            cells[model.map_index(item)].iter().zip(by_class).for_each(|(cell, n)| counts[cell * categories + x] += n);
+            cells[model.map_index(item)]
+                .iter()
+                .zip(by_class)
+                .for_each(|(cell, n)| counts[cell * categories + x] += n);
         }
         partial.counts.push((item, counts));
     }
@@ -114,11 +124,17 @@ pub(super) fn posteriors<S: Simd>(
 ) -> Vec<usize> {
     let (profiles, chunks) = (tables.model.lattice.size(), packing.chunks.len());
     let likelihoods = likelihoods(simd, tables, packing);
-    let (mut by_class, mut by_profile, mut left) = (zeros(likelihoods.width), vec![0.0; profiles], Vec::new());
+    let (mut by_class, mut by_profile, mut left) =
+        (zeros(likelihoods.width), vec![0.0; profiles], Vec::new());
     for segment in &block.segments {
         let prior = Prior::new(tables, segment.group, likelihoods.width);
         for place in segment.places.clone() {
-            likelihoods.gather::<S, true>(simd, &block.codes[place * chunks..][..chunks], &prior.classes, &mut by_class);
+            likelihoods.gather::<S, true>(
+                simd,
+                &block.codes[place * chunks..][..chunks],
+                &prior.classes,
+                &mut by_class,
+            );
             let normaliser = sum(simd, &by_class);
             if normaliser < SAFE {
                 left.push(place);

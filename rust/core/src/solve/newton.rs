@@ -19,7 +19,12 @@ const HALVINGS: usize = 40;
 
 /// Improves a feasible `x`, whose evaluation is `start`, and never lowers the function.
 /// Returns the gradient at the start.
-pub(crate) fn maximise<F: Concave>(function: &F, x: &mut Vec<f64>, start: (f64, F::Point), rows: &[Row]) -> Vec<f64> {
+pub(crate) fn maximise<F: Concave>(
+    function: &F,
+    x: &mut Vec<f64>,
+    start: (f64, F::Point),
+    rows: &[Row],
+) -> Vec<f64> {
     let (mut value, mut point) = start;
     let mut first_gradient = None;
     for _ in 0..STEPS {
@@ -38,7 +43,8 @@ pub(crate) fn maximise<F: Concave>(function: &F, x: &mut Vec<f64>, start: (f64, 
         let improved = (0..HALVINGS).find_map(|halvings| {
             let length = 0.5f64.powi(halvings as i32);
             let trial: Vec<f64> = x.iter().zip(&step).map(|(x, step)| x + length * step).collect();
-            let (reached, point) = function.evaluate(&trial).filter(|(reached, _)| *reached >= value - noise)?;
+            let (reached, point) =
+                function.evaluate(&trial).filter(|(reached, _)| *reached >= value - noise)?;
             Some((trial, reached, point))
         });
         let Some((trial, reached, reached_point)) = improved else { break };

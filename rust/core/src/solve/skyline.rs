@@ -74,7 +74,8 @@ impl Skyline {
 
     /// Solves in place with a factored matrix.
     pub fn solve(&self, x: &mut [f64]) {
-        let row = |i: usize| self.values[self.starts[i]..self.starts[i + 1]].split_last().expect("a diagonal");
+        let row =
+            |i: usize| self.values[self.starts[i]..self.starts[i + 1]].split_last().expect("a diagonal");
         for i in 0..x.len() {
             let (diagonal, left) = row(i);
             x[i] = (x[i] - dot(left, &x[self.first[i]..i])) / diagonal;

@@ -25,7 +25,12 @@ fn level_curves(parameters: &[f64], lattice: &Lattice) -> Vec<Vec<ByNode>> {
 }
 
 /// Visits every profile in order, with its levels and its joint weight with each node.
-fn visit(curves: &[Vec<ByNode>], levels: &mut Vec<usize>, joint: &ByNode, at: &mut impl FnMut(&[usize], &ByNode)) {
+fn visit(
+    curves: &[Vec<ByNode>],
+    levels: &mut Vec<usize>,
+    joint: &ByNode,
+    at: &mut impl FnMut(&[usize], &ByNode),
+) {
     let Some(skill) = curves.get(levels.len()) else { return at(levels, joint) };
     for (level, curve) in skill.iter().enumerate() {
         levels.push(level);
@@ -47,11 +52,20 @@ pub(super) fn weights(parameters: &[f64], lattice: &Lattice) -> Vec<f64> {
 }
 
 /// The gradient of Σ totals × log p, and the expected information as a square matrix.
-pub(super) fn derivatives(parameters: &[f64], lattice: &Lattice, p: &[f64], totals: &[f64]) -> (Vec<f64>, Vec<f64>) {
-    let (size, curves, nodes) = (parameters.len(), level_curves(parameters, lattice), from_fn::<_, NODES, _>(node));
-    let expected_level = |skill: &[ByNode], t| skill.iter().enumerate().map(|(l, p)| l as f64 * p[t]).sum::<f64>();
-    let pulls: Vec<ByNode> = curves.iter().map(|skill| from_fn(|t| node(t) * expected_level(skill, t))).collect();
-    let (mut observed, mut means, mut information) = (vec![0.0; size], vec![0.0; size], vec![0.0; size * size]);
+pub(super) fn derivatives(
+    parameters: &[f64],
+    lattice: &Lattice,
+    p: &[f64],
+    totals: &[f64],
+) -> (Vec<f64>, Vec<f64>) {
+    let (size, curves, nodes) =
+        (parameters.len(), level_curves(parameters, lattice), from_fn::<_, NODES, _>(node));
+    let expected_level =
+        |skill: &[ByNode], t| skill.iter().enumerate().map(|(l, p)| l as f64 * p[t]).sum::<f64>();
+    let pulls: Vec<ByNode> =
+        curves.iter().map(|skill| from_fn(|t| node(t) * expected_level(skill, t))).collect();
+    let (mut observed, mut means, mut information) =
+        (vec![0.0; size], vec![0.0; size], vec![0.0; size * size]);
     let (mut profile, mut score) = (0, Vec::with_capacity(size));
     visit(&curves, &mut Vec::new(), &density(), &mut |levels, joint| {
         let scale = 1.0 / joint.iter().sum::<f64>().max(f64::MIN_POSITIVE);
@@ -71,7 +85,9 @@ pub(super) fn derivatives(parameters: &[f64], lattice: &Lattice, p: &[f64], tota
     // The scores have mean zero unless a hierarchy removes profiles.
     let examinees: f64 = totals.iter().sum();
     for (line, mean) in information.chunks_exact_mut(size).zip(&means) {
-        line.iter_mut().zip(&means).for_each(|(moment, other)| *moment = examinees * (*moment - mean * other));
+        line.iter_mut()
+            .zip(&means)
+            .for_each(|(moment, other)| *moment = examinees * (*moment - mean * other));
     }
     (observed.iter().zip(&means).map(|(sum, mean)| sum - examinees * mean).collect(), information)
 }

@@ -33,7 +33,9 @@ impl Features {
                 features.columns.push(column);
                 features.columns.len() - 1
             });
-            features.terms.push(((0..halves.rows).map(|row| part(row * halves.columns, true)).collect(), index));
+            features
+                .terms
+                .push(((0..halves.rows).map(|row| part(row * halves.columns, true)).collect(), index));
         }
         features
     }
@@ -106,13 +108,18 @@ fn derivatives_with<'a, S: Simd>(
                 pairs[b * kinds + a] = pairs[a * kinds + b];
             }
         }
-        let terms: Vec<(f64, usize)> = features.terms.iter().map(|(rows, column)| (rows[row], *column)).collect();
+        let terms: Vec<(f64, usize)> =
+            features.terms.iter().map(|(rows, column)| (rows[row], *column)).collect();
         for (line, &(left, a)) in information.chunks_exact_mut(size).zip(&terms) {
-            line.iter_mut().zip(&terms).for_each(|(sum, &(right, b))| *sum += left * right * pairs[a * kinds + b]);
+            line.iter_mut()
+                .zip(&terms)
+                .for_each(|(sum, &(right, b))| *sum += left * right * pairs[a * kinds + b]);
         }
     }
     for (line, mean) in information.chunks_exact_mut(size).zip(&means) {
-        line.iter_mut().zip(&means).for_each(|(moment, other)| *moment = examinees * (*moment - mean * other));
+        line.iter_mut()
+            .zip(&means)
+            .for_each(|(moment, other)| *moment = examinees * (*moment - mean * other));
     }
     (observed.iter().zip(&means).map(|(sum, mean)| sum - examinees * mean).collect(), information)
 }

@@ -38,7 +38,8 @@ pub(crate) struct Structure {
 
 impl Structure {
     pub fn new(family: Family, lattice: &Lattice) -> Self {
-        let lattice = Lattice::new(1, lattice.scores.clone(), lattice.admissible.clone()).expect("it was valid");
+        let lattice =
+            Lattice::new(1, lattice.scores.clone(), lattice.admissible.clone()).expect("it was valid");
         let terms = match &family {
             Family::Loglinear(terms) => terms.clone(),
             Family::Normal => normal::terms(&lattice),
@@ -61,9 +62,9 @@ impl Structure {
         let mut weights = match self.family {
             Family::Saturated => parameters.to_vec(),
             Family::Loglinear(_) => self.features.weights(parameters, &self.lattice),
-            Family::Normal => {
-                self.features.weights(&normal::Normal::new(parameters, &self.lattice)?.natural(), &self.lattice)
-            }
+            Family::Normal => self
+                .features
+                .weights(&normal::Normal::new(parameters, &self.lattice)?.natural(), &self.lattice),
             Family::HigherOrder => higher_order::weights(parameters, &self.lattice),
         };
         let admissible = || self.lattice.admissible.iter();

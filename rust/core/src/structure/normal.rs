@@ -71,7 +71,8 @@ impl<'a> Normal<'a> {
             let (k, l) = pairs(skills).filter(|(k, l)| k != l).nth(parameter - 2 * skills).expect("a pair");
             (k, (0..skills).map(|m| f64::from(m == l) * self.deviations[k] * self.deviations[l]).collect())
         };
-        let (a, b): (&[f64], Vec<f64>) = (&precision[unit], precision.iter().map(|row| dot(row, &v)).collect());
+        let (a, b): (&[f64], Vec<f64>) =
+            (&precision[unit], precision.iter().map(|row| dot(row, &v)).collect());
         let change: Vec<Vec<f64>> =
             (0..skills).map(|k| (0..skills).map(|l| -a[k] * b[l] - b[k] * a[l]).collect()).collect();
         Self::coefficients(change.iter().map(|row| dot(row, self.means)).collect(), &change)

@@ -1,0 +1,3 @@
+from gdmkit.cli import main
+
+main()

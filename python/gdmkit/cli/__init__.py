@@ -1,0 +1,30 @@
+"""The command line. It holds no logic of its own, and loads none until a command runs."""
+
+import os
+import sys
+from importlib import import_module
+
+from gdmkit.cli.app import app
+
+__all__ = ["app", "main"]
+
+# Each adds its commands, and --help lists them in this order.
+for _module in (
+    "fitting",
+    "scoring",
+    "diagnostics",
+    "comparison",
+    "reporting",
+    "surveying",
+    "planning",
+    "building",
+):
+    import_module(f"{__name__}.{_module}")
+
+
+def main() -> None:
+    # numpy's BLAS has only small matrices to invert here, and its idle threads would spin on our cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="gdmkit")

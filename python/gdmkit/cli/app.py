@@ -1,0 +1,115 @@
+"""The application, and how a command's outcome reaches the terminal and the exit status."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from gdmkit.errors import GdmkitError, InputError
+
+NOT_CONVERGED = 3
+
+app = typer.Typer(
+    help="Fit diagnostic models to test responses, classify each examinee's skills, and say how far the "
+    "classifications can be trusted.",
+    epilog="Start with: gdmkit demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        import platform
+        import sysconfig
+
+        from gdmkit import engine
+
+        build = f"{sysconfig.get_platform()}, Python {platform.python_version()}"
+        print(f"gdmkit {engine.VERSION} ({build}), vector instructions: {engine.instructions()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_show_version,
+            is_eager=True,
+            help="Name the build and its vector instructions.",
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def example(*lines: str) -> str:
+    """An epilog whose lines are not wrapped."""
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+class _Progress(logging.Handler):
+    """Warnings as lines. Progress as one live line on a terminal, and as a plain line now and then in a log."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__()
+        self._phase, self._due, self._status = "", 0.0, None
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            self._status = stack.enter_context(Console(stderr=True).status(""))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message, detail = record.getMessage(), record.levelno == logging.DEBUG
+        if record.levelno >= logging.WARNING:
+            print(f"Warning: {message}", file=sys.stderr)
+            return
+        self._phase = self._phase if detail else message
+        line = f"{self._phase}: {message}" if detail else message
+        if self._status:
+            from rich.text import Text
+
+            self._status.update(Text(line))
+        elif not detail or time.monotonic() > self._due:
+            print(line, file=sys.stderr, flush=True)
+            self._due = time.monotonic() + 5
+
+
+@contextmanager
+def running(threads: int | None = None) -> Iterator[None]:
+    """Show progress, and turn errors into messages and exit statuses."""
+    if threads and threads > 0:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, os.cpu_count() or threads)))
+    log = logging.getLogger("gdmkit")
+    try:
+        with ExitStack() as stack:
+            handler = _Progress(stack)
+            stack.callback(log.setLevel, log.level)
+            stack.callback(log.removeHandler, handler)
+            log.addHandler(handler)
+            log.setLevel(logging.DEBUG)
+            yield
+    except GdmkitError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except MemoryError:
+        print("Error: out of memory. `gdmkit check` says what a fit needs.", file=sys.stderr)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        print("Interrupted. A fit can go on with the same command and --resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The options that were typed."""
+    return {name: value for name, value in values.items() if value not in (None, [], ())}

@@ -1,0 +1,1 @@
+"""The command for survey errors and plausible values."""

@@ -1,0 +1,1 @@
+"""From options to a description of the model, and from that to designs for the engine."""

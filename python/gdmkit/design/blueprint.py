@@ -1,0 +1,200 @@
+"""What the options and the Q-matrix say of a model, settled and vetted before any response is read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypeVar
+
+import numpy as np
+
+from gdmkit.description import PROFILES, Description, ModelName, Projection, Rule, Skill, Structure
+from gdmkit.design.models import MODELS
+from gdmkit.errors import InputError
+from gdmkit.io import QMatrix, read_q
+from gdmkit.io.problems import listing, nearest
+from gdmkit.io.words import fold
+from gdmkit.spec import ScoreOptions, Spec
+
+T = TypeVar("T")
+
+_GRIDS = {1: (6, 61), 2: (5, 21), 3: (4.5, 15), 4: (4, 11), 5: (3.5, 8), 6: (3, 7)}
+"""For each number of dimensions, how far an IRT grid reaches and how many points it has."""
+_COARSEST = (3, 5)
+_LOCATED = 8
+"""An IRT model with at most this many levels, and no normal density, has located classes."""
+_RESERVED = ("profile", "equivalence_class", "class")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    model: ModelName
+    q: QMatrix | None
+    skills: list[Skill]
+    continuous: bool
+    projection: Projection
+    hierarchy: list[tuple[str, str]]
+    classes: int
+    structure: Structure
+    rule: Rule
+    anchor: Description | None
+
+
+def spelled(name: str, names: Sequence[str], option: str, kind: str) -> str:
+    """The known name that a user means, whatever the letter case."""
+    matches = [name] if name in names else [known for known in names if fold(known) == fold(name)]
+    if len(matches) != 1:
+        raise InputError(f"{option} names {name!r}, which is no {kind}. {nearest(name, names)}".strip())
+    return matches[0]
+
+
+def by_name(given: Mapping[str, T], names: Sequence[str], option: str, kind: str) -> dict[str, T]:
+    """Values under the known names. The name `*` gives a value to all the others."""
+    every = dict.fromkeys(names, given["*"]) if "*" in given else {}
+    return every | {spelled(name, names, option, kind): value for name, value in given.items() if name != "*"}
+
+
+def draft(spec: Spec, anchor: Description | None) -> Blueprint:
+    model = spec.model or (anchor.model if anchor else "gdm")
+    family, q = MODELS[model].family, _q_matrix(spec, model, anchor)
+    projection = spec.projection or (anchor.projection if anchor else "product")
+    names = q.skills if q else [] if family == "lca" else anchor.skill_names if anchor else ["theta"]
+    if reserved := [name for name in names if name in _RESERVED]:
+        raise InputError(
+            f"A skill cannot be called {listing(reserved)}: the results use that name. Rename it in Q."
+        )
+    kinds = [model, *spec.item_models.values()]
+    _vet_models(spec, kinds, q, projection)
+    skills = _skills(spec, names, kinds, q, projection, anchor)
+    classes = spec.classes or (anchor.classes if anchor else 1)
+    if family == "lca" and not (spec.classes or anchor):
+        raise InputError("--model lca needs the number of latent classes. Add --classes.")
+    if anchor and (skills, projection, classes) != (anchor.skills, anchor.projection, anchor.classes):
+        raise InputError(
+            "The anchor has other levels, classes or another projection, so its parameters would mean something "
+            "else here. Leave out --levels, --classes and --projection, which default to the anchor's."
+        )
+    _refuse_vast(skills, classes)
+    structure = spec.structure or (
+        anchor.structure if anchor else "normal" if family == "irt" else "saturated"
+    )
+    continuous = family == "irt" and (structure == "normal" or any(len(s.levels) > _LOCATED for s in skills))
+    hierarchy = _hierarchy(spec.hierarchy, names) or (anchor.hierarchy if anchor else [])
+    if continuous and hierarchy:
+        raise InputError(
+            f"--hierarchy orders skills, but --model {model} has continuous traits. Leave it out."
+        )
+    rule = decision_rule(spec, names, anchor.rule if anchor else Rule(), continuous)
+    return Blueprint(model, q, skills, continuous, projection, hierarchy, classes, structure, rule, anchor)
+
+
+def _q_matrix(spec: Spec, model: str, anchor: Description | None) -> QMatrix | None:
+    family = MODELS[model].family
+    if spec.q is None:
+        if family == "lca" or (family == "irt" and (anchor is None or len(anchor.skills) == 1)):
+            return None
+        if anchor is None:
+            raise InputError(f"--model {model} needs a Q-matrix. Add --q, or choose an IRT model or lca.")
+        raise InputError("Add --q, with a row for each item of this form, anchored or new.")
+    q = read_q(spec.q)
+    if family == "lca":  # Q only names the items.
+        return replace(q, skills=[], entries=q.entries[:, :0])
+    if anchor is None:
+        return q
+    if sorted(map(fold, q.skills)) != sorted(map(fold, anchor.skill_names)):
+        raise InputError(
+            f"The anchor has the skills {listing(anchor.skill_names)}, but Q has {listing(q.skills)}."
+        )
+    order = [[*map(fold, q.skills)].index(fold(name)) for name in anchor.skill_names]
+    return replace(q, skills=anchor.skill_names, entries=q.entries[:, order])
+
+
+def _vet_models(spec: Spec, kinds: Sequence[str], q: QMatrix | None, projection: Projection) -> None:
+    families = {MODELS[kind].family for kind in kinds}
+    if len(families) > 1 and families != {"gdm", "diagnostic"}:
+        raise InputError(
+            f"The models {listing(dict.fromkeys(kinds))} do not share one kind of skill. Check item_models."
+        )
+    if ("facets" in kinds) != bool(spec.facet):
+        raise InputError(
+            "--model facets and --facet go together: name the rater's column, as in --facet rater."
+        )
+    if projection == "min" and families != {"gdm"}:
+        raise InputError("--projection min suits --model gdm and gdm-nominal only. Leave it out.")
+    if q and "diagnostic" in families and not np.isin(q.entries, (0, 1)).all():
+        raise InputError(
+            f"{q.origin} has entries other than 0 and 1, which --model {kinds[0]} cannot use. "
+            "--model gdm takes real entries, and with --projection min the level that an item needs."
+        )
+    if q and projection == "min" and ((q.entries < 0) | (q.entries % 1 != 0)).any():
+        raise InputError(
+            f"Under --projection min, {q.origin} must hold whole numbers from 0: the levels needed."
+        )
+
+
+def _skills(
+    spec: Spec,
+    names: list[str],
+    kinds: Iterable[str],
+    q: QMatrix | None,
+    projection: Projection,
+    anchor: Description | None,
+) -> list[Skill]:
+    families, given = {MODELS[kind].family for kind in kinds}, by_name(spec.levels, names, "levels", "skill")
+    if "diagnostic" in families:
+        if any(levels != [0, 1] for levels in given.values()):
+            raise InputError(
+                "The models dina to rrum always have the levels 0,1. Leave out --levels, or use --model gdm."
+            )
+        usual = [0.0, 1.0]
+    elif "irt" in families:
+        reach, points = _GRIDS.get(len(names), _COARSEST)
+        usual = np.linspace(-reach, reach, points).round(12).tolist()
+    elif q and projection == "min":
+        usual = [float(level) for level in range(min(int(q.entries.max()), PROFILES) + 1)]
+    else:
+        usual = [-1.0, 1.0]
+    if projection == "min" and any(levels[0] < 0 for levels in given.values()):
+        raise InputError("--projection min takes no negative levels. Give --levels from 0, or leave it out.")
+    levels = ({skill.name: skill.levels for skill in anchor.skills} if anchor else {}) | given
+    return [Skill(name=name, levels=levels.get(name, usual)) for name in names]
+
+
+def _refuse_vast(skills: list[Skill], classes: int) -> None:
+    profiles = classes * prod(len(skill.levels) for skill in skills)
+    if profiles > PROFILES:
+        levels, room = max(len(skill.levels) for skill in skills), PROFILES // classes
+        fewer_levels = int(room ** (1 / len(skills)) + 1e-9)
+        ways = [f"{int(np.log(room) / np.log(levels) + 1e-9)} skills of {levels:,} levels"]
+        ways += [f"these {len(skills)} with {fewer_levels:,} levels each (--levels)"] * (fewer_levels > 1)
+        shown = f"{profiles:,}" if profiles < 10**15 else f"over 10^{len(f'{profiles:b}') * 3 // 10 - 1}"
+        raise InputError(
+            f"The model has {shown} profiles, and the limit is {PROFILES:,}. What would fit: {' or '.join(ways)}."
+        )
+
+
+def _hierarchy(chains: list[str], skills: list[str]) -> list[tuple[str, str]]:
+    pairs = []
+    for chain in chains:
+        if ">" not in chain:
+            raise InputError(
+                f"--hierarchy {chain} has no '>'. A shell takes > for redirection, so quote it: --hierarchy 'A>B'."
+            )
+        names = [spelled(name, skills, "--hierarchy", "skill") for name in chain.split(">")]
+        pairs += zip(names, names[1:], strict=False)  # noqa: RUF007
+    return list(dict.fromkeys(pairs))
+
+
+def decision_rule(options: ScoreOptions, skills: list[str], recorded: Rule, continuous: bool) -> Rule:
+    """The rule that the options ask for. What they leave open stays as recorded."""
+    by_skill = bool(options.cutoff or options.indifference)
+    if by_skill and (options.rule not in (None, "marginal") or continuous or not skills):
+        raise InputError(
+            "--cutoff and --indifference decide skill by skill: they need skills and --rule marginal."
+        )
+    method = options.rule or ("marginal" if by_skill else recorded.method)
+    if method != "marginal":
+        return Rule(method=method)
+    indifference = recorded.indifference if options.indifference is None else options.indifference
+    cutoffs = dict.fromkeys(skills if indifference else (), 0.5) | recorded.cutoffs
+    cutoffs |= by_name(options.cutoff, skills, "--cutoff", "skill")
+    return Rule(method=method, cutoffs=cutoffs, indifference=indifference)

@@ -1,0 +1,53 @@
+"""The profiles of a model, with the last skill varying fastest, and the hierarchy that rules some out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.description import Description
+from gdmkit.errors import InputError
+
+
+class Lattice:
+    def __init__(self, description: Description) -> None:
+        self.names, self.shape = description.skill_names, description.shape
+        self.scores = [np.array(skill.levels) for skill in description.skills]
+        self.size = prod(self.shape)
+        self.prerequisites = _closure(self.names, description.hierarchy)
+        """Every pair of a skill and one that needs it, directly or by a chain."""
+
+    def combinations(self, skills: Sequence[int]) -> NDArray[np.intp]:
+        """Every combination of some skills' levels: combinations × skills."""
+        shape = [self.shape[k] for k in skills]
+        return np.indices(shape).reshape(len(shape), prod(shape)).T
+
+    def level(self, skill: int, profiles: NDArray[np.integer] | None = None) -> NDArray[np.integer]:
+        """A skill's level in each of some profiles, or of all."""
+        profiles = np.arange(self.size) if profiles is None else profiles
+        return profiles // prod(self.shape[skill + 1 :]) % self.shape[skill]
+
+    def allowed(self, skills: Sequence[int]) -> NDArray[np.bool_]:
+        """For each combination of some skills' levels, whether the hierarchy admits it."""
+        allowed = np.ones([self.shape[k] for k in skills], dtype=bool)
+        if self.prerequisites:
+            levels = dict(zip(skills, np.indices(allowed.shape, sparse=True), strict=True))
+            for first, then in self.prerequisites:
+                if first in levels and then in levels:
+                    allowed &= (levels[then] <= levels[first]) | (levels[first] == self.shape[first] - 1)
+        return allowed.ravel()
+
+    @cached_property
+    def admissible(self) -> NDArray[np.bool_]:
+        return self.allowed(range(len(self.shape)))
+
+
+def _closure(skills: list[str], hierarchy: list[tuple[str, str]]) -> set[tuple[int, int]]:
+    pairs = {(skills.index(first), skills.index(then)) for first, then in hierarchy}
+    for middle in range(len(skills)):
+        pairs |= {(a, d) for a, b in pairs if b == middle for c, d in pairs if c == middle}
+    if cycle := [repr(skills[a]) for a, b in sorted(pairs) if a == b]:
+        raise InputError(f"The hierarchy has a cycle through {', '.join(cycle)}. Remove a --hierarchy in it.")
+    return pairs

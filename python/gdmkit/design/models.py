@@ -1,0 +1,98 @@
+"""The item models by name. Each is a link, and the terms of its linear predictor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+
+from gdmkit.description import Projection
+from gdmkit.engine import Floats
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The skills that an item needs, at each combination of their levels."""
+
+    names: list[str]
+    q: Floats
+    scores: Floats
+    """Combinations × skills."""
+    projection: Projection
+    prerequisites: set[tuple[int, int]]
+
+
+Terms = dict[str, Floats]
+"""Each parameter's coefficient in the predictor, at each combination of levels."""
+
+OFFSET = ""
+"""The name of a term that has no parameter."""
+
+
+def main_effects(needs: Needs) -> Terms:
+    projected = np.minimum(needs.q, needs.scores) if needs.projection == "min" else needs.q * needs.scores
+    return {f"slope_{name}": column for name, column in zip(needs.names, projected.T, strict=True)}
+
+
+def all_effects(needs: Needs) -> Terms:
+    skills = range(len(needs.names))
+    subsets = [subset for size in skills for subset in combinations(skills, size + 1)]
+    # Under a hierarchy some terms coincide. Those that hold their own prerequisites come first, and stay.
+    subsets.sort(key=lambda subset: any(b in subset and a not in subset for a, b in needs.prerequisites))
+    return {
+        ("slope_" if len(subset) == 1 else "interaction_") + ":".join(needs.names[k] for k in subset): (
+            needs.scores[:, subset].prod(axis=1)
+        )
+        for subset in subsets
+    }
+
+
+def _gate(able: Floats) -> Terms:
+    return {"guess": 1 - able, "slip": -able, OFFSET: able}
+
+
+def conjunctive(needs: Needs) -> Terms:
+    return _gate(needs.scores.prod(axis=1))
+
+
+def disjunctive(needs: Needs) -> Terms:
+    return _gate(1 - (1 - needs.scores).prod(axis=1))
+
+
+def penalties(needs: Needs) -> Terms:
+    lacking = {
+        f"penalty_{name}": 1 - column for name, column in zip(needs.names, needs.scores.T, strict=True)
+    }
+    return {"baseline": np.ones(len(needs.scores))} | lacking
+
+
+@dataclass(frozen=True)
+class ItemModel:
+    terms: Callable[[Needs], Terms]
+    link: Literal["logit", "identity", "log"] = "logit"
+    family: Literal["gdm", "irt", "lca", "diagnostic"] = "diagnostic"
+    polytomous: bool = False
+    intercept: bool = True
+    slopes: Literal["free", "by_category", "unit"] = "free"
+    scale: Literal["linear", "exponential", "probability"] = "linear"
+    """How the parameters are reported."""
+
+
+MODELS = {
+    "gdm": ItemModel(main_effects, family="gdm", polytomous=True),
+    "gdm-nominal": ItemModel(main_effects, family="gdm", polytomous=True, slopes="by_category"),
+    "rasch": ItemModel(main_effects, family="irt", slopes="unit"),
+    "pcm": ItemModel(main_effects, family="irt", polytomous=True, slopes="unit"),
+    "2pl": ItemModel(main_effects, family="irt"),
+    "gpcm": ItemModel(main_effects, family="irt", polytomous=True),
+    "facets": ItemModel(main_effects, family="irt", polytomous=True, slopes="unit"),
+    "lca": ItemModel(main_effects, family="lca", polytomous=True, scale="probability"),
+    "dina": ItemModel(conjunctive, "identity", intercept=False),
+    "dino": ItemModel(disjunctive, "identity", intercept=False),
+    "gdina": ItemModel(all_effects, "identity"),
+    "lcdm": ItemModel(all_effects),
+    "llm": ItemModel(main_effects),
+    "acdm": ItemModel(main_effects, "identity"),
+    "rrum": ItemModel(penalties, "log", intercept=False, scale="exponential"),
+}

@@ -1,0 +1,80 @@
+"""Starting values: the designs' nearest fit to curves that rise with the skills and match the mean scores."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.form import Form
+from gdmkit.design.parameters import Variant
+from gdmkit.design.structures import is_grid
+from gdmkit.engine import Floats
+
+
+class Starts:
+    """`counts` holds how many examinees have each score, for each item by name."""
+
+    def __init__(self, compiled: Compiled, counts: Mapping[str, NDArray[np.floating]]) -> None:
+        self.compiled = compiled
+        by_form: dict[int, list[Variant]] = {}
+        for variant in compiled.items.variants:
+            by_form.setdefault(id(variant.form), []).append(variant)
+        self._batches = [_Batch(compiled, variants, counts) for variants in by_form.values()]
+
+    def draw(self, rng: np.random.Generator | None) -> Floats:
+        """A random start or, without a generator, the regular one."""
+        compiled = self.compiled
+        start = compiled.parameters.copy()
+        for batch in self._batches:
+            start[batch.indices] = batch.draw(rng)
+        return np.where(np.isnan(compiled.parameters), start, compiled.parameters).clip(
+            compiled.lower, compiled.upper
+        )
+
+
+class _Batch:
+    """The items of one form."""
+
+    def __init__(
+        self, compiled: Compiled, variants: list[Variant], counts: Mapping[str, NDArray[np.floating]]
+    ) -> None:
+        self.form = form = variants[0].form
+        self.indices = np.array([variant.indices for variant in variants])
+        observed = np.array([counts[variant.item.name][: form.categories] for variant in variants])
+        observed = observed / np.maximum(observed.sum(axis=1, keepdims=True), 1e-300) + 0.005
+        self.odds = np.log(observed[:, 1:] / observed[:, :1])[:, None, None]
+        self.abilities = _abilities(compiled, form, variants[0].item.q)
+        design = form.design[..., : len(form.names)].reshape(form.constant.size, -1)
+        self.solver = np.linalg.solve(design.T @ design + 1e-9 * np.eye(len(form.names)), design.T).T
+
+    def draw(self, rng: np.random.Generator | None) -> Floats:
+        """Items × classes × parameters."""
+        form, (items, classes, _) = self.form, self.indices.shape
+        slopes = np.ones((items, classes, len(form.skills)))
+        shifts = np.linspace(-1, 1, classes)[:, None] * (classes > 1)
+        if rng is not None:
+            slopes = rng.lognormal(0, 0.6, slopes.shape)
+            shifts = rng.uniform(0, 1) * shifts + rng.normal(0, 0.7, (items, classes, 1))
+        steps = np.arange(1, form.categories) / np.sqrt(form.categories - 1)
+        logits = self.odds + (slopes @ self.abilities.T + shifts)[..., None] * steps
+        if form.link != "logit":
+            chances = 0.05 + 0.9 / (1 + np.exp(-logits))
+            logits = np.log(chances) if form.link == "log" else chances
+        fitted: Floats = (logits - form.constant).reshape(items, classes, -1) @ self.solver
+        return fitted
+
+
+def _abilities(compiled: Compiled, form: Form, q: list[float]) -> Floats:
+    """Cells × skills: each skill's standardised level, averaged over the cell."""
+    abilities = np.empty(form.levels.shape)
+    for at, skill in enumerate(form.skills):
+        scores = compiled.lattice.scores[skill]
+        if not (compiled.description.continuous or is_grid(scores)):
+            scores = 2 * (scores - scores[0]) / (scores[-1] - scores[0]) - 1
+        abilities[:, at] = scores[form.levels[:, at]] * np.copysign(len(form.skills) ** -0.5, q[skill])
+    if len(form.design) == len(abilities):
+        return abilities
+    sums = np.zeros((len(form.design), len(form.skills)))
+    np.add.at(sums, form.cell[form.allowed], abilities[form.allowed])
+    return sums / np.bincount(form.cell[form.allowed])[:, None]

@@ -1,0 +1,208 @@
+"""`fit`: read, estimate, classify, assess and write."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+
+from gdmkit import engine, indices, parameter_tables
+from gdmkit.bootstrap import bootstrapped
+from gdmkit.budget import refuse_too_large
+from gdmkit.checkpoint import Checkpoint
+from gdmkit.cohort import Cohort, encode
+from gdmkit.description import Description
+from gdmkit.design.blueprint import draft
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.describe import describe
+from gdmkit.estimation import Effort, Estimate, estimate
+from gdmkit.identification import design_warnings, refuse_unlinked, size_warnings
+from gdmkit.model import Model, Place, as_model
+from gdmkit.model_file import write_model
+from gdmkit.orientation import estimate_warnings, oriented
+from gdmkit.reading import read
+from gdmkit.results import Examinees, Scores, check_folder, staging
+from gdmkit.scoring import classify_and_assess, input_records, open_parts
+from gdmkit.spec import Spec, resolve, settings, to_toml
+from gdmkit.standard_errors import standard_errors
+from gdmkit.summary import Seconds, StartsRecord, Summary, summarise
+from gdmkit.text import scores_text
+
+_MIXTURE_STARTS = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Scores):
+    """A fitted model with its examinees' scores. The frames are the files' tables; `print` shows a summary."""
+
+    items: pl.DataFrame
+    profiles: pl.DataFrame
+    skills: pl.DataFrame
+    structure: pl.DataFrame
+    _description: Description
+
+    _verb: ClassVar[str] = "fit"
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(Compiled(self._description))
+
+    def _write_model(self, folder: Path) -> None:
+        write_model(self._description, folder / "model.json")
+        (folder / "spec.toml").write_text(to_toml(self.summary.settings), "utf-8")
+
+    def __repr__(self) -> str:
+        return scores_text(self.summary, self.indices, self.confusion, self.structure)
+
+
+def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **keywords: Any) -> Fit:
+    """Calibrate a model, classify the examinees, and say how far the classifications can be trusted.
+
+    `responses` is a path, a polars or pandas frame, a numpy array, or a list of these; `q` is one. The
+    keywords are the options of `gdmkit fit` and the keys of a spec file, which they override. With `out`
+    the result is written as it is made; without, see `Fit.write`.
+    """
+    options = resolve(spec, keywords | {"responses": responses, "q": q})
+    seconds, inputs = Seconds(), options.inputs()
+    check_folder("fit", options, options.out, inputs)
+    with engine.threads(options.threads), prepared(options, seconds) as cohort:
+        effort = _effort(options, cohort.compiled)
+        anchor = as_model(options.anchor)._path if options.anchor is not None else None
+        records = input_records(cohort.census, options, q=options.q, anchor=anchor, spec=spec)
+        checkpoint = Checkpoint(options.out, _fingerprint(cohort, effort))
+        if options.resume:
+            checkpoint.resume()
+        with seconds.phase("fit", "Fitting the model"):
+            found = estimate(cohort, effort, checkpoint)
+            found = replace(found, parameters=oriented(cohort.compiled, found.parameters))
+        try:
+            summary = _summary(cohort, options, effort, found, seconds=seconds, inputs=records)
+            with staging("fit", options.out, [*inputs, anchor]) as folder:
+                return _result(cohort, options, found, summary, folder)
+        except KeyboardInterrupt:
+            checkpoint.save()
+            raise
+
+
+@contextmanager
+def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
+    """The responses with the model compiled for them, once all that can be refused has been."""
+    with seconds.phase("read", "Reading the responses"):
+        blueprint = draft(
+            options, None if options.anchor is None else as_model(options.anchor)._compiled.description
+        )
+        coding = options.coding()
+    with open_parts(options, coding) as parts:
+        with seconds.phase("read"):
+            reading = read(parts, coding, q=blueprint.q, items=options.items or None)
+            description, census = describe(blueprint, options, reading.census, coding), reading.census
+            rows = sum(census.rows)
+            refuse_too_large(
+                description, 0 if options.scheduler else rows, census.counts.sum() / rows, options.threads
+            )
+        with seconds.phase("fit"):
+            compiled = Compiled(description)
+        with seconds.phase("read"):
+            cohort = encode(reading, compiled)
+            del reading
+            refuse_unlinked(cohort)
+        yield cohort
+
+
+def _effort(options: Spec, compiled: Compiled) -> Effort:
+    starts = options.starts or (_MIXTURE_STARTS if compiled.description.classes > 1 else 1)
+    return Effort(starts, options.seed, options.tolerance, options.max_iterations)
+
+
+def _fingerprint(cohort: Cohort, effort: Effort) -> str:
+    data = [source.sha256 for source in cohort.census.inputs]
+    return hashlib.sha256(
+        f"{data}{effort}{cohort.compiled.description.model_dump_json()}".encode()
+    ).hexdigest()
+
+
+def _summary(cohort: Cohort, options: Spec, effort: Effort, found: Estimate, **others: Any) -> Summary:
+    description = cohort.compiled.description
+    # Defaults are spelled out, so that the spec means the same to a later version.
+    resolved = {
+        "model": description.model,
+        "levels": {skill.name: skill.levels for skill in description.skills},
+        "projection": description.projection,
+        "structure": description.structure,
+        "classes": description.classes,
+        "rule": description.rule.method,
+        "starts": effort.starts,
+        "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
+    }
+    return summarise(
+        cohort,
+        found.log_likelihood,
+        cohort.compiled.free_parameters,
+        command="fit",
+        iterations=found.iterations,
+        converged=found.converged,
+        starts=StartsRecord(tried=effort.starts, finished=found.finished, reached_best=found.reached),
+        prior=description.constraints.prior,
+        settings=settings(options.model_copy(update=resolved)),
+        trace=found.trace,
+        **others,
+    )
+
+
+def _search_warnings(summary: Summary) -> list[str]:
+    warnings = []
+    if not summary.converged:
+        warnings.append(
+            f"The fit has not converged after {summary.iterations} iterations. Raise --max-iterations."
+        )
+    if summary.starts and summary.starts.tried > 1 and summary.starts.reached_best == 1:
+        warnings.append("Only one start reached the best maximum, so a better one may exist. Raise --starts.")
+    return warnings
+
+
+def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, folder: Path | None) -> Fit:
+    compiled, seconds = cohort.compiled, summary.seconds
+    description = compiled.described(found.parameters)
+    # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
+    parameters = Compiled(description).parameters
+    errors = None
+    if options.se:
+        with seconds.phase("standard_errors", "Computing the standard errors"):
+            errors = standard_errors(cohort, parameters)
+            summary.standard_errors = errors.method
+    classified = classify_and_assess(cohort, parameters, options, folder, seconds)
+    table, summary.cui_draws = classified.indices, classified.cui_draws
+    if options.bootstrap:
+        with seconds.phase("bootstrap"):
+            table = bootstrapped(table, cohort, parameters, options)
+            summary.intervals = f"bootstrap of {options.bootstrap} refits"
+    result = Fit(
+        summary=summary,
+        indices=indices.with_intervals(table),
+        confusion=indices.confusion(compiled, classified.sums),
+        _examinees=Examinees(cohort, parameters, options, options.inputs()),
+        items=parameter_tables.items_table(compiled, parameters, errors),
+        profiles=parameter_tables.profiles_table(compiled, parameters),
+        skills=parameter_tables.skills_table(compiled, parameters, errors),
+        structure=parameter_tables.structure_table(compiled, parameters, errors),
+        _description=description,
+    )
+    result._warn(
+        [
+            *cohort.census.warnings,
+            *_search_warnings(summary),
+            *design_warnings(compiled),
+            *size_warnings(cohort),
+            *estimate_warnings(compiled, parameters),
+            *(errors.warnings if errors else ()),
+            *indices.index_warnings(result.indices),
+            *classified.warnings,
+        ]
+    )
+    if folder:
+        result._write_rest(folder, [])
+    return result

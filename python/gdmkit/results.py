@@ -1,0 +1,154 @@
+"""The results of scoring, and how they reach a folder."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from gdmkit import engine
+from gdmkit.classification import batches, classify
+from gdmkit.cohort import Cohort, Sample
+from gdmkit.engine import Floats
+from gdmkit.errors import GdmkitError
+from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.writing import read_result, write_table
+from gdmkit.shards import Local
+from gdmkit.spec import ScoreOptions, validated
+from gdmkit.summary import Summary
+from gdmkit.text import scores_text
+
+log = logging.getLogger("gdmkit")
+
+_TABLES = {
+    "score": ("indices", "confusion"),
+    "fit": ("items", "profiles", "skills", "structure", "indices", "confusion"),
+}
+_STALE = {"score": ("report",), "fit": ("score", "diagnose", "report")}
+
+
+def check_folder(verb: str, options: ScoreOptions, out: Path | None, inputs: Sequence[object]) -> None:
+    """Refuse before the work a folder that cannot take its result."""
+    if out is not None:
+        names = [*(f"{name}.csv" for name in _TABLES[verb]), "summary.json"]
+        names += ["examinees" if options.scheduler else f"examinees.{options.format}"]
+        check_writable(
+            out, inputs, verb, names=names + ["model.json", "spec.toml"] * (verb == "fit"), stale=_STALE[verb]
+        )
+
+
+@contextmanager
+def staging(verb: str, out: Path | None, inputs: Sequence[object]) -> Iterator[Path | None]:
+    """A folder whose files all go to `out` when the block ends well. None if nothing is to be written."""
+    if out is None:
+        yield None
+    else:
+        with replacing(out, verb, inputs, _STALE[verb]) as folder:
+            yield folder
+
+
+def examinee_paths(cohort: Cohort, folder: Path | None, suffix: str) -> list[Path] | None:
+    """Where each shard writes its examinees: one file, or from a cluster a folder of parts."""
+    if folder is None:
+        return None
+    if isinstance(cohort.shards, Local):
+        return [folder / f"examinees.{suffix}"]
+    (folder / "examinees").mkdir()
+    return [folder / "examinees" / f"part-{n:05}.{suffix}" for n in range(len(cohort.census.rows))]
+
+
+@dataclass(frozen=True)
+class Examinees:
+    """What the examinee table is made from whenever it is wanted."""
+
+    cohort: Cohort
+    parameters: Floats
+    options: ScoreOptions
+    inputs: Sequence[object]
+
+    def scan(self) -> pl.LazyFrame:
+        if not isinstance(self.cohort.shards, Local):
+            if self.options.out is None:
+                raise GdmkitError("The examinees of a run on a cluster stay there unless it has `out`.")
+            return read_result(self.options.out / "examinees")
+        sample: Sample = self.cohort.shards.value
+
+        def source(
+            columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            for batch in batches(sample, self.parameters):
+                batch = batch if rows is None else batch.head(rows)
+                rows = None if rows is None else rows - len(batch)
+                batch = batch if predicate is None else batch.filter(predicate)
+                yield batch if columns is None else batch.select(columns)
+                if rows == 0:
+                    return
+
+        return register_io_source(source, schema=lambda: next(batches(sample, self.parameters)).schema)
+
+    def collect(self) -> pl.DataFrame:
+        if not isinstance(self.cohort.shards, Local):
+            return self.scan().collect()
+        with engine.threads(self.options.threads):
+            return pl.concat(batches(self.cohort.shards.value, self.parameters))
+
+    def write(self, folder: Path, suffix: str) -> list[str]:
+        if not isinstance(self.cohort.shards, Local):
+            return write_table(self.scan().collect_batches(), folder / f"examinees.{suffix}")
+        with engine.threads(self.options.threads):
+            return classify(self.cohort, self.parameters, [folder / f"examinees.{suffix}"])[1]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scores:
+    """Classified examinees and the indices. The frames are the files' tables; `print` shows a summary."""
+
+    summary: Summary
+    indices: pl.DataFrame
+    confusion: pl.DataFrame
+    _examinees: Examinees
+
+    _verb: ClassVar[str] = "score"
+
+    @cached_property
+    def examinees(self) -> pl.DataFrame:
+        """A row for each input row. It is computed when first asked for."""
+        return self._examinees.collect()
+
+    def scan_examinees(self) -> pl.LazyFrame:
+        """The examinee table, lazily: it is scored in batches, and need never be whole in memory."""
+        return self._examinees.scan()
+
+    def write(self, out: str | os.PathLike[str], format: str | None = None) -> None:
+        """Put the result into a folder, all at once. `format` is `csv` or `parquet`, for the examinees."""
+        options = validated(ScoreOptions, {"format": format or self._examinees.options.format})
+        check_folder(self._verb, options, Path(out), self._examinees.inputs)
+        with replacing(out, self._verb, self._examinees.inputs, _STALE[self._verb]) as folder:
+            self._write_rest(folder, self._examinees.write(folder, options.format))
+
+    def _write_rest(self, folder: Path, warnings: list[str]) -> None:
+        """Everything but the examinee table, whose warnings are given."""
+        with self.summary.seconds.phase("write", "Writing the results"):
+            for name in _TABLES[self._verb]:
+                warnings = warnings + write_table(getattr(self, name), folder / f"{name}.csv")
+            self._write_model(folder)
+        self._warn(warnings)
+        (folder / "summary.json").write_text(self.summary.model_dump_json(indent=1) + "\n", "utf-8")
+
+    def _write_model(self, folder: Path) -> None:
+        pass
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning not in self.summary.warnings:
+                self.summary.warnings.append(warning)
+                log.warning("%s", warning)
+
+    def __repr__(self) -> str:
+        return scores_text(self.summary, self.indices, self.confusion)

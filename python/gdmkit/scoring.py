@@ -1,0 +1,145 @@
+"""Scoring with a frozen model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+import polars as pl
+
+from gdmkit import engine, indices
+from gdmkit.classification import Sums, classify
+from gdmkit.cohort import Cohort, encode
+from gdmkit.design.blueprint import decision_rule
+from gdmkit.design.compiled import Compiled
+from gdmkit.engine import Floats
+from gdmkit.errors import InputError
+from gdmkit.io.coding import Coding
+from gdmkit.io.problems import listing
+from gdmkit.io.sources import digest
+from gdmkit.reading import Census, read
+from gdmkit.results import Examinees, Scores, check_folder, examinee_paths, staging
+from gdmkit.shards import Local, Part, Shards
+from gdmkit.spec import InputOptions, ScoreOptions, settings
+from gdmkit.summary import InputRecord, Seconds, summarise
+
+
+@contextmanager
+def open_parts(options: InputOptions, coding: Coding) -> Iterator[Shards[Part]]:
+    """The responses, as one part in this process or as many on a cluster."""
+    if getattr(options, "scheduler", None) is None:
+        yield Local(Part(0, options.responses, coding, whole=True))
+        return
+    from gdmkit.cluster import cluster_parts
+
+    with cluster_parts(options.responses, coding, options.scheduler) as parts:  # type: ignore[attr-defined]
+        yield parts
+
+
+def read_for(compiled: Compiled, parts: Shards[Part], coding: Coding, carry: Sequence[str] = ()) -> Cohort:
+    """New responses to a saved model's items. The cohort's model has a slot for each rating that they hold."""
+    description = compiled.description
+    reading = read(
+        parts, coding, known={item.name: item.categories for item in description.items}, carry=carry
+    )
+    if description.facets and (new := [c for c in reading.census.items if c not in description.ratings]):
+        for rating in new:
+            levels = rating.split("|")[1:]
+            if len(levels) != len(description.facets) or any(
+                a not in b for a, b in zip(levels, description.facets.values(), strict=True)
+            ):
+                raise InputError(
+                    f"The model has no severity for {rating!r}: it knows "
+                    + "; ".join(f"{facet} {listing(known)}" for facet, known in description.facets.items())
+                    + ". Fit the new levels with --anchor."
+                )
+        compiled = Compiled(description.model_copy(update={"ratings": [*description.ratings, *new]}))
+    return encode(reading, compiled)
+
+
+def unknown_group_warnings(cohort: Cohort) -> list[str]:
+    known = cohort.compiled.description.group_names
+    unknown = [label for label in cohort.census.groups if label is not None and label not in known]
+    return [
+        f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
+    ] * bool(unknown)
+
+
+def input_records(census: Census, options: InputOptions, **others: object) -> list[InputRecord]:
+    """A hash of everything that was read."""
+    records = [InputRecord(role="responses", **source._asdict()) for source in census.inputs]
+    sources = [("key", options.key), *(("layout", layout) for layout in options.layout), *others.items()]
+    for role, source in sources:
+        if source is not None and not (isinstance(source, str) and not source):
+            name = str(source) if isinstance(source, str | Path) else f"a table given as {role}"
+            records.append(InputRecord(role=role, name=name, sha256=digest(source, Event())))  # type: ignore[arg-type]
+    return records
+
+
+@dataclass(frozen=True)
+class Classified:
+    sums: Sums
+    indices: pl.DataFrame
+    """Without their intervals."""
+    cui_draws: int | None
+    warnings: list[str]
+
+
+def classify_and_assess(
+    cohort: Cohort, parameters: Floats, options: ScoreOptions, folder: Path | None, seconds: Seconds
+) -> Classified:
+    """Classify everybody, writing their rows if there is a folder, and compute the indices."""
+    compiled, census = cohort.compiled, cohort.census
+    with seconds.phase("score", "Classifying the examinees"):
+        sums, warnings = classify(cohort, parameters, examinee_paths(cohort, folder, options.format))
+        table, draws = indices.wang(compiled, sums), None
+    if options.cui and (compiled.description.classes > 1 or not compiled.description.continuous):
+        with seconds.phase("cui", "Computing the model-based indices"):
+            draws = options.cui_draws or indices.default_draws(compiled, len(compiled.slots))
+            sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
+            retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums.totals, sampling)
+            table, draws = pl.concat([table, retest]), 0 if exact else draws
+    if not census.examinees:
+        warnings.append("Nobody both answered an item and has a weight, so there are no indices.")
+    return Classified(sums, table, draws, warnings)
+
+
+def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
+    description, seconds, inputs = compiled.description, Seconds(), [*options.inputs(), model_path]
+    rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
+    if rule != description.rule:
+        compiled = Compiled(description.model_copy(update={"rule": rule}))
+    coding, parameters = options.coding(description.coding), compiled.parameters
+    check_folder("score", options, options.out, inputs)
+    with engine.threads(options.threads), open_parts(options, coding) as parts:
+        with seconds.phase("read", "Reading the responses"):
+            cohort = read_for(compiled, parts, coding)
+        with seconds.phase("score"):
+            log_likelihood = float(cohort.patterns().statistics(parameters)[0])
+        with staging("score", options.out, inputs) as folder:
+            classified = classify_and_assess(cohort, parameters, options, folder, seconds)
+            summary = summarise(
+                cohort,
+                log_likelihood,
+                command="score",
+                cui_draws=classified.cui_draws,
+                seconds=seconds,
+                settings=settings(options)
+                | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference},
+                inputs=input_records(cohort.census, options, model=model_path),
+            )
+            table = indices.with_intervals(classified.indices)
+            examinees = Examinees(cohort, parameters, options, inputs)
+            result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
+            result._warn(
+                [
+                    *cohort.census.warnings,
+                    *unknown_group_warnings(cohort),
+                    *classified.warnings,
+                    *indices.index_warnings(table),
+                ]
+            )
+            if folder:
+                result._write_rest(folder, [])
+    return result
