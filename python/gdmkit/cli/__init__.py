@@ -11,6 +11,7 @@ __all__ = ["app", "main"]
 # Each adds its commands, and --help lists them in this order.
 for _module in (
     "fitting",
+    "checking",
     "scoring",
     "diagnostics",
     "comparison",
