@@ -126,6 +126,9 @@ class Constraints(Record):
     mean_intercept: Number | None = None
     prior: float = Field(default=0, ge=0, le=1e6)
     reference_group: str | None = None
+    anchored_levels: dict[str, list[str]] = Field(
+        default={}, description="By facet, the levels whose severities were fixed at another model's."
+    )
 
 
 class Rule(Record):
