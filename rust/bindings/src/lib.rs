@@ -1,5 +1,6 @@
 //! Python bindings: they convert arrays, release the GIL, poll for Ctrl-C and map errors.
 
+mod diagnostics;
 mod estimation;
 mod model;
 mod responses;
@@ -10,6 +11,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::diagnostics::chi_square_sf;
     #[pymodule_export]
     use super::estimation::{Blocks, Em, information};
     #[pymodule_export]

@@ -1,0 +1,26 @@
+//! Tail probabilities for the tests of fit.
+
+use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete, Poisson};
+
+/// The chance of at least `statistic`. NaN unless `df` is positive.
+pub fn chi_square_sf(statistic: f64, df: f64) -> f64 {
+    match ChiSquared::new(df) {
+        Ok(distribution) if !statistic.is_nan() => distribution.sf(statistic),
+        _ => f64::NAN,
+    }
+}
+
+/// The same with a noncentrality: a Poisson mixture of central distributions.
+pub fn noncentral_chi_square_sf(statistic: f64, df: f64, noncentrality: f64) -> f64 {
+    let mean = noncentrality / 2.0;
+    let Ok(poisson) = Poisson::new(mean) else { return chi_square_sf(statistic, df) };
+    // The terms vary smoothly, so a few in each standard deviation stand for them all.
+    let (reach, step) = (10.0 * mean.sqrt() + 20.0, (mean.sqrt() / 4.0).max(1.0) as usize);
+    let (mut tail, mut total) = (0.0, 0.0);
+    for count in ((mean - reach).max(0.0) as u64..=(mean + reach) as u64).step_by(step) {
+        let weight = poisson.ln_pmf(count).exp();
+        tail += weight * chi_square_sf(statistic, df + 2.0 * count as f64);
+        total += weight;
+    }
+    tail / total
+}
