@@ -1,4 +1,4 @@
-"""Time gdmkit's reading of a clean CSV, vetting and hashing included, beside a bare polars.read_csv.
+"""Time gdmkit's reading of a clean CSV (vetted, hashed and packed for the engine) beside polars.read_csv.
 
 python benches/reading.py [--rows 1000000] [--items 73] [FILE]
 """
@@ -11,25 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from gdmkit.io.coding import Coding
-from gdmkit.responses import read_responses
-
-
-class Discard:
-    """A sink that keeps nothing, so that only the reading is timed."""
-
-    rows = items = 0
-
-    def append_dense(self, scores):
-        self.rows += scores.shape[0]
-        self.items = scores.shape[1]
-
-    def counts(self):
-        counts = np.zeros((self.items, 64), dtype=np.int64)
-        counts[:, :2] = 1
-        return counts
-
-    def answered(self):
-        return np.ones(self.rows, dtype=np.uint32)
+from gdmkit.reading import read
+from gdmkit.shards import Local, Part
 
 
 def write_responses(path, rows, items):
@@ -39,20 +22,22 @@ def write_responses(path, rows, items):
 
 
 def seconds(run):
-    start = time.perf_counter()
+    """Wall-clock and CPU time."""
+    wall, cpu = time.perf_counter(), time.process_time()
     run()
-    return time.perf_counter() - start
+    return time.perf_counter() - wall, time.process_time() - cpu
 
 
 def compare(path, repeats):
     columns = pl.read_csv(path, n_rows=0).columns
     coding = Coding(**{name: name for name in ("group", "weight") if name in columns})
+    parts = Local(Part(0, [path], coding, whole=True))
     pairs = [
-        (seconds(lambda: pl.read_csv(path)), seconds(lambda: read_responses([path], coding, Discard())))
-        for _ in range(repeats)
+        (seconds(lambda: pl.read_csv(path)), seconds(lambda: read(parts, coding))) for _ in range(repeats)
     ]
-    bare, ours = np.min(pairs, axis=0)
-    print(f"polars.read_csv {bare:.3f} s, gdmkit {ours:.3f} s, ratio {ours / bare:.2f} (best of {repeats})")
+    print(f"Best of {repeats}, on {pl.thread_pool_size()} threads")
+    for clock, bare, ours in zip(("wall", "CPU"), *np.min(pairs, axis=0), strict=True):
+        print(f"{clock:>4}: polars.read_csv {bare:.3f} s, gdmkit {ours:.3f} s, ratio {ours / bare:.2f}")
 
 
 def main():

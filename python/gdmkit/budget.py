@@ -1,16 +1,14 @@
 """The memory that a fit will need, and the refusal of one that the machine cannot hold."""
 
-import os
-import sys
-from contextlib import suppress
 from math import prod
-from pathlib import Path
 
-import psutil
+import polars as pl
 
 from gdmkit.description import Description
 from gdmkit.design.models import MODELS, all_effects
-from gdmkit.errors import InputError
+from gdmkit.io.memory import available, examinee_bytes, refuse_beyond
+
+__all__ = ["available", "memory", "refuse_too_large"]
 
 _BASE = 120e6
 """The interpreter, the libraries and one batch of each table."""
@@ -19,7 +17,7 @@ _BASE = 120e6
 def memory(description: Description, rows: int, responses: float, threads: int | None) -> dict[str, float]:
     """Bytes by what they grow with. `responses` is the mean number in a row."""
     profiles, groups = description.classes * prod(description.shape), len(description.groups)
-    threads = threads or os.cpu_count() or 1
+    threads = threads or pl.thread_pool_size()
     saturated = groups * profiles * (description.structure == "saturated")
     # The search keeps a dozen copies of the parameters, and up to twenty secants of three.
     search = saturated * 12 + 3 * min(20 * saturated, max(3 * saturated, 2**22))
@@ -32,25 +30,10 @@ def memory(description: Description, rows: int, responses: float, threads: int |
         cells += entries
     return {
         "the program": _BASE,
-        "the examinees": rows * (90 + responses / 2),
+        "the examinees": rows * examinee_bytes(responses),
         "the groups' profiles": 8.0 * (search + profiles * (8 * (groups + 1) + 14 * threads)),
         "the items' designs": 8.0 * (sum(designs.values()) + cells * (8 + 4 * threads)),
     }
-
-
-def available() -> float:
-    """The bytes that this process may still take: the least that the machine, its container and limits allow."""
-    room, used = [float(psutil.virtual_memory().available)], psutil.Process().memory_info()
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            room.append(float(Path(path).read_text()) - used.rss)
-    if sys.platform == "linux":
-        import resource
-
-        for kind, taken in ((resource.RLIMIT_AS, used.vms), (resource.RLIMIT_DATA, used.data)):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                room.append(limit - taken)
-    return min(room)
 
 
 _REMEDIES = {
@@ -63,10 +46,6 @@ _REMEDIES = {
 def refuse_too_large(description: Description, rows: int, responses: float, threads: int | None) -> None:
     needs = memory(description, rows, responses, threads)
     # The program, and about half of what the examinees take, are already in memory.
-    further, room = sum(needs.values()) - needs.pop("the program") - needs["the examinees"] / 2, available()
-    if further > max(room, 64e6):
-        most = max(needs, key=needs.__getitem__)
-        raise InputError(
-            f"This fit needs about {further / 1e9:,.1f} GB more memory, and {max(room, 0) / 1e9:,.1f} GB is free. "
-            f"Most is for {most}. What would fit: {_REMEDIES[most]}."
-        )
+    further = sum(needs.values()) - needs.pop("the program") - needs["the examinees"] / 2
+    most = max(needs, key=needs.__getitem__)
+    refuse_beyond(further, "This fit", f"Most is for {most}. What would fit: {_REMEDIES[most]}.")

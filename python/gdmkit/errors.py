@@ -1,5 +1,8 @@
 """The errors that gdmkit raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class GdmkitError(Exception):
     """The base of every error that gdmkit raises."""
@@ -7,3 +10,15 @@ class GdmkitError(Exception):
 
 class InputError(GdmkitError, ValueError):
     """Bad input or usage. The message says where, what was found and what mends it."""
+
+
+@contextmanager
+def catching_panics() -> Iterator[None]:
+    """Raise a Rust panic as a GdmkitError: as pyo3 raises it, it passes even `except Exception`."""
+    try:
+        yield
+    except BaseException as error:
+        # Each extension, ours or polars, has a class of its own under this name.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise GdmkitError(f"A fault in gdmkit's engine; please report it: {error}") from error

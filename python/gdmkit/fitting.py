@@ -19,6 +19,7 @@ from gdmkit.description import Description
 from gdmkit.design.blueprint import draft
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.describe import describe
+from gdmkit.errors import catching_panics
 from gdmkit.estimation import Effort, Estimate, estimate
 from gdmkit.identification import design_warnings, refuse_unlinked, size_warnings
 from gdmkit.model import Model, Place, as_model
@@ -29,8 +30,8 @@ from gdmkit.results import Examinees, Scores, check_folder, staging
 from gdmkit.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.spec import Spec, resolve, settings, to_toml
 from gdmkit.standard_errors import standard_errors
-from gdmkit.summary import Seconds, StartsRecord, Summary, summarise
-from gdmkit.text import scores_text
+from gdmkit.summary import Seconds, StartsRecord, Summary, announce, summarise
+from gdmkit.text import scores_html, scores_text
 
 _MIXTURE_STARTS = 20
 
@@ -58,6 +59,9 @@ class Fit(Scores):
     def __repr__(self) -> str:
         return scores_text(self.summary, self.indices, self.confusion, self.structure)
 
+    def _repr_html_(self) -> str:
+        return scores_html(self.summary, self.indices, self.confusion, self.structure)
+
 
 def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **keywords: Any) -> Fit:
     """Calibrate a model, classify the examinees, and say how far the classifications can be trusted.
@@ -67,21 +71,30 @@ def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **ke
     the result is written as it is made; without, see `Fit.write`.
     """
     options = resolve(spec, keywords | {"responses": responses, "q": q})
-    seconds, inputs = Seconds(), options.inputs()
+    anchor = None if options.anchor is None else as_model(options.anchor)
+    anchor_path = anchor._path if anchor else None
+    seconds, inputs = Seconds(), [*options.inputs(), anchor_path]
     check_folder("fit", options, options.out, inputs)
-    with engine.threads(options.threads), prepared(options, seconds) as cohort:
+    with (
+        catching_panics(),
+        engine.threads(options.threads),
+        prepared(options.model_copy(update={"anchor": anchor}), seconds) as cohort,
+    ):
+        options = options.model_copy(update={"anchor": anchor_path or anchor})
         effort = _effort(options, cohort.compiled)
-        anchor = as_model(options.anchor)._path if options.anchor is not None else None
-        records = input_records(cohort.census, options, q=options.q, anchor=anchor, spec=spec)
+        records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=spec)
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, effort))
         if options.resume:
             checkpoint.resume()
+        warnings = announce(cohort.census.warnings)
         with seconds.phase("fit", "Fitting the model"):
             found = estimate(cohort, effort, checkpoint)
             found = replace(found, parameters=oriented(cohort.compiled, found.parameters))
         try:
-            summary = _summary(cohort, options, effort, found, seconds=seconds, inputs=records)
-            with staging("fit", options.out, [*inputs, anchor]) as folder:
+            summary = _summary(
+                cohort, options, effort, found, seconds=seconds, inputs=records, warnings=warnings
+            )
+            with staging("fit", options.out, inputs) as folder:
                 return _result(cohort, options, found, summary, folder)
         except KeyboardInterrupt:
             checkpoint.save()
@@ -191,9 +204,8 @@ def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, fo
         structure=parameter_tables.structure_table(compiled, parameters, errors),
         _description=description,
     )
-    result._warn(
+    summary.warn(
         [
-            *cohort.census.warnings,
             *_search_warnings(summary),
             *design_warnings(compiled),
             *size_warnings(cohort),

@@ -1,6 +1,5 @@
 """The results of scoring, and how they reach a folder."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,15 +15,13 @@ from gdmkit import engine
 from gdmkit.classification import batches, classify
 from gdmkit.cohort import Cohort, Sample
 from gdmkit.engine import Floats
-from gdmkit.errors import GdmkitError
+from gdmkit.errors import GdmkitError, catching_panics
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.writing import read_result, write_table
 from gdmkit.shards import Local
 from gdmkit.spec import ScoreOptions, validated
 from gdmkit.summary import Summary
-from gdmkit.text import scores_text
-
-log = logging.getLogger("gdmkit")
+from gdmkit.text import scores_html, scores_text
 
 _TABLES = {
     "score": ("indices", "confusion"),
@@ -95,7 +92,7 @@ class Examinees:
     def collect(self) -> pl.DataFrame:
         if not isinstance(self.cohort.shards, Local):
             return self.scan().collect()
-        with engine.threads(self.options.threads):
+        with catching_panics(), engine.threads(self.options.threads):
             return pl.concat(batches(self.cohort.shards.value, self.parameters))
 
     def write(self, folder: Path, suffix: str) -> list[str]:
@@ -129,7 +126,11 @@ class Scores:
         """Put the result into a folder, all at once. `format` is `csv` or `parquet`, for the examinees."""
         options = validated(ScoreOptions, {"format": format or self._examinees.options.format})
         check_folder(self._verb, options, Path(out), self._examinees.inputs)
-        with replacing(out, self._verb, self._examinees.inputs, _STALE[self._verb]) as folder:
+        self.summary.settings["format"] = options.format
+        with (
+            catching_panics(),
+            replacing(out, self._verb, self._examinees.inputs, _STALE[self._verb]) as folder,
+        ):
             self._write_rest(folder, self._examinees.write(folder, options.format))
 
     def _write_rest(self, folder: Path, warnings: list[str]) -> None:
@@ -138,17 +139,14 @@ class Scores:
             for name in _TABLES[self._verb]:
                 warnings = warnings + write_table(getattr(self, name), folder / f"{name}.csv")
             self._write_model(folder)
-        self._warn(warnings)
+        self.summary.warn(warnings)
         (folder / "summary.json").write_text(self.summary.model_dump_json(indent=1) + "\n", "utf-8")
 
     def _write_model(self, folder: Path) -> None:
         pass
 
-    def _warn(self, warnings: list[str]) -> None:
-        for warning in warnings:
-            if warning not in self.summary.warnings:
-                self.summary.warnings.append(warning)
-                log.warning("%s", warning)
-
     def __repr__(self) -> str:
         return scores_text(self.summary, self.indices, self.confusion)
+
+    def _repr_html_(self) -> str:
+        return scores_html(self.summary, self.indices, self.confusion)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import polars as pl
 
@@ -14,14 +15,14 @@ from gdmkit.cohort import Cohort, encode
 from gdmkit.design.blueprint import decision_rule
 from gdmkit.design.compiled import Compiled
 from gdmkit.engine import Floats
-from gdmkit.errors import InputError
+from gdmkit.errors import InputError, catching_panics
 from gdmkit.io.coding import Coding
-from gdmkit.io.problems import listing
-from gdmkit.io.sources import digest
+from gdmkit.io.problems import listing, printable
+from gdmkit.io.sources import digest, path_of
 from gdmkit.reading import Census, read
 from gdmkit.results import Examinees, Scores, check_folder, examinee_paths, staging
 from gdmkit.shards import Local, Part, Shards
-from gdmkit.spec import InputOptions, ScoreOptions, settings
+from gdmkit.spec import InputOptions, ScoreOptions, is_empty, settings
 from gdmkit.summary import InputRecord, Seconds, summarise
 
 
@@ -37,11 +38,21 @@ def open_parts(options: InputOptions, coding: Coding) -> Iterator[Shards[Part]]:
         yield parts
 
 
-def read_for(compiled: Compiled, parts: Shards[Part], coding: Coding, carry: Sequence[str] = ()) -> Cohort:
+def read_for(
+    compiled: Compiled,
+    parts: Shards[Part],
+    coding: Coding,
+    carry: Sequence[str] = (),
+    items: Sequence[str] = (),
+) -> Cohort:
     """New responses to a saved model's items. The cohort's model has a slot for each rating that they hold."""
     description = compiled.description
     reading = read(
-        parts, coding, known={item.name: item.categories for item in description.items}, carry=carry
+        parts,
+        coding,
+        items=items or None,
+        known={item.name: item.categories for item in description.items},
+        carry=carry,
     )
     if description.facets and (new := [c for c in reading.census.items if c not in description.ratings]):
         for rating in new:
@@ -66,15 +77,22 @@ def unknown_group_warnings(cohort: Cohort) -> list[str]:
     ] * bool(unknown)
 
 
-def input_records(census: Census, options: InputOptions, **others: object) -> list[InputRecord]:
+def input_records(census: Census, options: InputOptions, **others: Any) -> list[InputRecord]:
     """A hash of everything that was read."""
-    records = [InputRecord(role="responses", **source._asdict()) for source in census.inputs]
-    sources = [("key", options.key), *(("layout", layout) for layout in options.layout), *others.items()]
-    for role, source in sources:
-        if source is not None and not (isinstance(source, str) and not source):
-            name = str(source) if isinstance(source, str | Path) else f"a table given as {role}"
-            records.append(InputRecord(role=role, name=name, sha256=digest(source, Event())))  # type: ignore[arg-type]
-    return records
+    records = [("responses", *source) for source in census.inputs]
+    sources: list[tuple[str, Any]] = [
+        ("key", options.key),
+        *(("layout", layout) for layout in options.layout),
+    ]
+    for role, source in (*sources, *others.items()):
+        if source is not None and not is_empty(source):
+            records.append(
+                (role, str(path_of(source) or f"a table given as {role}"), digest(source, Event()), "")
+            )
+    return [
+        InputRecord(role=role, name=printable(name), sha256=sha256, description=description)
+        for role, name, sha256, description in records
+    ]
 
 
 @dataclass(frozen=True)
@@ -112,9 +130,9 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
         compiled = Compiled(description.model_copy(update={"rule": rule}))
     coding, parameters = options.coding(description.coding), compiled.parameters
     check_folder("score", options, options.out, inputs)
-    with engine.threads(options.threads), open_parts(options, coding) as parts:
+    with catching_panics(), engine.threads(options.threads), open_parts(options, coding) as parts:
         with seconds.phase("read", "Reading the responses"):
-            cohort = read_for(compiled, parts, coding)
+            cohort = read_for(compiled, parts, coding, items=options.items)
         with seconds.phase("score"):
             log_likelihood = float(cohort.patterns().statistics(parameters)[0])
         with staging("score", options.out, inputs) as folder:
@@ -126,13 +144,18 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 cui_draws=classified.cui_draws,
                 seconds=seconds,
                 settings=settings(options)
+                | coding.model_dump(exclude={"key", "layouts", "facets"}, exclude_none=True)
+                | {
+                    "facet": coding.facets,
+                    "levels": {skill.name: skill.levels for skill in description.skills},
+                }
                 | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference},
                 inputs=input_records(cohort.census, options, model=model_path),
             )
             table = indices.with_intervals(classified.indices)
             examinees = Examinees(cohort, parameters, options, inputs)
             result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
-            result._warn(
+            summary.warn(
                 [
                     *cohort.census.warnings,
                     *unknown_group_warnings(cohort),

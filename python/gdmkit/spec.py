@@ -5,13 +5,15 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from types import GeneratorType
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import numpy as np
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
+from gdmkit import io
 from gdmkit.description import (
     PROFILES,
     Cutoff,
@@ -27,16 +29,16 @@ from gdmkit.description import (
     Structure,
 )
 from gdmkit.errors import InputError
-from gdmkit.io import read_key, read_layout
 from gdmkit.io.coding import Coding
-from gdmkit.io.problems import Problems
+from gdmkit.io.problems import Problems, printable
 
 R = TypeVar("R", bound=BaseModel)
 _PATHS = ("responses", "q", "out", "anchor", "layout", "key")
+_CODES = ("missing", "omitted", "not_reached")
 
 
-def _listed(value: object) -> object:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def _listed(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | GeneratorType) else [value]
 
 
 def _folded(value: object) -> object:
@@ -75,6 +77,8 @@ def _freed(value: object) -> object:
 
 
 def _names(value: object) -> object:
+    if isinstance(value, Mapping):
+        return value
     entries = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
 
@@ -86,6 +90,8 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 
 class InputOptions(Record):
     """How responses are read. What is not given comes from the saved model, if there is one."""
+
+    model_config = ConfigDict(defer_build=True)
 
     responses: Annotated[list[Any], Listed] = []
     id: str | None = None
@@ -116,9 +122,9 @@ class InputOptions(Record):
         if "facet" in given:
             values["facets"] = self.facet
         if values.get("key") is not None:
-            values["key"] = read_key(self.key)
+            values["key"] = io.read_key(self.key)
         if "layout" in given:
-            values["layouts"] = [read_layout(layout) for layout in self.layout if not _is_empty(layout)]
+            values["layouts"] = [io.read_layout(layout) for layout in self.layout if not is_empty(layout)]
         return validated(Coding, dict(recorded or {}) | values)
 
     def inputs(self) -> list[object]:
@@ -128,6 +134,7 @@ class InputOptions(Record):
 
 
 class ScoreOptions(InputOptions):
+    items: Annotated[list[str], BeforeValidator(_names)] = []
     rule: Annotated[RuleName, Folded] | None = None
     cutoff: Annotated[dict[str, Cutoff], BeforeValidator(_cutoffs)] = {}
     indifference: float | None = Field(default=None, ge=0, lt=0.5)
@@ -141,7 +148,6 @@ class Spec(ScoreOptions):
     """Everything that `fit` can do. See docs/spec.md."""
 
     q: Any = None
-    items: Annotated[list[str], BeforeValidator(_names)] = []
     model: Model | None = None
     item_models: dict[str, Model] = {}
     designs: dict[str, Any] = {}
@@ -167,7 +173,8 @@ class Spec(ScoreOptions):
     resume: bool = False
 
 
-def _is_empty(source: object) -> bool:
+def is_empty(source: object) -> bool:
+    """Whether an option was given as `''`, which takes back what a spec or a model says."""
     return isinstance(source, str) and not source
 
 
@@ -205,7 +212,10 @@ def options(kind: type[R], given: Mapping[str, Any]) -> R:
 def resolve(path: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Spec:
     """The options of a fit: those of the spec file, if any, overridden by those given."""
     given = {name: value for name, value in given.items() if value is not None}
-    return validated(Spec, (_read(Path(path)) if path is not None else {}) | given)
+    values = (_read(Path(path).expanduser()) if path is not None else {}) | given
+    return validated(
+        Spec, {name: value for name, value in values.items() if not is_empty(value) or name in _CODES}
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -227,21 +237,22 @@ def _read(path: Path) -> dict[str, Any]:
         )
         if not all(isinstance(name, str) and "\0" not in name for name in names):
             raise InputError(f"{path}: {key}: write the name of a file, in quotes.")
-        paths = [path.parent / os.path.expanduser(name) for name in names]  # noqa: PTH111
+        paths = [name and path.parent / os.path.expanduser(name) for name in names]  # noqa: PTH111
         values[key] = paths if key in ("responses", "layout") else paths[0]
     validated(Spec, values, str(path))
     return values
 
 
 def settings(spec: InputOptions) -> dict[str, Any]:
-    """The options as plain values, with absolute paths. Tables and clients given from Python are left out."""
-    plain = {}
+    """The options as plain values, with absolute paths. A table or model that is in no file is None."""
+    plain: dict[str, Any] = {}
     for name, value in spec:
         if name in _PATHS:
-            sources = value if isinstance(value, list) else [value]
-            if sources and all(isinstance(source, str | os.PathLike) for source in sources):
-                paths = [str(Path(source).expanduser().absolute()) for source in sources if source]
-                plain[name] = paths if isinstance(value, list) else "".join(paths)
+            sources = [source for source in _listed(value) if source is not None and not is_empty(source)]
+            if not all(isinstance(source, str | os.PathLike) for source in sources):
+                plain[name] = None
+            elif paths := [printable(os.path.realpath(os.path.expanduser(source))) for source in sources]:  # noqa: PTH111
+                plain[name] = paths if isinstance(value, list) else paths[0]
         elif value is not None and (name != "scheduler" or isinstance(value, str)):
             plain[name] = to_jsonable_python(value)
     return plain
@@ -249,5 +260,9 @@ def settings(spec: InputOptions) -> dict[str, Any]:
 
 def to_toml(resolved: Mapping[str, Any]) -> str:
     """A spec file that repeats a fit into the folder that it lies in."""
-    kept = {name: value for name, value in resolved.items() if value not in ([], {}) and name != "resume"}
-    return tomli_w.dumps(kept | {"out": "."})
+    unsaved = ", ".join(name for name, value in resolved.items() if value is None)
+    head = f"# Given from Python and in no file, so give these again: {unsaved}\n" * bool(unsaved)
+    kept = {
+        name: value for name, value in resolved.items() if value not in (None, [], {}) and name != "resume"
+    }
+    return head + tomli_w.dumps(kept | {"out": "."})

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import log
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from gdmkit.cohort import Cohort
 from gdmkit.engine import VERSION
+from gdmkit.io.problems import printable
 
 
 class Seconds(BaseModel):
@@ -85,6 +86,19 @@ class Summary(BaseModel):
     trace: list[float] = []
     """The log-likelihood after each pass over the whole file."""
 
+    def warn(self, warnings: Iterable[str]) -> None:
+        """Show and keep those that are new."""
+        self.warnings += announce(
+            w for w in dict.fromkeys(map(printable, warnings)) if w not in self.warnings
+        )
+
+
+def announce(warnings: Iterable[str]) -> list[str]:
+    shown = list(map(printable, warnings))
+    for warning in shown:
+        logging.getLogger("gdmkit").warning("%s", warning)
+    return shown
+
 
 def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = None, **others: Any) -> Summary:
     compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
@@ -105,7 +119,7 @@ def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = No
         items=[item.name for item in description.items],
         skills=description.skill_names,
         groups=sizes if len(names) > 1 else {names[0]: census.examinees},
-        notes=census.notes,
+        notes=list(map(printable, census.notes)),
         ignored_columns=census.ignored_columns,
         **others,
     )

@@ -1,10 +1,11 @@
 """The command line. It holds no logic of its own, and loads none until a command runs."""
 
+import gc
 import os
 import sys
 from importlib import import_module
 
-from gdmkit.cli.app import app
+from gdmkit.cli.app import app, exit_soon_after_ctrl_c
 
 __all__ = ["app", "main"]
 
@@ -26,6 +27,13 @@ for _module in (
 def main() -> None:
     # numpy's BLAS has only small matrices to invert here, and its idle threads would spin on our cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up is much of a run: spare it a search of every installed package, and most collections.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    gc.set_threshold(100_000)
+    exit_soon_after_ctrl_c()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    app(prog_name="gdmkit")
+    try:
+        app(prog_name="gdmkit")
+    finally:
+        gc.freeze()  # Nothing needs collecting on the way out.

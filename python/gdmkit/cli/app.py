@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,9 +12,11 @@ from typing import Annotated, Any
 
 import typer
 
-from gdmkit.errors import GdmkitError, InputError
+from gdmkit.errors import GdmkitError, InputError, catching_panics
 
-NOT_CONVERGED = 3
+NOT_CONVERGED, INTERRUPTED = 3, 130
+_GRACE = 0.7
+"""The seconds that a command has after Ctrl-C, to save its checkpoint and clear up."""
 
 app = typer.Typer(
     help="Fit diagnostic models to test responses, classify each examinee's skills, and say how far the "
@@ -85,14 +89,38 @@ class _Progress(logging.Handler):
             self._due = time.monotonic() + 5
 
 
+def exit_soon_after_ctrl_c() -> None:
+    """Python hears no signal inside a long library call, so a thread listens too. Results survive a kill."""
+    if sys.platform == "win32":
+        return
+    signals, bell = os.pipe()
+    os.set_blocking(bell, False)
+    signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+
+    def listen() -> None:
+        while os.read(signals, 1)[0] != signal.SIGINT:
+            pass
+        time.sleep(_GRACE)
+        if sys.stderr.isatty():
+            os.write(2, b"\x1b[?25h\n")  # The progress line hid the cursor.
+        os._exit(INTERRUPTED)
+
+    threading.Thread(target=listen, daemon=True).start()
+
+
+def limit_threads(threads: int | None) -> None:
+    """For polars, which reads this when it starts."""
+    if threads and threads > 0:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, os.cpu_count() or threads)))
+
+
 @contextmanager
 def running(threads: int | None = None) -> Iterator[None]:
     """Show progress, and turn errors into messages and exit statuses."""
-    if threads and threads > 0:
-        os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, os.cpu_count() or threads)))
+    limit_threads(threads)
     log = logging.getLogger("gdmkit")
     try:
-        with ExitStack() as stack:
+        with catching_panics(), ExitStack() as stack:
             handler = _Progress(stack)
             stack.callback(log.setLevel, log.level)
             stack.callback(log.removeHandler, handler)
@@ -107,7 +135,7 @@ def running(threads: int | None = None) -> Iterator[None]:
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         print("Interrupted. A fit can go on with the same command and --resume.", file=sys.stderr)
-        raise typer.Exit(130) from None
+        raise typer.Exit(INTERRUPTED) from None
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import gdmkit
-from gdmkit.cli.app import NOT_CONVERGED, app, example, running
+from gdmkit.cli.app import NOT_CONVERGED, app, example, limit_threads, running
 from gdmkit.cli.options import ESTIMATION, INPUT, MODEL, RUN, SCORING, Responses, taking
 
 
@@ -26,6 +26,7 @@ def demo(
 @app.command(
     epilog=example(
         "gdmkit fit responses.csv --q q.csv --out results",
+        "gdmkit fit --spec results/spec.toml --model gdina --out gdina",
         "gdmkit fit raw.txt --layout layout.csv --key key.csv --q q.csv --model dina --out results",
     )
 )
@@ -39,8 +40,10 @@ def fit(
     with running(options.get("threads")):
         from gdmkit.spec import resolve
 
-        if out is None and resolve(options.get("spec"), {}).out is None:
+        in_file = resolve(options.get("spec"), {})
+        if out is None and in_file.out is None:
             raise gdmkit.InputError("Name a folder for the results with --out.")
+        limit_threads(in_file.threads)
         result = gdmkit.fit(responses or None, out=out, **options)
     print(result)
     if not result.summary.converged:

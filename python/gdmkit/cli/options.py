@@ -27,7 +27,7 @@ def option(kind: Any, metavar: str | None, text: str, *flags: str) -> Any:
 
 
 MODEL = {
-    "q": option(Path, "FILE", "The Q-matrix: item names, then a column for each skill.", "--q"),
+    "q": option(str, "FILE", "The Q-matrix: item names, then a column for each skill.", "--q"),
     "spec": option(Path, "FILE", "A TOML file of options. An option typed here overrides its key.", "--spec"),
     "model": option(
         str,
@@ -63,7 +63,7 @@ MODEL = {
     "prior": option(
         float, "STRENGTH", "Imagined responses a parameter; 1 keeps small samples off the bounds.", "--prior"
     ),
-    "anchor": option(Path, "MODEL", "Items that this model knows keep its parameters.", "--anchor"),
+    "anchor": option(str, "MODEL", "Items that this model knows keep its parameters.", "--anchor"),
     "reference_group": option(
         str, "LABEL", "The group that fixes a scale (default: the first).", "--reference-group"
     ),

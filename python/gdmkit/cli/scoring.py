@@ -7,11 +7,11 @@ import typer
 
 import gdmkit
 from gdmkit.cli.app import app, example, running
-from gdmkit.cli.options import INPUT, RUN, SCORING, ModelFile, Responses, taking
+from gdmkit.cli.options import INPUT, MODEL, RUN, SCORING, ModelFile, Responses, taking
 
 
 @app.command(epilog=example("gdmkit score results/model.json next_sitting.csv --out scores"))
-@taking(INPUT, SCORING, RUN)
+@taking({"items": MODEL["items"]}, INPUT, SCORING, RUN)
 def score(
     model: ModelFile,
     responses: Responses,

@@ -20,6 +20,8 @@ _QUOTE, _NEWLINE = ord('"'), ord("\n")
 
 
 def separator_of(line: str) -> str:
+    if len(present := [mark for mark in _SEPARATORS if mark in line]) == 1:
+        return present[0]
     sniffer = csv.Sniffer()
     # The bar comes last because it also joins an item to its rater.
     sniffer.preferred = [*sorted("\t;,", key=line.count, reverse=True), "|"]

@@ -20,6 +20,7 @@ from gdmkit.io.words import fold, tidy
 
 Indices = NDArray[np.uint32]
 _BATCH = 100_000
+_BYTES_A_RESPONSE = 50
 
 
 @dataclass
@@ -45,6 +46,7 @@ class _Gathered:
 
 
 def read_long(job: Job) -> Outcome:
+    job.limit_memory(_BYTES_A_RESPONSE)
     gathered, ignored = _Gathered(), []
     for table in job.tables:
         ignored += _gather(job, table, gathered)

@@ -32,6 +32,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def printable(text: str) -> str:
+    """A text that UTF-8 can hold: the name of a file may have bytes of another encoding."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """The first few names, and how many more there are."""
     every = list(names)

@@ -12,6 +12,7 @@ from gdmkit.io import limits
 from gdmkit.io.coding import Coding
 from gdmkit.io.examinees import Examinees
 from gdmkit.io.marking import Marker
+from gdmkit.io.memory import refuse_beyond
 from gdmkit.io.problems import Problems
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted
@@ -55,6 +56,15 @@ class Job:
     ) -> Request:
         codes = [*self.coding.omitted, *self.coding.not_reached, *self.coding.missing]
         return Request([*roles.values(), *labels], scores, blank, roles.get("id"), self.problems, codes)
+
+    @property
+    def rows(self) -> int:
+        """At most so many."""
+        return sum(table.rows for table in self.tables)
+
+    def limit_memory(self, bytes_a_row: float) -> None:
+        remedy = "What would fit: fewer rows at a time, or a cluster (--scheduler)."
+        refuse_beyond(self.rows * bytes_a_row, f"{self.origin}, with {self.rows:,} rows,", remedy)
 
     def limit_examinees(self, count: int) -> None:
         if count > limits.EXAMINEES:

@@ -7,6 +7,7 @@ import polars as pl
 
 from gdmkit.errors import InputError
 from gdmkit.io.marking import MISSING, Marker, Marks
+from gdmkit.io.memory import examinee_bytes
 from gdmkit.io.problems import listing
 from gdmkit.io.reading import Job, Outcome
 from gdmkit.io.selection import Selection, select_items
@@ -16,7 +17,7 @@ from gdmkit.io.words import fold
 
 
 def read_wide(job: Job) -> Outcome:
-    job.limit_examinees(sum(table.rows for table in job.tables))
+    job.limit_examinees(job.rows)
     taken = job.examinees.takes()
     spelling: dict[str, str] = {}
     for table in job.tables:
@@ -29,6 +30,8 @@ def read_wide(job: Job) -> Outcome:
     frames, rows = [], 0
     for table, its_items in zip(job.tables, items, strict=True):
         for marks, examinees in _batches(job, table, its_items, len(selection.items), marker):
+            if not rows:
+                job.limit_memory(examinee_bytes(np.count_nonzero(marks != MISSING) / marks.shape[1]))
             if "frequency" in examinees:
                 uncounted.append(marks, examinees["frequency"].to_numpy() == 0)
             else:
