@@ -1,0 +1,47 @@
+//! The cross-products for standard errors.
+
+use gdmkit_core::block::{self, Selection};
+use gdmkit_core::information::{Directions, Request};
+use gdmkit_core::tables::Tables;
+use numpy::{IntoPyArray, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use crate::model::{Array, Model, Vector};
+use crate::responses::Responses;
+use crate::run::run;
+
+#[derive(FromPyObject)]
+pub struct RequestFields<'py> {
+    share: f64,
+    columns: Vec<Option<usize>>,
+    directions: Vec<(Vec<usize>, PyReadonlyArray2<'py, f64>, Vector<'py>)>,
+    sandwich: bool,
+    /// The order of the whole matrix, or none for the blocks on its diagonal alone.
+    size: Option<usize>,
+}
+
+#[pyfunction]
+pub fn information<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    request: RequestFields,
+) -> PyResult<Array<'py>> {
+    let (parameters, RequestFields { share, columns, directions, sandwich, size }) =
+        (parameters.as_slice()?, request);
+    let directions = directions.iter().map(|(columns, matrix, centre)| {
+        Ok(Directions { columns: columns.clone(), matrix: matrix.as_slice()?, centre: centre.as_slice()? })
+    });
+    let directions = directions.collect::<PyResult<Vec<_>>>()?;
+    let products = run(py, |interrupt| {
+        let blocks = block::Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
+        let tables = Tables::new(&model.0, parameters)?;
+        let request = Request { tables: &tables, columns: &columns, directions: &directions, sandwich };
+        size.map_or_else(
+            || request.separate(&blocks, interrupt),
+            |size| request.joint(&blocks, size, interrupt),
+        )
+    })?;
+    Ok(products.concat().into_pyarray(py))
+}
