@@ -170,6 +170,10 @@ class Description(Record):
         return [group.name for group in self.groups]
 
     @property
+    def reference_group(self) -> str:
+        return self.constraints.reference_group or self.groups[0].name
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The number of levels of each skill."""
         return tuple(len(skill.levels) for skill in self.skills)

@@ -1,76 +1,105 @@
-"""Whether the Q-matrix and the booklets can identify a model."""
+"""Whether the Q-matrix and the responses can identify a model."""
 
-from collections import Counter
+from collections.abc import Iterator
+from itertools import compress
 from math import log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdmkit.cohort import Cohort
 from gdmkit.design.compiled import Compiled
-from gdmkit.errors import InputError
+from gdmkit.design.scale import open_scales
 from gdmkit.io.problems import listing
+from gdmkit.linkage import refuse_unlinked, taken
+
+__all__ = ["confounded", "design_warnings", "refuse_unlinked", "size_warnings"]
 
 _HANDFUL = 30
 
-
-def refuse_unlinked(cohort: Cohort) -> None:
-    """Refuse sets of items that no chain of examinees, or of anchors, puts on one scale."""
-    slots, names = cohort.compiled.slots, cohort.compiled.description.group_names
-    sets = np.array(cohort.sittings.linked_items(len(slots)))
-    exposure = cohort.sittings.exposure(len(names) + 1, len(slots)).reshape(-1, len(slots))
-    given = np.flatnonzero(exposure.any(axis=0))
-    # Slots that share a parameter are one item, whoever rates it or takes it; anchors all share the scale.
-    firsts: dict[object, int] = {}
-    for at in given if len(set(sets[given])) > 1 else ():
-        variant = slots[at].variant
-        shares = variant.group is None or len(variant.own) < len(variant.form.names)
-        key = None if variant.item.anchored and shares else (variant.item.name, shares or variant.group)
-        sets[sets == sets[at]] = sets[firsts.setdefault(key, at)]
-    main = Counter(sets[given].tolist()).most_common(1)[0][0]
-    if len(apart := given[sets[given] != main]):
-        items = listing(dict.fromkeys(slots[at].column for at in apart))
-        linked = exposure[:, sets == main].any(axis=1)
-        groups = [name for g, name in enumerate(names) if exposure[g].any() and not linked[g]]
-        whose = f", and with them the groups {listing(groups)}" if groups else ""
-        raise InputError(
-            f"These items are cut off from the rest{whose}: {items}. Their booklets share no item with the others, "
-            "directly or by a chain, so nothing puts them on one scale. Fit them apart, or add common items."
-        )
+Needs = NDArray[np.bool_]
+"""Items × skills."""
 
 
 def design_warnings(compiled: Compiled) -> list[str]:
-    """What the Q-matrix leaves undecided, whatever the data."""
-    description, skills = compiled.description, compiled.description.skill_names
-    needs = np.array([item.q for item in description.items]).reshape(len(description.items), -1) != 0
-    warnings = []
+    """What the Q-matrix and the structure leave undecided, whatever the data."""
+    needs = np.array([item.q for item in compiled.description.items]) != 0
+    return [*_q_warnings(compiled, needs), *_scale_warnings(compiled, needs), *_count_warnings(compiled)]
+
+
+def _alike(skills: list[str], needs: Needs) -> list[list[str]]:
+    """The sets of two or more skills that the same items need."""
     together: dict[bytes, list[str]] = {}
     for skill, column in zip(skills, needs.T, strict=True):
         together.setdefault(column.tobytes(), []).append(skill)
-    for names in together.values():
-        if len(names) > 1:
-            warnings.append(
-                f"The skills {listing(names)} always occur together, so no item tells them apart."
-            )
-    if few := [skill for skill, count in zip(skills, needs.sum(axis=0), strict=True) if count < 3]:
-        warnings.append(
-            f"The Q-matrix cannot identify the model: fewer than three items measure {listing(few)}."
-        )
+    return [names for names in together.values() if len(names) > 1]
+
+
+def _q_warnings(compiled: Compiled, needs: Needs) -> Iterator[str]:
+    description, skills = compiled.description, compiled.description.skill_names
+    for names in _alike(skills, needs):
+        yield f"The skills {listing(names)} always occur together, so the Q-matrix cannot tell them apart."
+    if few := list(compress(skills, needs.sum(axis=0) < 3)):
+        yield f"The Q-matrix cannot identify the model: fewer than three items measure {listing(few)}."
     admissible = int(compiled.lattice.admissible.sum())
     if compiled.equivalence_classes < admissible:
-        warnings.append(
-            f"The Q-matrix is incomplete, and cannot identify every profile: the {admissible:,} profiles form "
-            f"{compiled.equivalence_classes:,} equivalence classes, within which {listing(confounded(compiled))} "
-            "cannot be told apart. A class's probability is split equally under the saturated structure."
+        split = " A class's probability is split equally among them." * (description.structure == "saturated")
+        yield (
+            f"The Q-matrix is incomplete, and cannot identify every profile: the {admissible:,} profiles "
+            f"form {compiled.equivalence_classes:,} equivalence classes, whose profiles differ in "
+            f"{listing(confounded(compiled))} but cannot be told apart.{split}"
         )
+    elif {item.model for item in description.items} in ({"dina"}, {"dino"}) and not description.hierarchy:
+        # Besides one item that needs each skill alone, the skills' columns must differ.
+        alone = (needs & (needs.sum(axis=1, keepdims=True) == 1)).argmax(axis=0)
+        for names in _alike(skills, np.delete(needs, alone, axis=0)):
+            yield (
+                f"The Q-matrix cannot identify the model: but for one item each, {listing(names)} always "
+                "occur together. Add an item that needs only some of them."
+            )
+
+
+def _scale_warnings(compiled: Compiled, needs: Needs) -> Iterator[str]:
+    description, skills, items = compiled.description, compiled.description.skill_names, compiled.items
+    anchored = np.array([item.anchored for item in description.items])
+    if anchored.any() and (new := list(compress(skills, ~needs[anchored].any(axis=0)))):
+        yield f"No anchored item measures {listing(new)}, so the levels need not mean what the anchor's do."
+    if not (traits := compiled.traits):
+        return
+    if compiled.family.engine_name != "normal":
+        origins, units = open_scales(items, 0)
+        if loose := [skills[k] for k in traits if k in origins or k in units]:
+            yield (
+                f"Only the ends of the grid fix the scale of {listing(loose)}, so slopes and intercepts are "
+                "barely identified. Consider --structure normal, or --mean-slope 1 with --mean-intercept 0."
+            )
+    if description.structure == "independent" or any(
+        items.is_fixed(i) for k in traits for i in items.slopes(0, k)
+    ):
+        return
+    # Another trait can be added to one unless the items that lack the latter pin all the others down.
+    loadings = needs[:, traits] * np.random.default_rng(0).uniform(1, 2, (len(needs), len(traits)))
+    ranks = [np.linalg.matrix_rank(loadings * ~needs[:, [k]]) for k in traits]
+    if turning := [skills[k] for k, rank in zip(traits, ranks, strict=True) if rank < len(traits) - 1]:
+        yield (
+            f"The Q-matrix cannot identify the model: it leaves {listing(turning)} free to rotate, so slopes "
+            "and correlations are arbitrary. Give each dimension items of its own or, for a bifactor model, "
+            "use --structure independent."
+        )
+
+
+def _count_warnings(compiled: Compiled) -> Iterator[str]:
+    description = compiled.description
+    if description.structure == "higher-order" and len(description.skills) < 3:
+        yield "Fewer than three skills cannot identify a higher-order trait's slopes. Use --structure saturated."
     patterns = sum(log(slot.variant.item.categories) for slot in compiled.slots) + log(
         len(description.groups)
     )
     if log(compiled.free_parameters + 1) > patterns + 1e-9:
-        warnings.append(
-            f"The data cannot identify the model: it has {compiled.free_parameters:,} parameters, more than there "
-            "are response patterns."
+        yield (
+            f"The data cannot identify the model: it has {compiled.free_parameters:,} parameters, more than "
+            "there are response patterns."
         )
-    return warnings
 
 
 def confounded(compiled: Compiled) -> list[str]:
@@ -91,12 +120,23 @@ def size_warnings(cohort: Cohort) -> list[str]:
     warnings = []
     if len(names) > 1 and (small := [name for name in names if census.groups[name].examinees < _HANDFUL]):
         warnings.append(
-            f"These groups have fewer than {_HANDFUL} examinees, so their distributions are poorly estimated: "
-            f"{listing(small)}."
+            f"These groups have fewer than {_HANDFUL} examinees, so their distributions are poorly "
+            f"estimated: {listing(small)}."
         )
+    if len(names) > 1:
+        needs = np.array([slot.variant.item.q for slot in cohort.compiled.slots]) != 0
+        for skill, measured in zip(
+            cohort.compiled.lattice.names, (taken(cohort)[:-1] @ needs).T, strict=True
+        ):
+            if untested := list(compress(names, ~measured)):
+                warnings.append(
+                    f"The groups {listing(untested)} answered no item of {skill!r}, so their estimates for "
+                    "that skill say nothing about them."
+                )
     if census.examinees < 2 * cohort.compiled.free_parameters:
         warnings.append(
-            f"{census.examinees:,} examinees are few for {cohort.compiled.free_parameters:,} parameters, and the "
-            "indices will look better than they are. Consider --prior, or a simpler --model or --structure."
+            f"{census.examinees:,} examinees are few for {cohort.compiled.free_parameters:,} parameters, and "
+            "the indices will look better than they are. Consider --prior, or a simpler --model or "
+            "--structure."
         )
     return warnings

@@ -1,5 +1,7 @@
-"""Which way each skill points and which class is first, where the likelihood does not say; and what to
-warn of in the estimates."""
+"""Which way each skill points and which class is first, where the likelihood does not say."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,41 +9,95 @@ from numpy.typing import NDArray
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.form import Form
 from gdmkit.engine import Floats
-from gdmkit.io.problems import listing
 
 _EXACT = 1e-7
 
+Relabel = Callable[[Floats, Sequence[int]], Floats]
+"""Reorders a table of classes × the levels of some skills × anything."""
+
 
 def effects(compiled: Compiled, parameters: Floats) -> Floats:
-    """Slots × skills: how the predictor of the top score changes with a step up, averaged over the steps."""
-    effects, steps = np.zeros((len(compiled.slots), len(compiled.lattice.names))), {}
-    for row, slot in zip(effects, compiled.slots, strict=True):
-        form = slot.variant.form
-        if id(form) not in steps:
-            steps[id(form)] = _mean_steps(form)
-        values = parameters[slot.indices].reshape(form.classes, -1).sum(axis=0) / form.classes
-        row[form.skills] = steps[id(form)][:, :-1] @ values + steps[id(form)][:, -1]
+    """Slots × classes × skills: what a step up adds to the predictor, a score point and on average."""
+    effects = np.zeros((len(compiled.slots), compiled.description.classes, len(compiled.lattice.names)))
+    by_form: dict[int, list[int]] = {}
+    for number, slot in enumerate(compiled.slots):
+        by_form.setdefault(id(slot.variant.form), []).append(number)
+    for numbers in by_form.values():
+        form = compiled.slots[numbers[0]].variant.form
+        values = parameters[[compiled.slots[number].indices for number in numbers]]
+        values, steps = values.reshape(len(numbers), form.classes, -1), _mean_steps(form)
+        for skill, step in zip(form.skills, steps, strict=True):
+            effects[numbers, :, skill] = values @ step[:-1] + step[-1]
     return effects
 
 
-def _mean_steps(form: Form) -> Floats:
+def _mean_steps(form: Form) -> list[Floats]:
     top = np.column_stack([form.design[:, -1], form.constant[:, -1]]) / (form.categories - 1)
-    steps = [form.steps(at) for at in range(len(form.skills))]
-    means = [(top[step[:, 1]] - top[step[:, 0]]).sum(axis=0) / max(len(step), 1) for step in steps]
-    return np.array(means).reshape(len(steps), top.shape[1])
+    steps = (form.steps(at) for at in range(len(form.skills)))
+    return [(top[step[:, 1]] - top[step[:, 0]]).sum(axis=0) / max(len(step), 1) for step in steps]
 
 
 def oriented(compiled: Compiled, parameters: Floats) -> Floats:
     """Reverses each skill whose slopes sum below zero, and orders the classes by expected score, as far
     as that leaves every probability and constraint as it was."""
-    shape = (compiled.description.classes, *compiled.lattice.shape)
-    for skill in np.flatnonzero(effects(compiled, parameters).sum(axis=0) < 0).tolist():
-        parameters = _relabelled(compiled, parameters, skill + 1, np.arange(shape[skill + 1])[::-1])
-    if shape[0] > 1:
-        parameters = _relabelled(
-            compiled, parameters, 0, np.argsort(_class_scores(compiled, parameters), kind="stable")
-        )
-    return parameters
+    ordered = {skill for pair in compiled.lattice.prerequisites for skill in pair}
+    totals = effects(compiled, parameters).sum(axis=0)
+    backward = [(latent, k) for latent, k in np.argwhere(totals < 0).tolist() if k not in ordered]
+    # Skills that share a slope can only turn together.
+    for turning in [backward] * (len(backward) > 1) + [[pair] for pair in backward]:
+        if (turned := _reversed(compiled, parameters, turning)) is not None:
+            parameters = turned
+            if turning is backward:
+                break
+    if compiled.description.classes > 1:
+        parameters = _sorted(compiled, parameters)
+    return (
+        _rising_trait(compiled, parameters) if compiled.family.engine_name == "higher-order" else parameters
+    )
+
+
+def _flip(turning: list[tuple[int, int]], table: Floats, skills: Sequence[int]) -> Floats:
+    table = table.copy()
+    for latent, skill in turning:
+        if skill in skills:
+            table[latent] = np.flip(table[latent], skills.index(skill))
+    return table
+
+
+def _reversed(compiled: Compiled, parameters: Floats, turning: list[tuple[int, int]]) -> Floats | None:
+    """The same model with these skills of these classes reversed, if there is one."""
+    new, flip = parameters.copy(), partial(_flip, turning)
+    for variant in compiled.items.variants:
+        form, indices = variant.form, np.array(variant.indices)
+        rows = form.design[form.cell[form.allowed], :, : len(form.names)].reshape(-1, len(form.names))
+        old = _predictors(form, parameters[indices])
+        changes = (flip(old, form.skills) - old).reshape(form.classes, len(form.cell), -1)[:, form.allowed]
+        for places, change in zip(indices, changes, strict=True):
+            free = compiled.lower[places] < compiled.upper[places]
+            if change.any():
+                new[places[free]] = (
+                    parameters[places[free]] + np.linalg.lstsq(rows[:, free], change.ravel())[0]
+                )
+    for group, prior in enumerate(compiled.priors(parameters)[:-1]):
+        target = flip(prior.reshape(-1, *compiled.lattice.shape), range(len(compiled.lattice.shape))).ravel()
+        for _ in range(100):
+            new = compiled.engine.update_group(new, group, target * 1e6)
+            if np.abs(compiled.engine.prior(new, group) - target).max() < _EXACT / 10:
+                break
+        else:
+            return None
+    return new if _equivalent(compiled, parameters, new, flip) else None
+
+
+def _sorted(compiled: Compiled, parameters: Floats) -> Floats:
+    new, order = parameters.copy(), np.argsort(_class_scores(compiled, parameters), kind="stable")
+    blocks = [np.array(variant.indices) for variant in compiled.items.variants]
+    for group in range(len(compiled.description.groups)):
+        proportions, last = compiled.proportions(group), compiled.distribution(group, len(order) - 1)
+        blocks += [np.r_[proportions], np.arange(proportions.stop, last.stop).reshape(len(order), -1)]
+    for indices in blocks:
+        new[indices] = parameters[indices[order]]
+    return new if _equivalent(compiled, parameters, new, lambda table, _: table[order]) else parameters
 
 
 def _class_scores(compiled: Compiled, parameters: Floats) -> Floats:
@@ -50,102 +106,44 @@ def _class_scores(compiled: Compiled, parameters: Floats) -> Floats:
     scores = np.zeros(classes)
     for slot, curves in zip(compiled.slots, compiled.curves(parameters), strict=True):
         form = slot.variant.form
-        others = tuple(k + 1 for k in range(len(lattice.shape)) if k not in form.skills)
-        shares = within.sum(axis=others).reshape(classes, -1)
-        scores += ((curves @ np.arange(form.categories))[:, form.cell] * shares).sum(axis=1) / shares.sum(
-            axis=1
-        )
+        if slot.variant.group is None:
+            others = tuple(k + 1 for k in range(len(lattice.shape)) if k not in form.skills)
+            shares = within.sum(axis=others).reshape(classes, -1)
+            expected = (curves @ np.arange(form.categories))[:, form.cell]
+            scores += (expected * shares).sum(axis=1) / shares.sum(axis=1)
     return scores
 
 
-def _relabelled(compiled: Compiled, parameters: Floats, axis: int, order: NDArray[np.intp]) -> Floats:
-    """The parameters under which one axis's levels come in this order, or the old ones if there are none."""
-    shape = (compiled.description.classes, *compiled.lattice.shape)
-    if (order == np.arange(len(order))).all():
-        return parameters
+def _rising_trait(compiled: Compiled, parameters: Floats) -> Floats:
+    """The higher-order trait is symmetric, so its slopes can always sum to a positive number."""
+    parameters, description = parameters.copy(), compiled.description
+    slopes = np.cumsum([0, *description.shape[:-1]])
+    for group, latent in np.ndindex(len(description.groups), description.classes):
+        values = parameters[compiled.distribution(group, latent)]
+        values[slopes] *= np.copysign(1, values[slopes].sum())
+    return parameters
 
-    def predictors(form: Form, values: Floats) -> Floats:
-        by_cell = (form.matrix @ values + form.offset).reshape(-1, form.categories - 1)
-        return by_cell[form.cells].reshape(*(shape[axis] for axis in form.axes), -1)
 
-    new, targets = parameters.copy(), []
-    moved = [slot for slot in compiled.slots if axis in slot.variant.form.axes]
-    for slot in moved:
-        form, indices = slot.variant.form, np.array(slot.indices)
-        old = predictors(form, parameters[indices])
-        targets.append(old.take(order, form.axes.index(axis)))
-        free = (compiled.lower < compiled.upper)[indices]
-        if axis == 0:
-            new[indices] = parameters[indices].reshape(form.classes, -1)[order].ravel()
-        else:
-            rows = form.matrix.reshape(-1, form.categories - 1, len(indices))[form.cells].reshape(
-                -1, len(indices)
-            )
-            new[indices[free]] = (
-                parameters[indices[free]] + np.linalg.lstsq(rows[:, free], (targets[-1] - old).ravel())[0]
-            )
-    for group, prior in enumerate(compiled.priors(parameters)[:-1]):
-        target = np.ascontiguousarray(prior.reshape(shape).take(order, axis)).ravel()
-        for _ in range(200):
-            if np.abs(compiled.engine.prior(new, group) - target).max() < _EXACT / 10:
-                break
-            new = compiled.engine.update_group(new, group, target * 1e6)
-        else:
-            return parameters
-    same = all(
-        np.abs(predictors(slot.variant.form, new[slot.indices]) - target).max() < _EXACT
-        for slot, target in zip(moved, targets, strict=True)
-    )
-    means = all(
-        abs(sum(w * new[i] for i, w in terms) - value) < _EXACT for terms, value in compiled.items.equalities
-    )
-    return (
-        new
-        if same and means and (np.abs(new.clip(compiled.lower, compiled.upper) - new) < _EXACT).all()
-        else parameters
-    )
+def _predictors(form: Form, values: Floats) -> Floats:
+    """Classes × the levels of each skill × scores above 0, less the facets' part."""
+    by_cell = np.moveaxis(form.design[..., : len(form.names)] @ values.T, -1, 0) + form.constant
+    shape: NDArray[np.intp] = form.levels[-1] + 1
+    predictors: Floats = (by_cell[:, form.cell] * form.allowed[:, None]).reshape(form.classes, *shape, -1)
+    return predictors
+
+
+def _equivalent(compiled: Compiled, old: Floats, new: Floats, relabel: Relabel) -> bool:
+    """Whether the new item parameters are the old ones relabelled, and all meet the constraints."""
+    gaps = [np.abs(new.clip(compiled.lower, compiled.upper) - new).max()]
+    gaps += [abs(sum(w * new[i] for i, w in terms) - value) for terms, value in compiled.items.equalities]
+    for variant in compiled.items.variants:
+        form, indices = variant.form, np.array(variant.indices)
+        target = relabel(_predictors(form, old[indices]), form.skills)
+        gaps.append(np.abs(_predictors(form, new[indices]) - target).max())
+    return bool(max(gaps) < _EXACT)
 
 
 def estimate_warnings(compiled: Compiled, parameters: Floats) -> list[str]:
-    warnings, slopes = [], effects(compiled, parameters)
-    names = [slot.variant.item.name for slot in compiled.slots]
-    signs = np.sign([slot.variant.item.q for slot in compiled.slots]).reshape(slopes.shape)
-    slopes = slopes * signs
-    if backward := [
-        name for name, total in zip(compiled.lattice.names, slopes.sum(axis=0), strict=True) if total < 0
-    ]:
-        warnings.append(
-            f"The slopes of {listing(backward)} sum to less than zero, and the model does not allow reversing the "
-            "skill: a higher level means lower scores. Check the key and the Q-matrix, or add --monotone."
-        )
-    if falling := dict.fromkeys(name for name, row in zip(names, slopes, strict=True) if (row < -1e-6).any()):
-        warnings.append(
-            f"These items have a negative slope, so that more of a skill lowers the score: {listing(falling, 20)}. "
-            "Check whether they are reverse-keyed, and their Q rows."
-        )
-    if bounded := dict.fromkeys(
-        name for name, flag in zip(names, _at_bound(compiled, parameters), strict=True) if flag
-    ):
-        warnings.append(
-            f"A bound decided estimates of {listing(bounded, 20)}: a probability has run to 0 or 1. "
-            "--prior keeps estimates off the bounds."
-        )
-    if prior := compiled.description.constraints.prior:
-        warnings.append(
-            f"A prior of strength {prior:g} was used. It decides the estimates that few responses bear on, "
-            "and the log-likelihood is below its maximum."
-        )
-    return warnings
+    from gdmkit.remarks import _bound_warnings, _slope_warnings
 
-
-def _at_bound(compiled: Compiled, parameters: Floats) -> list[bool]:
-    free = compiled.lower < compiled.upper
-    touching = free & (np.minimum(parameters - compiled.lower, compiled.upper - parameters) < 1e-6)
-    flags = []
-    for slot, curves in zip(compiled.slots, compiled.curves(parameters), strict=True):
-        used = np.delete(curves, slot.variant.item.unused, axis=2)
-        # At the ends of a wide grid every item is certain; there a score must be hopeless throughout.
-        wide = compiled.description.continuous or len(used[0]) > 16
-        extreme = used.max(axis=1).min() < 1e-4 if wide else used.min() < 1e-5
-        flags.append(bool(touching[slot.indices].any() or (extreme and free[slot.indices].any())))
-    return flags
+    return [*_slope_warnings(compiled, parameters), *_bound_warnings(compiled, parameters)]

@@ -117,7 +117,7 @@ class Simulation:
 
 
 def _codes(coding: Coding, item: str, categories: int) -> pl.Series:
-    """What a file holds for each score: the score from the lowest code, or an option that the key scores so."""
+    """What a file holds for each score: its code, or an option that the key scores so."""
     key = entry_for(item, {fold(name): options for name, options in (coding.key or {}).items()})
     if key is None:
         scores = pl.Series(range(coding.lowest_score, coding.lowest_score + categories), dtype=pl.Int64)

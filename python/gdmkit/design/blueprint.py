@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from typing import TypeVar
 
 import numpy as np
 
 from gdmkit.description import PROFILES, Description, ModelName, Projection, Rule, Skill, Structure
-from gdmkit.design.models import MODELS
+from gdmkit.design.lattice import closure
+from gdmkit.design.models import MODELS, all_effects
 from gdmkit.errors import InputError
 from gdmkit.io import QMatrix, read_q
 from gdmkit.io.problems import listing, nearest
@@ -64,31 +66,84 @@ def draft(spec: Spec, anchor: Description | None) -> Blueprint:
         )
     kinds = [model, *spec.item_models.values()]
     _vet_models(spec, kinds, q, projection)
+    if family == "lca":
+        _vet_lca(spec, anchor)
     skills = _skills(spec, names, kinds, q, projection, anchor)
     classes = spec.classes or (anchor.classes if anchor else 1)
-    if family == "lca" and not (spec.classes or anchor):
-        raise InputError("--model lca needs the number of latent classes. Add --classes.")
-    if anchor and (skills, projection, classes) != (anchor.skills, anchor.projection, anchor.classes):
-        raise InputError(
-            "The anchor has other levels, classes or another projection, so its parameters would mean something "
-            "else here. Leave out --levels, --classes and --projection, which default to the anchor's."
-        )
     _refuse_vast(skills, classes)
-    structure = spec.structure or (
-        anchor.structure if anchor else "normal" if family == "irt" else "saturated"
-    )
-    continuous = family == "irt" and (structure == "normal" or any(len(s.levels) > _LOCATED for s in skills))
-    hierarchy = _hierarchy(spec.hierarchy, names) or (anchor.hierarchy if anchor else [])
-    if continuous and hierarchy:
+    usual: Structure = "normal" if family == "irt" else "saturated"
+    structure = spec.structure or (anchor.structure if anchor else usual)
+    on_grid = any(len(skill.levels) > _LOCATED or skill.levels == _grid(len(names)) for skill in skills)
+    continuous = family == "irt" and (structure == "normal" or on_grid)
+    if continuous and spec.hierarchy:
         raise InputError(
             f"--hierarchy orders skills, but --model {model} has continuous traits. Leave it out."
         )
+    if continuous and spec.mean_slope == 0:
+        raise InputError("--mean-slope 0 leaves the unit of a trait unfixed. Give another value, such as 1.")
+    hierarchy = _hierarchy(spec.hierarchy, names) or (anchor.hierarchy if anchor else [])
     rule = decision_rule(spec, names, anchor.rule if anchor else Rule(), continuous)
-    return Blueprint(model, q, skills, continuous, projection, hierarchy, classes, structure, rule, anchor)
+    blueprint = Blueprint(
+        model, q, skills, continuous, projection, hierarchy, classes, structure, rule, anchor
+    )
+    if anchor:
+        _vet_anchor(blueprint, anchor, spec.facet)
+    return blueprint
+
+
+def _vet_lca(spec: Spec, anchor: Description | None) -> None:
+    if not (spec.classes or anchor):
+        raise InputError("--model lca needs the number of latent classes. Add --classes.")
+    given = {
+        "--levels": spec.levels,
+        "--structure": spec.structure not in (None, "saturated"),
+        "--hierarchy": spec.hierarchy,
+        "--monotone": spec.monotone,
+    }
+    if idle := [option for option, value in given.items() if value]:
+        raise InputError(
+            f"--model lca has unordered classes and no skills, so {' and '.join(idle)} cannot apply. "
+            "For ordered classes, use --model gdm with a --levels score for each."
+        )
+
+
+def _vet_anchor(blueprint: Blueprint, anchor: Description, facets: list[str]) -> None:
+    """Refuse a model in which the anchor's parameters would mean something else."""
+    # The grid of a continuous trait only serves to integrate, unless a user's design is tabulated on it.
+    any_grid = anchor.continuous and blueprint.continuous and not any(item.terms for item in anchor.items)
+    saturated = any(MODELS[item.model].terms is all_effects for item in anchor.items)
+    names = anchor.skill_names
+    differs = {
+        "--levels": blueprint.skills != anchor.skills and not any_grid,
+        "--classes": blueprint.classes != anchor.classes,
+        "--projection": blueprint.projection != anchor.projection,
+        "--hierarchy": saturated and closure(names, blueprint.hierarchy) != closure(names, anchor.hierarchy),
+    }
+    if options := [option for option, different in differs.items() if different]:
+        raise InputError(
+            f"The anchor was fitted with other {' and '.join(options)}, so its parameters would mean "
+            "something else here. Leave out the option, which then defaults to the anchor's."
+        )
+    if [*map(fold, facets)] != [*map(fold, anchor.facets)]:
+        raise InputError(
+            f"The anchor has the facets {listing(anchor.facets) or 'none'}. Give --facet for the same, in "
+            "that order."
+        )
+
+
+def _grid(dimensions: int) -> list[float]:
+    reach, points = _GRIDS.get(dimensions, _COARSEST)
+    grid: list[float] = np.linspace(-reach, reach, points).round(12).tolist()
+    return grid
 
 
 def _q_matrix(spec: Spec, model: str, anchor: Description | None) -> QMatrix | None:
     family = MODELS[model].family
+    if anchor and not _compatible([model, anchor.model]):
+        raise InputError(
+            f"The anchor is a {anchor.model} model, and --model {model} has another kind of skill. Leave out "
+            "--model."
+        )
     if spec.q is None:
         if family == "lca" or (family == "irt" and (anchor is None or len(anchor.skills) == 1)):
             return None
@@ -108,9 +163,15 @@ def _q_matrix(spec: Spec, model: str, anchor: Description | None) -> QMatrix | N
     return replace(q, skills=anchor.skill_names, entries=q.entries[:, order])
 
 
+def _compatible(kinds: Iterable[str]) -> bool:
+    """Whether items of these models can measure the same skills."""
+    families = {MODELS[kind].family for kind in kinds}
+    return len(families) == 1 or families == {"gdm", "diagnostic"}
+
+
 def _vet_models(spec: Spec, kinds: Sequence[str], q: QMatrix | None, projection: Projection) -> None:
     families = {MODELS[kind].family for kind in kinds}
-    if len(families) > 1 and families != {"gdm", "diagnostic"}:
+    if not _compatible(kinds):
         raise InputError(
             f"The models {listing(dict.fromkeys(kinds))} do not share one kind of skill. Check item_models."
         )
@@ -140,22 +201,20 @@ def _skills(
     anchor: Description | None,
 ) -> list[Skill]:
     families, given = {MODELS[kind].family for kind in kinds}, by_name(spec.levels, names, "levels", "skill")
+    levels = ({skill.name: skill.levels for skill in anchor.skills} if anchor else {}) | given
     if "diagnostic" in families:
-        if any(levels != [0, 1] for levels in given.values()):
-            raise InputError(
-                "The models dina to rrum always have the levels 0,1. Leave out --levels, or use --model gdm."
-            )
+        if any(scores != [0, 1] for scores in levels.values()):
+            remedy = "Leave out --levels, or use" if given else "The anchor has others, so use"
+            raise InputError(f"The models dina to rrum always have the levels 0,1. {remedy} --model gdm.")
         usual = [0.0, 1.0]
     elif "irt" in families:
-        reach, points = _GRIDS.get(len(names), _COARSEST)
-        usual = np.linspace(-reach, reach, points).round(12).tolist()
+        usual = _grid(len(names))
     elif q and projection == "min":
-        usual = [float(level) for level in range(min(int(q.entries.max()), PROFILES) + 1)]
+        usual = [float(level) for level in range(int(np.clip(q.entries.max(), 1, PROFILES)) + 1)]
     else:
         usual = [-1.0, 1.0]
-    if projection == "min" and any(levels[0] < 0 for levels in given.values()):
+    if projection == "min" and any(scores[0] < 0 for scores in given.values()):
         raise InputError("--projection min takes no negative levels. Give --levels from 0, or leave it out.")
-    levels = ({skill.name: skill.levels for skill in anchor.skills} if anchor else {}) | given
     return [Skill(name=name, levels=levels.get(name, usual)) for name in names]
 
 
@@ -168,19 +227,22 @@ def _refuse_vast(skills: list[Skill], classes: int) -> None:
         ways += [f"these {len(skills)} with {fewer_levels:,} levels each (--levels)"] * (fewer_levels > 1)
         shown = f"{profiles:,}" if profiles < 10**15 else f"over 10^{len(f'{profiles:b}') * 3 // 10 - 1}"
         raise InputError(
-            f"The model has {shown} profiles, and the limit is {PROFILES:,}. What would fit: {' or '.join(ways)}."
+            f"The model has {shown} profiles, and the limit is {PROFILES:,}. What would fit: "
+            f"{' or '.join(ways)}."
         )
 
 
 def _hierarchy(chains: list[str], skills: list[str]) -> list[tuple[str, str]]:
-    pairs = []
+    pairs: list[tuple[str, str]] = []
     for chain in chains:
         if ">" not in chain:
             raise InputError(
-                f"--hierarchy {chain} has no '>'. A shell takes > for redirection, so quote it: --hierarchy 'A>B'."
+                f"--hierarchy {chain} has no '>'. A shell takes > for redirection, so quote it: --hierarchy "
+                "'A>B'."
             )
         names = [spelled(name, skills, "--hierarchy", "skill") for name in chain.split(">")]
-        pairs += zip(names, names[1:], strict=False)  # noqa: RUF007
+        pairs += pairwise(names)
+    closure(skills, pairs)  # Refuses a cycle.
     return list(dict.fromkeys(pairs))
 
 

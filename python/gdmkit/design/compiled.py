@@ -12,6 +12,7 @@ from gdmkit.description import Description, Distribution, Item, Values
 from gdmkit.design.form import Form, build_form, form_key
 from gdmkit.design.lattice import Lattice
 from gdmkit.design.parameters import ItemParameters, Variant
+from gdmkit.design.scale import open_scales
 from gdmkit.design.structures import build_family, is_grid
 from gdmkit.engine import Floats
 from gdmkit.errors import InputError
@@ -81,7 +82,7 @@ class Compiled:
         group = description.groups[number]
         proportions = np.array([[1 / classes], [float(classes == 1)], [1.0]]).repeat(classes, axis=1)
         distributions = [np.array([family.start, family.lower, family.upper]) for _ in range(classes)]
-        if group.name == (description.constraints.reference_group or description.groups[0].name):
+        if group.name == description.reference_group:
             for latent, distribution in enumerate(distributions):
                 held = self._scale_setters(latent)
                 distribution[1:, held] = distribution[0, held]
@@ -110,25 +111,19 @@ class Compiled:
         """The reference group's means and deviations that nothing else fixes."""
         if self.family.engine_name != "normal":
             return []
-        items, constraints, held = self.items, self.description.constraints, []
-        for k, (skill, scores) in enumerate(zip(self.lattice.names, self.lattice.scores, strict=True)):
-            if not (self.description.continuous or is_grid(scores)):
-                continue
-            fixed = [
-                name
-                for variant in items.variants
-                if k in variant.form.skills
-                for name, index in zip(variant.form.names, variant.indices[latent], strict=True)
-                if items.lower[index] == items.upper[index]
-            ]
-            if constraints.mean_intercept is None and not any(name.startswith("intercept") for name in fixed):
-                held.append(k)
-            slopes = items.named("slope", latent, skill) if fixed else []
-            if constraints.mean_slope is None and not any(
-                items.lower[i] == items.upper[i] != 0 for i in slopes
-            ):
-                held.append(len(self.lattice.names) + k)
-        return held
+        traits, (origins, units) = self.traits, open_scales(self.items, latent)
+        return [k for k in origins if k in traits] + [
+            len(self.lattice.names) + k for k in units if k in traits
+        ]
+
+    @property
+    def traits(self) -> list[int]:
+        """The skills whose levels are a grid for a continuous trait, and so do not fix its scale."""
+        return [
+            k
+            for k, scores in enumerate(self.lattice.scores)
+            if self.description.continuous or is_grid(scores)
+        ]
 
     @property
     def profiles(self) -> int:

@@ -16,9 +16,15 @@ def tabulate(item: str, design: Any, q: list[float], skills: list[Skill]) -> dic
     if callable(design):
         # A skill that the item does not need stays at its lowest level.
         levels = [skill.levels if entry else skill.levels[:1] for skill, entry in zip(skills, q, strict=True)]
-        design = [np.atleast_1d(design(np.array(q), np.array(scores))) for scores in product(*levels)]
-        if len(design[0]) == len(skills):
-            names = [f"slope_{skill.name}" for skill in skills]
+        rows = [design(np.array(q), np.array(scores)) for scores in product(*levels)]
+        if all(isinstance(row, Mapping) for row in rows):
+            keys = dict.fromkeys(name for row in rows for name in row)
+            design = {name: [row.get(name, 0) for row in rows] for name in keys}
+        else:
+            design = [np.atleast_1d(row) for row in rows]
+            names = [f"slope_{skill.name}" for skill in skills] if len(design[0]) == len(skills) else None
+    elif hasattr(design, "columns"):
+        design = {name: list(design[name]) for name in design.columns}
     try:
         if isinstance(design, Mapping):
             names, design = [str(name) for name in design], np.array(list(design.values()), dtype=float).T
@@ -34,6 +40,4 @@ def tabulate(item: str, design: Any, q: list[float], skills: list[Skill]) -> dic
     names = names or (
         ["slope"] if matrix.shape[1] == 1 else [f"slope_{i + 1}" for i in range(matrix.shape[1])]
     )
-    if any(not name or name.startswith("intercept") for name in names):
-        raise InputError(f"The design of item {item!r} gets its intercepts by itself. Leave that column out.")
     return dict(zip(names, matrix.T.tolist(), strict=True))

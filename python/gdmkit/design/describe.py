@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gdmkit.description import ALL, Constraints, Description, Group, Item, Selector
+from gdmkit.description import ALL, Constraints, Description, Group, Item, Selector, Values
 from gdmkit.design.blueprint import Blueprint, by_name, spelled
 from gdmkit.design.custom import tabulate
 from gdmkit.design.models import MODELS
@@ -29,15 +29,17 @@ def describe(blueprint: Blueprint, spec: Spec, census: Census, coding: Coding) -
         ).append(place)
     items, groups = _items(blueprint, spec, census, columns), _groups(census)
     ratings = [census.items[place] for place in answered] if coding.facets else []
+    facets, anchored = _facets(ratings, coding.facets, blueprint.anchor)
+    constraints = _constraints(spec, list(columns), [group.name for group in groups])
     values = {
         "format_version": 1,
         "gdmkit_version": VERSION,
         **{key: getattr(blueprint, key) for key in Description.model_fields.keys() & vars(blueprint)},
         "items": items,
-        "facets": _facets(ratings, coding.facets),
+        "facets": facets,
         "ratings": ratings,
         "groups": groups,
-        "constraints": _constraints(spec, list(columns), [group.name for group in groups]),
+        "constraints": constraints.model_copy(update={"anchored_levels": anchored}),
         "coding": coding.model_copy(update={"id": coding.id or census.id_column}),
     }
     return validated(Description, values)
@@ -70,6 +72,8 @@ def _items(blueprint: Blueprint, spec: Spec, census: Census, columns: dict[str, 
         by_name(spec.designs, names, "designs", "item"),
     )
     anchors = {fold(item.name): item for item in blueprint.anchor.items} if blueprint.anchor else {}
+    if both := [name for name in spec.designs if fold(name) in anchors]:
+        raise InputError(f"`designs` names {listing(both)}, whose designs --anchor fixes. Take them out.")
     rows, observed = blueprint.q.entries.tolist() if blueprint.q else None, (census.counts > 0).tolist()
     items = []
     for name, places in columns.items():
@@ -92,16 +96,15 @@ def _items(blueprint: Blueprint, spec: Spec, census: Census, columns: dict[str, 
         items.append(item)
     if anchors and not any(item.anchored for item in items):
         raise InputError(
-            f"Nobody answered the anchor's items ({listing(item.name for item in anchors.values())}), so nothing "
-            "links the two scales. Check --anchor and the item names."
+            f"Nobody answered the anchor's items ({listing(item.name for item in anchors.values())}), so "
+            "nothing links the two scales. Check --anchor and the item names."
         )
-    if polytomous := [
-        item.name for item in items if item.categories > 2 and not MODELS[item.model].polytomous
-    ]:
+    if polytomous := [item for item in items if item.categories > 2 and not MODELS[item.model].polytomous]:
         takers = ", ".join(name for name, model in MODELS.items() if model.polytomous)
         raise InputError(
-            f"--model {blueprint.model} is for binary items, but these have scores above 1: {listing(polytomous)}. "
-            f"The models that take them are {takers}."
+            f"The model {polytomous[0].model} is for binary items, but these have scores above 1: "
+            f"{listing(item.name for item in polytomous)}. The models that take them are {takers}. Change "
+            "--model."
         )
     return items
 
@@ -119,16 +122,23 @@ def _anchored(anchor: Item, name: str, q: list[float], highest: int, census: Cen
     return anchor.model_copy(update={"name": name, "anchored": True, "by_group": by_group})
 
 
-def _facets(ratings: list[str], facets: list[str]) -> dict[str, dict[str, float]]:
+def _facets(
+    ratings: list[str], facets: list[str], anchor: Description | None
+) -> tuple[dict[str, Values], dict[str, list[str]]]:
+    """Each level's severity, and the levels that keep the anchor's."""
     if odd := [rating for rating in ratings if rating.count("|") != len(facets)]:
         raise InputError(
             f"With --facet, a response column is named {'|'.join(['item', *facets])}, unlike {listing(odd)}. "
             "Rename them, or give a row for each rating with --long."
         )
-    levels = list(zip(*(rating.split("|")[1:] for rating in ratings), strict=True))
-    return {
-        facet: dict.fromkeys(in_order(set(seen)), 0.0) for facet, seen in zip(facets, levels, strict=True)
-    }
+    severities, anchored = {}, {}
+    for at, facet in enumerate(facets):
+        known = list(anchor.facets.values())[at] if anchor else {}
+        levels = in_order({rating.split("|")[at + 1] for rating in ratings})
+        severities[facet] = {level: known.get(level, 0.0) for level in levels}
+        if kept := [level for level in levels if level in known]:
+            anchored[facet] = kept
+    return severities, anchored
 
 
 def _constraints(spec: Spec, items: list[str], groups: list[str]) -> Constraints:

@@ -1,5 +1,6 @@
 """Forms: the design that items of one model, Q row and range of scores share."""
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from gdmkit.description import Description, Item
 from gdmkit.design.lattice import Lattice
-from gdmkit.design.models import MODELS, OFFSET, ItemModel, Needs, Terms, all_effects, main_effects
+from gdmkit.design.models import MODELS, OFFSET, ItemModel, Needs, Terms, all_effects
 from gdmkit.engine import Floats
 from gdmkit.errors import InputError
 
@@ -23,6 +24,7 @@ class Form:
     model: ItemModel
     classes: int
     skills: list[int]
+    skill_names: list[str]
     levels: NDArray[np.intp]
     """Every combination of the levels of `skills`."""
     allowed: NDArray[np.bool_]
@@ -30,6 +32,8 @@ class Form:
     """The cell of each combination."""
     names: list[str]
     """The item's own parameters. A column for each facet follows theirs."""
+    terms: list[str]
+    """For each name, the term that it multiplies: the name without its score."""
     design: Floats
     """Cells × scores above 0 × columns."""
     constant: Floats
@@ -87,8 +91,29 @@ class Form:
         """How far each column's parameter may go from 0: enough for a probability of 1e-7."""
         if self.link != "logit" or (self.model.terms is all_effects):
             return [np.inf] * self.design.shape[2]  # The engine bounds the probabilities themselves.
-        spans = (self.design.max(axis=0) - self.design.min(axis=0)).max(axis=0).tolist()
-        return [32 / min(span, 2) if span else 50.0 * (self.categories - 1) for span in spans]
+        ranges = list(
+            zip(self.design.min(axis=0).T.tolist(), self.design.max(axis=0).T.tolist(), strict=True)
+        )
+        spans = [max(map(operator.sub, highs, lows)) for lows, highs in ranges]
+        slopes = [32 / min(span, 2) if span else 0 for span in spans]
+        # Where the level scores lie to one side of 0, the intercepts must also make up for the slopes.
+        away = sum(
+            slope * max(lows[-1], -highs[-1], 0) for slope, (lows, highs) in zip(slopes, ranges, strict=True)
+        )
+        return [slope or min(50.0 * (self.categories - 1) + away, 1e6) for slope in slopes]
+
+    @cached_property
+    def intercepts(self) -> list[int]:
+        """Their places among the names."""
+        return [at for at, term in enumerate(self.terms) if term == "intercept"]
+
+    @cached_property
+    def slopes(self) -> dict[int, list[int]]:
+        """For each of the item's skills, the places of its slopes among the names."""
+        return {
+            k: [at for at, term in enumerate(self.terms) if term == f"slope_{name}"]
+            for k, name in zip(self.skills, self.skill_names, strict=True)
+        }
 
     def reported(self, values: Floats) -> Floats:
         """One class's own parameters, on the scale that users see."""
@@ -130,10 +155,12 @@ def build_form(item: Item, description: Description, lattice: Lattice) -> Form:
         model,
         description.classes,
         skills,
+        [lattice.names[k] for k in skills],
         levels,
         allowed,
         np.array(cell, np.uint32),
-        names,
+        list(names),
+        list(names.values()),
         design,
         constant,
         monotone,
@@ -144,12 +171,20 @@ def _terms(
     item: Item, description: Description, lattice: Lattice, skills: list[int], levels: NDArray[np.intp]
 ) -> Terms:
     if item.terms is not None:
-        if MODELS[item.model].terms is not main_effects or any(
-            len(term) != len(levels) for term in item.terms.values()
-        ):
+        if not MODELS[item.model].takes_design:
+            takers = ", ".join(name for name, model in MODELS.items() if model.takes_design)
+            raise InputError(
+                f"Item {item.name!r} has a design, which {item.model} cannot take. These can: {takers}."
+            )
+        if any(len(term) != len(levels) for term in item.terms.values()):
             raise InputError(
                 f"The design of item {item.name!r} needs a row for each of the {len(levels)} combinations of "
-                "its skills' levels, and a model with main effects: gdm, gdm-nominal, llm, acdm, 2pl or gpcm."
+                "the levels of the skills that its Q row names."
+            )
+        if OFFSET in item.terms or any(name.startswith("intercept") for name in item.terms):
+            raise InputError(
+                f"The design of item {item.name!r} gets its intercepts by itself. Leave that column out, and "
+                "name the others."
             )
         return {name: np.array(term) for name, term in item.terms.items()}
     scores = np.empty(levels.shape)
@@ -174,24 +209,25 @@ def _independent(terms: Terms, allowed: NDArray[np.bool_], intercept: bool) -> T
 
 def _by_category(
     item: Item, model: ItemModel, terms: list[str], table: Floats, facets: int
-) -> tuple[list[str], Floats, Floats]:
-    """The parameters' names, the design and the constant. `table` is cells × (terms, offset)."""
+) -> tuple[dict[str, str], Floats, Floats]:
+    """Each parameter's name with its term's, the design and the constant. `table` is cells × (terms, offset)."""
     used = [x for x in range(item.categories) if x not in item.unused]
     scores, only = np.arange(item.categories, dtype=float), np.eye(item.categories)
     suffixes = {x: "" if item.categories == 2 else f"_{x}" for x in used[1:]}
     intercept, one = "probability" if model.scale == "probability" else "intercept", np.ones(len(table))
     # Each column is a function of the cell times a function of the score.
-    columns = {intercept + suffix: (one, only[x]) for x, suffix in suffixes.items() if model.intercept}
+    columns = [(intercept, suffix, one, only[x]) for x, suffix in suffixes.items() if model.intercept]
     for name, term in zip(terms, table.T, strict=False):
         if model.slopes == "by_category":
-            columns |= {name + suffix: (term, only[x]) for x, suffix in suffixes.items()}
+            columns += [(name, suffix, term, only[x]) for x, suffix in suffixes.items()]
         else:
-            columns[name] = (term, scores)
-    by_cell, by_score = zip(*columns.values(), *[(one, -scores)] * facets, strict=True)
+            columns.append((name, "", term, scores))
+    names = {name + suffix: name for name, suffix, _, _ in columns}
+    by_cell, by_score = zip(*(column[2:] for column in columns), *[(one, -scores)] * facets, strict=True)
     design, constant = np.array(by_cell).T[:, None] * np.array(by_score).T, table[:, -1:] * scores
     if item.unused:
         between = np.array([np.interp(scores, used, row) for row in np.eye(len(used))]).T
         design, constant = between @ design[:, used], constant[:, used] @ between.T
         constant[:, item.unused] += _UNUSED
         design, constant = design - design[:, :1], constant - constant[:, :1]
-    return list(columns), design[:, 1:], constant[:, 1:]
+    return names, design[:, 1:], constant[:, 1:]

@@ -16,7 +16,7 @@ class Lattice:
         self.names, self.shape = description.skill_names, description.shape
         self.scores = [np.array(skill.levels) for skill in description.skills]
         self.size = prod(self.shape)
-        self.prerequisites = _closure(self.names, description.hierarchy)
+        self.prerequisites = closure(self.names, description.hierarchy)
         """Every pair of a skill and one that needs it, directly or by a chain."""
 
     def combinations(self, skills: Sequence[int]) -> NDArray[np.intp]:
@@ -44,7 +44,7 @@ class Lattice:
         return self.allowed(range(len(self.shape)))
 
 
-def _closure(skills: list[str], hierarchy: list[tuple[str, str]]) -> set[tuple[int, int]]:
+def closure(skills: list[str], hierarchy: list[tuple[str, str]]) -> set[tuple[int, int]]:
     pairs = {(skills.index(first), skills.index(then)) for first, then in hierarchy}
     for middle in range(len(skills)):
         pairs |= {(a, d) for a, b in pairs if b == middle for c, d in pairs if c == middle}

@@ -78,6 +78,11 @@ class ItemModel:
     scale: Literal["linear", "exponential", "probability"] = "linear"
     """How the parameters are reported."""
 
+    @property
+    def takes_design(self) -> bool:
+        """Whether a user's terms can stand in for its own."""
+        return self.terms is main_effects and self.slopes != "unit" and self.family != "lca"
+
 
 MODELS = {
     "gdm": ItemModel(main_effects, family="gdm", polytomous=True),

@@ -1,13 +1,15 @@
 """The item parameters: where each lies in the engine's vector, and what constrains it."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from gdmkit.description import Description, Item, Selector, Values
+from gdmkit.description import Description, Fixed, Item, Selector, Values
 from gdmkit.design.form import Form
 from gdmkit.engine import Floats
 from gdmkit.errors import InputError
@@ -25,6 +27,12 @@ class Variant:
     """For each latent class, the places of the form's named parameters."""
     own: list[str]
     """The names of the parameters that this variant reports."""
+
+    def intercepts(self, latent: int) -> list[int]:
+        return [self.indices[latent][at] for at in self.form.intercepts]
+
+    def slopes(self, latent: int, skill: int) -> list[int]:
+        return [self.indices[latent][at] for at in self.form.slopes.get(skill, ())]
 
 
 class Equality(NamedTuple):
@@ -46,10 +54,7 @@ class ItemParameters:
         for item, form in zip(description.items, forms, strict=True):
             self._add_item(item, form)
         self._refuse_unmatched()
-        self.severities = {
-            facet: {level: self._add(value, -50, 50) for level, value in levels.items()}
-            for facet, levels in description.facets.items()
-        }
+        self.severities = {facet: self._add_facet(facet) for facet in description.facets}
         self.equalities = [equality for equality in self._equalities() if self._binds(equality)]
 
     def _add(self, value: float, lower: float, upper: float) -> int:
@@ -57,6 +62,18 @@ class ItemParameters:
         self.lower.append(lower)
         self.upper.append(upper)
         return len(self.values) - 1
+
+    def is_fixed(self, index: int) -> bool:
+        return self.lower[index] == self.upper[index]
+
+    def _add_facet(self, facet: str) -> dict[str, int]:
+        anchored = set(self.description.constraints.anchored_levels.get(facet, ()))
+        return {
+            level: self._add(
+                value, *((value, value) if level in anchored else (min(value, -50), max(value, 50)))
+            )
+            for level, value in self.description.facets[facet].items()
+        }
 
     def _selects(self, selector: Selector, item: Item, name: str) -> bool:
         pattern = ".*".join(map(re.escape, selector.parameter.split("*")))
@@ -68,11 +85,14 @@ class ItemParameters:
     def _add_item(self, item: Item, form: Form) -> None:
         constraints, classes = self.description.constraints, range(self.description.classes)
         indices = [
-            [self._place(item, form, at, value) for at, value in enumerate(_stored(item, form, latent, {}))]
+            [
+                self._place(item, form, at, value, item.anchored)
+                for at, value in enumerate(_stored(item, form, latent, {}))
+            ]
             for latent in classes
         ]
         self.variants.append(Variant(item, form, None, indices, form.names))
-        reference = constraints.reference_group or self.description.groups[0].name
+        reference = self.description.reference_group
         for group in self.description.group_names if constraints.free or item.by_group else ():
             rules = [
                 rule
@@ -82,49 +102,49 @@ class ItemParameters:
             stored = item.by_group.get(group) or [{}] * len(classes)
             if len(stored) != len(classes):
                 raise InputError(f"Item {item.name!r} needs parameters for each class in group {group!r}.")
-            own = [
-                n
-                for n in form.names
-                if any([self._selects(rule, item, n) for rule in rules]) or n in stored[0]
+            # A list, not a generator: every rule that matches is to be noted.
+            freed = [
+                name for name in form.names if [rule for rule in rules if self._selects(rule, item, name)]
             ]
-            if own:
-                freed = [
+            if own := [name for name in form.names if name in freed or name in stored[0]]:
+                places = [
                     [
-                        self._place(item, form, at, value, group)
-                        if form.names[at] in own
+                        self._place(item, form, at, value, item.anchored and name not in freed, common=False)
+                        if name in own
                         else indices[latent][at]
-                        for at, value in enumerate(_stored(item, form, latent, stored[latent]))
+                        for at, (name, value) in enumerate(
+                            zip(form.names, _stored(item, form, latent, stored[latent]), strict=True)
+                        )
                     ]
                     for latent in classes
                 ]
-                self.variants.append(Variant(item, form, group, freed, own))
+                self.variants.append(Variant(item, form, group, places, own))
 
-    def _place(self, item: Item, form: Form, at: int, value: float, group: str | None = None) -> int:
+    def _place(
+        self, item: Item, form: Form, at: int, value: float, anchored: bool, common: bool = True
+    ) -> int:
         """The index of one parameter, which is new unless it is equal to an earlier one."""
         constraints, name = self.description.constraints, form.names[at]
-        fixed = [rule.value for rule in constraints.fixed if self._selects(rule, item, name)]
-        equal = [number for number, rule in enumerate(constraints.equal) if self._selects(rule, item, name)]
-        if len(equal) > 1 or len(set(fixed)) > 1:
-            raise InputError(
-                f"{name} of item {item.name!r} is in two constraints of one kind. Keep it in one."
-            )
-        held = None
-        if item.anchored and (group is None or group in item.by_group):
+        fixed = [rule for rule in constraints.fixed if common and self._selects(rule, item, name)]
+        equal = [n for n, rule in enumerate(constraints.equal) if common and self._selects(rule, item, name)]
+        held = 1.0 if form.model.slopes == "unit" and name.startswith("slope_") else None
+        if fixed or equal:
+            _vet_rules(item, form, name, fixed, len(equal))
+        if anchored:
             held = value
-        elif fixed and group is None:
-            held = _fixed_value(item, form, at, fixed[0])
-        elif form.model.slopes == "unit" and name.startswith("slope_"):
-            held = 1.0
-        index = self._equal.get(equal[0]) if equal and group is None else None
+        elif fixed:
+            held = _fixed_value(item, form, at, fixed[0].value)
+        index = self._equal.get(equal[0]) if equal else None
         if index is None:
-            limit = max(form.limits[at], abs(value)) if value == value else form.limits[at]
+            limit = form.limits[at] if math.isnan(value) else max(form.limits[at], abs(value))
             index = self._add(value, -limit, limit)
-        if equal and group is None:
+        if equal:
             self._equal[equal[0]] = index
         if held is not None:
             if self.lower[index] == self.upper[index] != held:
                 raise InputError(
-                    f"{name} of item {item.name!r} is both fixed and equal to another fixed value."
+                    f"`equal` ties {name} of item {item.name!r} to a parameter that is fixed or anchored at "
+                    "another value. Take one of them out of it."
                 )
             self.values[index] = self.lower[index] = self.upper[index] = held
         return index
@@ -136,45 +156,67 @@ class ItemParameters:
                 if id(rule) not in self._matched:
                     names = list({name: None for variant in self.variants for name in variant.form.names})
                     raise InputError(
-                        f"`{key}` selects no parameter with {rule.parameter!r}. The parameters are {listing(names)}."
+                        f"`{key}` selects no parameter with {rule.parameter!r}. The parameters are "
+                        f"{listing(names)}."
                     )
 
-    def named(self, prefix: str, latent: int, skill: str | None = None) -> list[int]:
-        """The places of the intercepts, or of one skill's slopes, of the items as all groups take them."""
-        pattern = re.compile(re.escape(prefix if skill is None else f"{prefix}_{skill}") + r"(_\d+)?")
-        others = {f"{prefix}_{name}" for name in self.description.skill_names if name != skill}
+    def intercepts(self, latent: int) -> list[int]:
+        """The places of the intercepts of the items as all groups take them."""
+        return [at for variant in self.variants if variant.group is None for at in variant.intercepts(latent)]
+
+    def slopes(self, latent: int, skill: int) -> list[int]:
+        """The places of one skill's slopes, of the items as all groups take them."""
         return [
-            index
-            for variant in self.variants
-            if variant.group is None
-            for name, index in zip(variant.form.names, variant.indices[latent], strict=True)
-            if pattern.fullmatch(name) and name not in others
+            at for variant in self.variants if variant.group is None for at in variant.slopes(latent, skill)
         ]
 
     def _equalities(self) -> Iterator[Equality]:
-        constraints = self.description.constraints
-        means = [("slope", skill, constraints.mean_slope) for skill in self.description.skill_names]
-        for prefix, skill, value in (*means, ("intercept", None, constraints.mean_intercept)):
-            for latent in range(self.description.classes if value is not None else 0):
-                if not (indices := self.named(prefix, latent, skill)):
-                    raise InputError(
-                        f"--mean-{prefix} does not suit a model with no {prefix}s. Leave it out."
-                    )
-                yield Equality([(index, 1 / len(indices)) for index in indices], value or 0.0)
+        description, constraints = self.description, self.description.constraints
+        for latent in range(description.classes):
+            if constraints.mean_slope is not None:
+                for slopes in [self.slopes(latent, k) for k in range(len(description.skills))] or [[]]:
+                    yield _mean("slope", slopes, constraints.mean_slope)
+            if constraints.mean_intercept is not None:
+                yield _mean("intercept", self.intercepts(latent), constraints.mean_intercept)
         for levels in self.severities.values():
-            yield Equality([(index, 1.0) for index in levels.values()], 0.0)
+            # An anchored level fixes the facet's origin.
+            if not any(map(self.is_fixed, levels.values())):
+                yield Equality([(index, 1.0) for index in levels.values()], 0.0)
 
     def _binds(self, equality: Equality) -> bool:
-        if any(self.lower[index] < self.upper[index] for index, _ in equality.terms):
+        if not all(self.is_fixed(index) for index, _ in equality.terms):
             return True
         if abs(sum(weight * self.values[index] for index, weight in equality.terms) - equality.value) > 1e-9:
-            raise InputError("A mean is asked of parameters that are all fixed otherwise. Leave it out.")
+            raise InputError(
+                f"--mean-slope or --mean-intercept asks for {equality.value:g}, but the model, `fixed` or "
+                "the anchor already fixes all those parameters at another mean. Leave it out."
+            )
         return False
 
     def engine_indices(self, variant: Variant, levels: list[str]) -> list[int]:
         """The places of all the columns of an item's design, when these levels of the facets score it."""
         shared = [self.severities[facet][level] for facet, level in zip(self.severities, levels, strict=True)]
         return [index for indices in variant.indices for index in (*indices, *shared)]
+
+
+def _mean(kind: str, indices: list[int], value: float) -> Equality:
+    if not indices:
+        raise InputError(f"--mean-{kind} does not suit a model with no {kind}s. Leave it out.")
+    return Equality([(index, count / len(indices)) for index, count in Counter(indices).items()], value)
+
+
+def _vet_rules(item: Item, form: Form, name: str, fixed: list[Fixed], equal: int) -> None:
+    """Refuse the rules that select one parameter, if they cannot all hold."""
+    if equal > 1 or len({rule.value for rule in fixed}) > 1:
+        key = "equal" if equal > 1 else "fixed"
+        raise InputError(f"Two `{key}` rules select {name} of item {item.name!r}. Keep it in one.")
+    if item.anchored and any(rule.items for rule in fixed):
+        raise InputError(f"`fixed` names item {item.name!r}, whose parameters --anchor fixes. Take it out.")
+    if form.model.scale == "probability" and len(form.names) > 1:
+        raise InputError(
+            f"The probabilities of the polytomous item {item.name!r} sum to 1, and cannot be fixed or made "
+            "equal one by one. Take it out of `fixed` and `equal`."
+        )
 
 
 def _stored(item: Item, form: Form, latent: int, changes: Values) -> list[float]:
@@ -193,10 +235,6 @@ def _stored(item: Item, form: Form, latent: int, changes: Values) -> list[float]
 
 def _fixed_value(item: Item, form: Form, at: int, value: float) -> float:
     name = form.names[at]
-    if form.model.scale == "probability" and len(form.names) > 1:
-        raise InputError(
-            f"The probabilities of the polytomous item {item.name!r} cannot be fixed one by one."
-        )
     is_probability = form.link != "logit" and name in ("guess", "slip", "intercept", "baseline")
     if (value < 0 and form.model.scale != "linear") or (
         (is_probability or form.model.scale == "probability") and not 0 <= value <= 1

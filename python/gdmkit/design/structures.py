@@ -40,8 +40,9 @@ def build_family(description: Description, lattice: Lattice) -> Family:
         free = lattice.admissible.astype(float)
         return Family("saturated", [], free / free.sum(), np.zeros(lattice.size), free)
     terms: dict[str, Term] = {}
-    if description.structure == "normal":
-        name, parameters = "normal", _normal(lattice, description.continuous)
+    independent = description.structure == "independent"
+    if description.structure == "normal" or (independent and description.continuous):
+        name, parameters = "normal", _normal(lattice, description.continuous, independent)
     elif description.structure == "higher-order":
         name, parameters = "higher-order", _higher_order(lattice)
     else:
@@ -75,7 +76,7 @@ def _products(lattice: Lattice) -> dict[str, Term]:
     }
 
 
-def _normal(lattice: Lattice, continuous: bool) -> list[Parameter]:
+def _normal(lattice: Lattice, continuous: bool, independent: bool) -> list[Parameter]:
     means, deviations = [], []
     for name, scores in zip(lattice.names, lattice.scores, strict=True):
         middle, half = (scores[0] + scores[-1]) / 2, (scores[-1] - scores[0]) / 2
@@ -85,7 +86,8 @@ def _normal(lattice: Lattice, continuous: bool) -> list[Parameter]:
         bounds = (deviation, deviation) if len(scores) == 2 else (np.diff(scores).min() / 20, 100 * half)
         deviations.append(Parameter(f"sd_{name}", deviation, *bounds))
     pairs = [(first, name) for k, name in enumerate(lattice.names) for first in lattice.names[:k]]
-    return [*means, *deviations, *(Parameter(f"correlation_{a}:{b}", 0.5, -0.9999, 0.9999) for a, b in pairs)]
+    correlation = (0.0, 0.0, 0.0) if independent else (0.5, -0.9999, 0.9999)
+    return [*means, *deviations, *(Parameter(f"correlation_{a}:{b}", *correlation) for a, b in pairs)]
 
 
 def _higher_order(lattice: Lattice) -> list[Parameter]:
