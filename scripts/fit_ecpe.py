@@ -6,9 +6,8 @@ import platform
 import sys
 from pathlib import Path
 
-import polars as pl
-
 import gdmkit
+import polars as pl
 from gdmkit import engine
 
 ECPE = Path(__file__).resolve().parents[2] / "shared/data/ecpe"
