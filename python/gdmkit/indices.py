@@ -16,9 +16,9 @@ from gdmkit.engine import Floats
 from gdmkit.io.problems import listing
 
 Z = 1.959963984540054
-_WEAK_KAPPA = 0.6
+WEAK_KAPPA, _WEAK_RELIABILITY = 0.6, 0.7
 KEYS = ("group", "target", "index", "method")
-_SCHEMA = dict.fromkeys(KEYS, pl.String) | dict.fromkeys(("estimate", "se"), pl.Float64)
+_SCHEMA = dict.fromkeys(KEYS, pl.String) | dict.fromkeys(("estimate", "se", "monte_carlo_se"), pl.Float64)
 
 Totals = NDArray[Any]
 """Outcomes × the entries of z × anything: the first moments. They are complex when differentiated."""
@@ -38,24 +38,24 @@ def _skill(m: Totals) -> dict[str, Totals]:
     total, assigned, true = table.sum((0, 1)), table.sum(1), table.sum(0)
     accuracy, chance = np.trace(table) / total, (assigned * true).sum(0) / total**2
     commonest = np.take_along_axis(true, true.real.argmax(0)[None], 0)[0]
+    consistency, levels = m[:-1, -1].sum(0) / total, len(table)
     indices = {
         "accuracy": accuracy,
-        "consistency": m[:-1, -1].sum(0) / total,
+        "consistency": consistency,
         "classified": total / everybody,
         "baseline_accuracy": commonest / total,
-        "kappa": (accuracy - chance) / (1 - chance),
-        "error_variance": (1 - m[:-1, -1].sum(0) / total) / 2,
+        "kappa": (accuracy - chance) / np.where(chance.real < 1 - 1e-12, 1 - chance, np.nan),
+        "error_variance": (1 - consistency) / 2,
     }
-    if len(table) == 2:
-        spread = 1 - 4 * indices["error_variance"]
-        spread = np.sqrt(np.where(spread.real > 1e-12, spread, 0))
-        indices |= {
-            "sensitivity": table[1, 1] / true[1],
-            "specificity": table[0, 0] / true[0],
-            "accuracy_lower_bound": (1 - spread) / 2,
-            "accuracy_upper_bound": (1 + spread) / 2,
-        }
-    return indices
+    if levels == 2:
+        indices |= {"sensitivity": table[1, 1] / true[1], "specificity": table[0, 0] / true[0]}
+    # Consistency is at least τ² + (1 − τ)² / (levels − 1), whatever the rule.
+    spread = (levels - 1) * (levels * consistency - 1)
+    spread = np.sqrt(np.where(spread.real < 1e-12, 0, spread))
+    return indices | {
+        "accuracy_lower_bound": np.where(spread.real > 1, 0, 1 - spread) / levels,
+        "accuracy_upper_bound": (1 + spread) / levels,
+    }
 
 
 def _trait(m: Totals) -> dict[str, Totals]:
@@ -67,23 +67,39 @@ def _retest(m: Totals) -> dict[str, Totals]:
     return {"accuracy": m[0, 1] / m[0, 0], "consistency": m[0, 3] / m[0, 2], "classified": m[0, 0] / m[0, 4]}
 
 
-def _delta(formulas: Formulas, moments: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """Each index and its standard error, from moments of groups × outcomes × (1 + z) × z.
+def _delta(formulas: Formulas, first: Floats, second: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Each index by group, and its variances. `first` is groups × outcomes × z, and `second` has such a
+    table of z × z for each source of variance.
 
     Every formula is a ratio of sums, so its gradient is orthogonal to them and needs no centring."""
-    first, second = np.moveaxis(moments[:, :, 0], 0, -1), moments[:, :, 1:]
-    outcomes, length, groups = first.shape
+    groups, outcomes, length = first.shape
+    first = np.moveaxis(first, 0, -1)
     with np.errstate(all="ignore"):
         estimates = formulas(first)
-        gradients = {name: np.empty((groups, outcomes, length)) for name in estimates}
-        for outcome in range(outcomes):
+        gradients = {name: np.zeros((groups, outcomes, length)) for name in estimates}
+        stepped = first[:, :, None].repeat(length, axis=2).astype(complex)
+        for outcome in np.flatnonzero(first.any(axis=(1, 2))):
             # A complex step gives the derivative with no cancellation.
-            stepped = first[:, :, None].repeat(length, axis=2).astype(complex)
-            stepped[outcome] += 1e-20j * np.eye(length)[..., None]
+            stepped[outcome].imag = 1e-20 * np.eye(length)[..., None]
             for name, values in formulas(stepped).items():
                 gradients[name][:, outcome] = values.imag.T * 1e20
-        variances = {name: np.einsum("goi,goij,goj->g", g, second, g) for name, g in gradients.items()}
-        return {name: (estimates[name], np.sqrt(np.maximum(variances[name], 0))) for name in estimates}
+            stepped[outcome].imag = 0
+        return {
+            name: (estimates[name], np.einsum("goi,sgoij,goj->sg", slope, second, slope).clip(0))
+            for name, slope in gradients.items()
+        }
+
+
+def _weights(sums: Sums) -> dict[int, Floats]:
+    """Each group's sum of weights, and of their squares."""
+    return {group: targets[engine.CLASS][:, :2, 0].sum(0) for group, targets in sums.targets.items()}
+
+
+def _small_sample(weights: Mapping[str, Floats]) -> Floats:
+    """n / (n − 1) for each effective number of examinees: one examinee shows no variance."""
+    total, squares = np.array(list(weights.values())).T
+    with np.errstate(all="ignore"):
+        return np.where(total**2 > squares * (1 + 1e-9), total**2 / (total**2 - squares), np.nan)
 
 
 def _targets(compiled: Compiled) -> list[tuple[str, int]]:
@@ -107,77 +123,98 @@ def _by_label(compiled: Compiled, by_group: Mapping[int, Floats]) -> dict[str, F
 
 
 def _rows(
-    compiled: Compiled, labels: list[str], target: str, method: str, found: dict[str, tuple[Floats, Floats]]
+    compiled: Compiled, labels: list[str], target: str, method: str, found: Mapping[str, tuple[Any, ...]]
 ) -> list[tuple[Any, ...]]:
-    if not compiled.description.rule.indifference:
-        found.pop("classified", None)
     return [
-        (label, target, index, method, estimates[g], errors[g])
+        (label, target, index, method, *(column[g] for column in columns))
         for g, label in enumerate(labels)
-        for index, (estimates, errors) in found.items()
+        for index, columns in found.items()
+        if index != "classified" or compiled.description.rule.indifference
     ]
 
 
 def wang(compiled: Compiled, sums: Sums) -> pl.DataFrame:
-    rows = []
+    """The indices from the examinees' posteriors."""
+    rows, nothing = [], [None] * (len(sums.targets) + 1)
     for target, place in _targets(compiled) if sums.targets else ():
-        moments = _by_label(compiled, {group: targets[place] for group, targets in sums.targets.items()})
+        by_label = _by_label(compiled, {group: targets[place] for group, targets in sums.targets.items()})
+        moments, factors = (
+            np.array(list(by_label.values())),
+            _small_sample(_by_label(compiled, _weights(sums))),
+        )
         is_trait = place >= engine.SKILLS and compiled.description.continuous
         formulas = _trait if is_trait else _skill if place >= engine.SKILLS else _pattern
-        found = _delta(formulas, np.array(list(moments.values())))
-        rows += _rows(compiled, list(moments), target, "eap" if is_trait else "wang", found)
+        found = {
+            index: (estimates, np.sqrt(variances[0] * factors), nothing)
+            for index, (estimates, variances) in _delta(
+                formulas, moments[:, :, 0], moments[None, :, :, 1:]
+            ).items()
+        }
+        rows += _rows(compiled, list(by_label), target, "eap" if is_trait else "wang", found)
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
-def default_draws(compiled: Compiled, responses: float) -> int:
-    """100,000 examinees, or as many as cost no more when there are many profiles or responses."""
-    return int(np.clip(1.5e8 / (compiled.profiles + 8 * responses), 1000, 100_000))
+def default_draws(compiled: Compiled, examinees: int | None) -> int:
+    """As many as there are examinees, from 40,000 to 100,000. With many profiles or items fewer, down to an
+    eighth of the examinees: a draw is classified twice."""
+    cheap = 6e7 / (compiled.profiles + 4 * min(len(compiled.slots), 200))
+    wanted = np.clip(examinees or np.inf, 40_000, 100_000)
+    return int(min(wanted, max(cheap, (examinees or 0) / 8, 1000)))
 
 
 def cui(
-    compiled: Compiled,
-    parameters: Floats,
-    sittings: engine.Sittings,
-    populations: Mapping[int, Floats],
-    sampling: engine.Sampling,
+    compiled: Compiled, parameters: Floats, sittings: engine.Sittings, sums: Sums, sampling: engine.Sampling
 ) -> tuple[pl.DataFrame, bool]:
-    """The indices for those sittings, given each group's profile totals, and whether they are exact."""
-    description = compiled.description
+    """The indices for those sittings and the groups' mean posteriors, and whether they are exact."""
+    if not isinstance(sums, Sums):  # TEMPORARY, for callers that pass the totals
+        sums = Sums(dict(sums), {g: [np.full((1, 2, 1), t.sum())] * 3 for g, t in sums.items()})
+    description, weights = compiled.description, _weights(sums)
     targets = [
         (name, at) for name, at in _targets(compiled) if at < engine.SKILLS or not description.continuous
     ]
-    table = np.zeros((len(description.groups) + 1, compiled.profiles))
-    for group, totals in populations.items():
+    weights = {group: own for group, own in weights.items() if own[0]}
+    if not (targets and weights):
+        return pl.DataFrame(schema=_SCHEMA), True
+    table, rule = np.zeros((len(description.groups) + 1, compiled.profiles)), engine_rule(description)
+    for group, totals in sums.totals.items():
         table[group] = totals
-    rows, exact = [], True
-    if targets and table.any():
-        sums = engine.cui(
-            compiled.engine, parameters, sittings, table.ravel(), engine_rule(description), sampling
-        )
-        exact = not any(group[engine.CLASS][0, 1:].any() for group in sums)
-        for target, place in targets:
-            moments = _by_label(compiled, {g: own[place] for g, own in enumerate(sums) if table[g].any()})
-            rows += _rows(
-                compiled, list(moments), target, "cui", _delta(_retest, np.array(list(moments.values())))
-            )
+    chances = engine.cui(compiled.engine, parameters, sittings, table.ravel(), rule, sampling)
+    rows, factors = [], _small_sample(_by_label(compiled, weights))
+    for target, place in targets:
+        # The simulation's moments come first, then the examinees', which still lack one factor of weight.
+        scaled = {g: chances[g][place] * [[[1]], [[own[1] / own[0]]]] for g, own in weights.items()}
+        by_label = _by_label(compiled, scaled)
+        moments = np.array(list(by_label.values()))
+        first, second = moments[:, :1, 0], np.moveaxis(moments[:, :, None, 1:], 1, 0)
+        found = {
+            index: (estimates, np.sqrt(drawn + sampled * factors), np.sqrt(drawn))
+            for index, (estimates, (drawn, sampled)) in _delta(_retest, first, second).items()
+        }
+        rows += _rows(compiled, list(by_label), target, "cui", found)
+    exact = not any(group[engine.CLASS][0, 1:].any() for group in chances)
     return pl.DataFrame(rows, _SCHEMA, orient="row"), exact
 
 
 def with_intervals(table: pl.DataFrame) -> pl.DataFrame:
     """The table with 95% intervals, each group's rows together, and null for what is undefined."""
-    estimate, error = (pl.when(pl.col(name).is_finite()).then(name) for name in ("estimate", "se"))
+    defined = pl.col("estimate").is_finite()
+    estimate, error, drawn = (
+        pl.when(defined & pl.col(name).is_finite()).then(name)
+        for name in ("estimate", "se", "monte_carlo_se")
+    )
     least = pl.when(pl.col("index") == "kappa").then(-1.0).otherwise(0.0)
-    estimate = estimate.clip(least, 1.0)
-    first_seen = [pl.int_range(pl.len()).alias("row")]
+    # With no standard error, nothing narrows the index's whole range.
+    estimate, reach = estimate.clip(least, 1.0), (Z * error).fill_null(2.0)
     return (
-        table.with_columns(first_seen)
+        table.with_row_index("row")
         .sort(pl.col("row").min().over("group"), pl.col("row").min().over("target"), "row")
         .select(
             *KEYS,
             estimate=estimate,
-            lower=(estimate - Z * error).clip(least, 1.0),
-            upper=(estimate + Z * error).clip(least, 1.0),
+            lower=(estimate - reach).clip(least, 1.0),
+            upper=(estimate + reach).clip(least, 1.0),
             se=error,
+            monte_carlo_se=drawn,
         )
     )
 
@@ -204,14 +241,23 @@ def confusion(compiled: Compiled, sums: Sums) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def index_warnings(table: pl.DataFrame) -> list[str]:
-    overall = table.filter(group=ALL, method="wang")
-    kappas = overall.filter(pl.col("index") == "kappa", pl.col("estimate") < _WEAK_KAPPA)
+def index_warnings(table: pl.DataFrame, judge: bool = True) -> list[str]:
+    """What is undefined and, with `judge`, which skills are too weakly measured."""
+
+    def weak(index: str, least: float) -> str:
+        below = table.filter(pl.col("estimate") < least, group=ALL, index=index)["target"]
+        return listing(below, 20) if judge and len(below) else ""
+
     warnings = []
-    if len(kappas):
+    if skills := weak("kappa", WEAK_KAPPA):
         warnings.append(
-            f"Too weakly measured to report for individuals: {listing(kappas['target'], 20)}. The expected agreement "
-            f"with the true level is below κ = {_WEAK_KAPPA}; compare accuracy with baseline_accuracy in indices.csv."
+            f"Too weakly measured to report for individuals: {skills}. The expected agreement with the true "
+            f"level is below κ = {WEAK_KAPPA}; compare accuracy with baseline_accuracy in indices.csv."
+        )
+    if traits := weak("reliability", _WEAK_RELIABILITY):
+        warnings.append(
+            f"Too weakly measured to report for individuals: {traits}. The reliability is below "
+            f"{_WEAK_RELIABILITY}."
         )
     if undefined := table.filter(pl.col("estimate").is_null())["index"].unique(maintain_order=True).to_list():
         warnings.append(

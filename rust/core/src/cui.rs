@@ -11,15 +11,35 @@ use crate::kernel;
 use crate::moments::{Moments, merge};
 use crate::responses::{Responses, Sitting};
 use crate::rule::{CLASS, Classifier, Decision, Rule, SKILLS, truth};
+use crate::score::NO_LABEL;
 use crate::scores::{Scores, items_of};
 use crate::simulate::{Responder, Urn, generator};
 use crate::solve::dot;
 use crate::tables::Tables;
 use crate::tasks::{Interrupt, in_order};
 
-/// For each group and target, the chances (classified, classified rightly, classified both times,
-/// classified alike both times, 1). The second moments are those of the simulation: zero if exact.
+/// For each group and target, the chances z = (classified, classified rightly, classified both times,
+/// classified alike both times, 1). Outcome `DRAWS` has their sums and the simulation's second moments,
+/// zero if exact. Outcome `EXAMINEES` has Σ weight × z zᵀ of the examinees' own chances.
 pub type Sums = Vec<Vec<Moments>>;
+
+const DRAWS: usize = 0;
+const EXAMINEES: usize = 1;
+
+/// What two sittings can come to: how many were classified, how many rightly, and whether alike.
+const RESULTS: usize = 18;
+
+#[inline]
+fn result(labels: [u32; 2], truth: u32) -> usize {
+    let issued = labels.map(|label| usize::from(label != NO_LABEL));
+    let right = usize::from(labels[0] == truth) + usize::from(labels[1] == truth);
+    6 * (issued[0] + issued[1]) + 2 * right + (issued[0] & usize::from(labels[0] == labels[1]))
+}
+
+fn shares(result: usize) -> [f64; 5] {
+    let (issued, right, alike) = (result / 6, result % 6 / 2, result % 2);
+    [issued as f64 / 2.0, right as f64 / 2.0, f64::from(issued == 2), alike as f64, 1.0]
+}
 
 pub struct Study<'a> {
     pub tables: &'a Tables<'a>,
@@ -36,7 +56,7 @@ impl Study<'_> {
     }
 
     fn zero(&self) -> Vec<Moments> {
-        vec![Moments::zero(1, 5); self.targets()]
+        vec![Moments::zero(2, 5); self.targets()]
     }
 
     fn population(&self, group: usize) -> &[f64] {
@@ -105,21 +125,24 @@ impl Study<'_> {
                     given().map(|chance| chance * chance).sum(),
                     1.0,
                 ];
-                sums[target].record(0, (share * scale, 0.0), z);
+                sums[target].record(DRAWS, (share * scale, 0.0), z);
+                sums[target].record(EXAMINEES, (0.0, share * scale), z);
             }
         }
         sums
     }
 
-    /// Draws about `draws` examinees in all, and more for the groups that would get few.
+    /// Draws about `draws` examinees in all, and more for the groups that would get few. They come as
+    /// twins, of one profile and sitting: what twins share is how examinees differ, and the rest is chance.
     pub fn simulate(&self, draws: usize, seed: u64, interrupt: &Interrupt) -> Result<Sums> {
         let weight = |sittings: &[Sitting]| sittings.iter().map(|sitting| sitting.weight).sum::<f64>();
         let groups: Vec<&[Sitting]> = self.sittings.chunk_by(|a, b| a.group == b.group).collect();
-        let (total, fewest) = (weight(self.sittings), (draws / groups.len().max(1)).clamp(100, 5000));
-        let batch = ((1 << 27) / self.tables.model.lattice.size()).clamp(32, 4096);
+        let (total, twins) = (weight(self.sittings), draws.div_ceil(2));
+        let fewest = (twins / groups.len().max(1)).clamp(50, 2500);
+        let batch = ((1 << 26) / self.tables.model.lattice.size()).clamp(16, 2048);
         let mut tasks = Vec::new();
         for sittings in groups {
-            let count = ((draws as f64 * weight(sittings) / total) as usize).max(fewest);
+            let count = ((twins as f64 * weight(sittings) / total).round() as usize).max(fewest);
             // Evenly spaced points along the cumulated weights give each sitting its share of the draws.
             let (each, mut reached, mut drawn) =
                 (weight(sittings) / count as f64, 0.0, Vec::with_capacity(count));
@@ -127,7 +150,7 @@ impl Study<'_> {
                 reached += sitting.weight;
                 drawn.resize((reached / each).round() as usize, sitting);
             }
-            for drawn in drawn.chunks(batch) {
+            for drawn in drawn.chunks(count.div_ceil(count.div_ceil(batch))) {
                 tasks.push((tasks.len() as u64, each, drawn.to_vec()));
             }
         }
@@ -152,14 +175,11 @@ impl Study<'_> {
     ) -> Result<Vec<Moments>> {
         let (model, group, targets) = (self.tables.model, drawn[0].group, self.targets());
         let population = Urn::new(self.population(group));
-        let (mut scores, mut profiles, mut row) = (Scores::default(), Vec::new(), Vec::new());
+        let (mut scores, mut profiles, mut four) = (Scores::default(), Vec::new(), Vec::new());
         for sitting in drawn {
             let profile = population.draw(rng.random());
-            for _ in 0..2 {
-                row.clear();
-                responder.respond(profile, items_of(&sitting.runs), &mut rng, |x| row.push(x));
-                scores.push(&sitting.runs, &row)?;
-            }
+            responder.respond_four_times(profile, &sitting.runs, &mut rng, &mut four);
+            four.chunks_exact(four.len() / 4).try_for_each(|row| scores.push(&sitting.runs, row))?;
             profiles.push(profile);
         }
         let rows = scores.rows();
@@ -170,11 +190,12 @@ impl Study<'_> {
         };
         let blocks = Blocks::new(model, Arc::new(responses), &Selection::Rows(0..rows))?;
         let (mut classifier, mut labels) =
-            (Classifier::new(self.tables, self.rule), vec![None; rows * targets]);
+            (Classifier::new(self.tables, self.rule), vec![NO_LABEL; rows * targets]);
         for block in &blocks.blocks {
             kernel::posteriors(self.tables, &blocks.responses, block, &mut |place, posterior| {
                 classifier.classify(group, posterior);
-                let issued = |decision: &Decision| (!decision.withheld).then_some(decision.label as u32);
+                let issued =
+                    |decision: &Decision| if decision.withheld { NO_LABEL } else { decision.label as u32 };
                 let labels = &mut labels[block.rows[place] as usize * targets..];
                 labels
                     .iter_mut()
@@ -183,21 +204,21 @@ impl Study<'_> {
             });
         }
         let mut sums = self.zero();
-        for (&profile, labels) in profiles.iter().zip(labels.chunks_exact(2 * targets)) {
-            for (target, sums) in sums.iter_mut().enumerate() {
-                let (pair, truth) =
-                    ([labels[target], labels[targets + target]], Some(truth(model, target, profile) as u32));
-                let classified = f64::from(pair[0].is_some()) + f64::from(pair[1].is_some());
-                let (right, both) =
-                    (f64::from(pair[0] == truth) + f64::from(pair[1] == truth), classified == 2.0);
-                let z = [
-                    classified / 2.0,
-                    right / 2.0,
-                    f64::from(both),
-                    f64::from(both && pair[0] == pair[1]),
-                    1.0,
-                ];
-                sums.record(0, (weight, weight * weight), z);
+        for (target, sums) in sums.iter_mut().enumerate() {
+            let mut counts = [[0.0; RESULTS]; RESULTS];
+            for (&profile, labels) in profiles.iter().zip(labels.chunks_exact(4 * targets)) {
+                let truth = truth(model, target, profile) as u32;
+                let twin =
+                    |first: usize| result([0, 1].map(|n| labels[(first + n) * targets + target]), truth);
+                counts[twin(0)][twin(2)] += 1.0;
+            }
+            for (at, &count) in counts.as_flattened().iter().enumerate().filter(|(_, count)| **count > 0.0) {
+                let (a, b, all) = (shares(at / RESULTS), shares(at % RESULTS), count * weight);
+                let mean: [f64; 5] = std::array::from_fn(|i| (a[i] + b[i]) / 2.0);
+                sums.record(DRAWS, (all, all * weight), mean);
+                // mean meanᵀ − half halfᵀ = (a bᵀ + b aᵀ) / 2, whose expectation is that of the chances.
+                sums.record(EXAMINEES, (0.0, all), mean);
+                sums.record::<5>(EXAMINEES, (0.0, -all), std::array::from_fn(|i| (a[i] - b[i]) / 2.0));
             }
         }
         Ok(sums)

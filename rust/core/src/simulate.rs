@@ -1,10 +1,11 @@
 //! Responses drawn from the model.
 
-use rand::{RngExt, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::cells::CellMap;
+use crate::scores::{Runs, answered, items_of};
 use crate::tables::Tables;
 
 /// A generator for each `stream` of a seed, so that tasks draw the same numbers on any thread.
@@ -67,6 +68,21 @@ impl<'a> Responder<'a> {
                 _ => cumulative[start..start + steps].iter().map(|&below| u8::from(draw >= below)).sum(),
             });
         });
+    }
+
+    /// Four independent rows of scores, end to end. They share the search for each item's cell.
+    pub fn respond_four_times(&self, profile: usize, runs: &Runs, rng: &mut Pcg64Mcg, rows: &mut Vec<u8>) {
+        let (strip, column, length) = (profile / self.strip, profile % self.strip, answered(runs));
+        rows.resize(4 * length, 0);
+        for (place, item) in items_of(runs).enumerate() {
+            let ((map, steps, cumulative), a, b) = (&self.items[item], rng.next_u64(), rng.next_u64());
+            let (draws, mut scores) = ([a, a >> 32, b, b >> 32].map(|draw| i64::from(draw as u32)), [0; 4]);
+            for below in &cumulative[map.cell_at(strip, column) * steps..][..*steps] {
+                let threshold = (below * 2f64.powi(32)) as i64;
+                (0..4).for_each(|n| scores[n] += u8::from(draws[n] >= threshold));
+            }
+            (0..4).for_each(|n| rows[n * length + place] = scores[n]);
+        }
     }
 }
 
