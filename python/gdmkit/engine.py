@@ -15,15 +15,22 @@ from gdmkit._core import (
     Responses,
     Scores,
     Sittings,
+    answered_items,
     chi_square_sf,
+    conforming_fit,
+    cross_table,
     cui,
+    expected_counts,
     information,
     instructions,
+    item_products,
+    person_fit,
     plausible,
     score,
     set_threads,
     simulate,
 )
+from gdmkit.errors import catching_panics
 
 __all__ = [
     "VERSION",
@@ -33,10 +40,16 @@ __all__ = [
     "Responses",
     "Scores",
     "Sittings",
+    "answered_items",
     "chi_square_sf",
+    "conforming_fit",
+    "cross_table",
     "cui",
+    "expected_counts",
     "information",
     "instructions",
+    "item_products",
+    "person_fit",
     "plausible",
     "score",
     "simulate",
@@ -101,6 +114,7 @@ def threads(count: int | None) -> Iterator[None]:
     """Run the engine on this many threads. By default it takes all that affinity and quotas allow."""
     before = set_threads(count or 0)
     try:
-        yield
+        with catching_panics():
+            yield
     finally:
         set_threads(before)

@@ -1,10 +1,133 @@
 //! The sums behind the diagnostics, and their tail probabilities.
 
+use std::collections::BTreeMap;
+
+use gdmkit_core::block::{Blocks, Selection};
+use gdmkit_core::diagnostics::{counts, pairs, person, products, sample};
 use gdmkit_core::distributions::noncentral_chi_square_sf;
+use gdmkit_core::scores::{answered, items_of};
+use gdmkit_core::tables::Tables;
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
+
+use crate::model::{Array, Model, Vector};
+use crate::responses::{Responses, Sittings};
+use crate::run::{here, run};
 
 #[pyfunction]
 #[pyo3(signature = (statistic, df, noncentrality = 0.0))]
 pub fn chi_square_sf(statistic: f64, df: f64, noncentrality: f64) -> f64 {
     noncentral_chi_square_sf(statistic, df, noncentrality)
+}
+
+#[pyfunction]
+pub fn expected_counts<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    items: (usize, usize),
+) -> PyResult<Array<'py>> {
+    let parameters = parameters.as_slice()?;
+    let counts = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Share(1.0))?;
+        counts::expected_counts(&tables, &blocks, items.0..items.1, interrupt)
+    })?;
+    Ok(counts.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn cross_table<'py>(
+    py: Python<'py>,
+    model: &Model,
+    responses: &Responses,
+    group: usize,
+) -> PyResult<Array<'py>> {
+    Ok(run(py, |interrupt| pairs::cross_table(&model.0, &responses.0, group, interrupt))?.into_pyarray(py))
+}
+
+/// One group's sittings × items, true where answered, and their weights. More than `most` are sampled.
+#[pyfunction]
+pub fn answered_items<'py>(
+    py: Python<'py>,
+    sittings: &Sittings,
+    group: usize,
+    items: usize,
+    most: usize,
+) -> PyResult<(Array<'py, bool>, Array<'py>)> {
+    let (mut masks, mut weights) = (Vec::new(), Vec::new());
+    here(|| {
+        let first = |group: usize| sittings.0.partition_point(|sitting| sitting.group < group);
+        let own = &sittings.0[first(group)..first(group + 1)];
+        let chosen: Vec<_> = if own.len() > most {
+            sample(own, most).map(|(sitting, hits)| (sitting, hits as f64)).collect()
+        } else {
+            own.iter().map(|sitting| (sitting, sitting.weight)).collect()
+        };
+        masks.resize(chosen.len() * items, false);
+        for ((sitting, weight), mask) in chosen.into_iter().zip(masks.chunks_exact_mut(items)) {
+            items_of(&sitting.runs).for_each(|item| mask[item] = true);
+            weights.push(weight);
+        }
+        Ok(())
+    })?;
+    Ok((masks.into_pyarray(py), weights.into_pyarray(py)))
+}
+
+#[pyfunction]
+pub fn item_products<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    share: f64,
+    derivatives: Vec<Vector>,
+    directions: Vector,
+) -> PyResult<BTreeMap<usize, Array<'py>>> {
+    let (parameters, directions) = (parameters.as_slice()?, directions.as_slice()?);
+    let derivatives = derivatives.iter().map(|own| own.as_slice()).collect::<Result<_, _>>()?;
+    let products = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
+        products::Request { tables: &tables, derivatives, directions }.products(&blocks, interrupt)
+    })?;
+    Ok(products.into_iter().map(|(group, sums)| (group, sums.into_pyarray(py))).collect())
+}
+
+#[pyfunction]
+pub fn person_fit<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    responses: &Responses,
+    rows: (usize, usize),
+) -> PyResult<Array<'py>> {
+    let parameters = parameters.as_slice()?;
+    let statistics = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        person::statistics(&tables, responses.0.clone(), rows.0..rows.1, interrupt)
+    })?;
+    Ok(statistics.into_pyarray(py))
+}
+
+/// The number of responses and the person-fit statistic of examinees who are drawn from the model.
+#[pyfunction]
+pub fn conforming_fit<'py>(
+    py: Python<'py>,
+    model: &Model,
+    parameters: Vector,
+    sittings: &Sittings,
+    draws: usize,
+    seed: u64,
+) -> PyResult<(Array<'py, u32>, Array<'py>)> {
+    let parameters = parameters.as_slice()?;
+    let (lengths, statistics) = run(py, |interrupt| {
+        let tables = Tables::new(&model.0, parameters)?;
+        let drawn = person::conforming(&tables, &sittings.0, draws, seed)?;
+        let rows = 0..drawn.rows();
+        let lengths: Vec<u32> = rows.clone().map(|row| answered(drawn.record(row).runs()) as u32).collect();
+        Ok((lengths, person::statistics(&tables, drawn.into(), rows, interrupt)?))
+    })?;
+    Ok((lengths.into_pyarray(py), statistics.into_pyarray(py)))
 }

@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod estimation;
+mod information;
 mod model;
 mod responses;
 mod run;
@@ -12,9 +13,14 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::diagnostics::chi_square_sf;
+    use super::diagnostics::{
+        answered_items, chi_square_sf, conforming_fit, cross_table, expected_counts, item_products,
+        person_fit,
+    };
     #[pymodule_export]
-    use super::estimation::{Blocks, Em, information};
+    use super::estimation::{Blocks, Em};
+    #[pymodule_export]
+    use super::information::information;
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]

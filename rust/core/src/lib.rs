@@ -5,6 +5,7 @@ mod booklet;
 mod cells;
 pub mod constraints;
 pub mod cui;
+pub mod diagnostics;
 pub mod distributions;
 pub mod em;
 pub mod error;

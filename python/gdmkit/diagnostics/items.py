@@ -1,0 +1,118 @@
+"""Item fit: RMSD, MD and discrimination, and observed against expected in each cell."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from gdmkit.description import ALL
+from gdmkit.diagnostics.counts import Counts
+from gdmkit.diagnostics.curves import Curves, Places, totals
+from gdmkit.diagnostics.testing import ratio
+from gdmkit.engine import Floats
+
+LARGE_RMSD = 0.1
+_COMBINATIONS, _BANDS = 32, 12
+_TAIL = 0.05
+"""On a continuous trait, discrimination leaves out this share of the examinees at either end."""
+
+
+class Cells(NamedTuple):
+    """Counts like those of `Counts`, in the cells that users see."""
+
+    names: list[str]
+    observed: Floats
+    expected: Floats
+
+
+def shares_of_highest(categories: int) -> Floats:
+    return np.linspace(0, 1, categories)
+
+
+def _quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+
+
+def _cells(curves: Curves, slot: int) -> tuple[Places, list[str]]:
+    """Each profile's cell and the cells' names, in order of expected score."""
+    form, combinations = curves.forms[slot], curves.combinations(slot)
+    means = (shares_of_highest(form.categories) @ curves.by_cell[slot])[form.cells].round(9)
+    if len(means) > _COMBINATIONS:
+        edges = _quantiles(means[combinations], curves.priors[-1], np.arange(1, _BANDS) / _BANDS)
+        used, bands = np.unique(edges.searchsorted(means), return_inverse=True)
+        return bands[combinations], [f"band {band + 1}" for band in range(len(used))]
+    skills = [curves.compiled.lattice.names[k] for k in form.skills]
+    names = [
+        ", ".join([f"class {latent + 1}"] * (form.classes > 1) + list(map("{}={}".format, skills, levels)))
+        for latent in range(form.classes)
+        for levels in form.levels.tolist()
+    ]
+    order = np.argsort(means, kind="stable")
+    return np.argsort(order)[combinations], [names[at] or ALL for at in order]
+
+
+def cells_of(curves: Curves, counts: Counts) -> Cells:
+    places, names = _cells(curves, counts.slot)
+    return Cells(
+        names, totals(counts.observed, places, len(names)), totals(counts.expected, places, len(names))
+    )
+
+
+def _reported(curves: Curves, by_group: Floats) -> tuple[list[str], Floats]:
+    """Everybody together and then, if there are several, each group."""
+    names = curves.compiled.description.group_names
+    names = names * (len(names) > 1)
+    return [ALL, *names], np.concatenate([by_group.sum(axis=0, keepdims=True), by_group[: len(names)]])
+
+
+def _discrimination(curves: Curves, means: Floats, prior: Floats) -> float:
+    if curves.compiled.traits:
+        low, high = _quantiles(means, prior, np.array([_TAIL, 1 - _TAIL]))
+        return float(high - low)
+    return float(np.ptp(means))
+
+
+def fit_rows(curves: Curves, counts: Counts) -> pl.DataFrame:
+    """One column's rows of item_fit.csv."""
+    names, observed = _reported(curves, counts.observed)
+    expected, examinees = _reported(curves, counts.expected)[1], observed.sum(axis=1)
+    priors, shares = np.roll(curves.priors, 1, axis=0), shares_of_highest(observed.shape[1])
+    rows = []
+    for name, seen, implied, n, prior in zip(names, observed, expected, examinees, priors, strict=False):
+        if (reached := n > 0).any():
+            gaps, weights = ratio(seen - implied, n), prior / prior[reached].sum()
+            rmsd, md = np.sqrt((gaps**2).mean(axis=0) @ weights), shares @ gaps @ weights
+            spread = _discrimination(curves, (shares @ ratio(implied, n))[reached], weights[reached])
+            column = curves.compiled.slots[counts.slot].column
+            rows.append((name, column, rmsd, md, spread, n.sum(), bool(rmsd > LARGE_RMSD)))
+    numbers = dict.fromkeys(("rmsd", "md", "discrimination", "examinees"), pl.Float64)
+    return pl.DataFrame(
+        rows, {"group": pl.String, "item": pl.String, **numbers, "flagged": pl.Boolean}, orient="row"
+    )
+
+
+def cell_rows(curves: Curves, slot: int, cells: Cells) -> pl.DataFrame:
+    """One column's rows of item_cells.csv."""
+    names, observed = _reported(curves, cells.observed)
+    expected, examinees = _reported(curves, cells.expected)[1], observed.sum(axis=1)
+    occupied = np.repeat(examinees[:, :, None] > 1e-6, observed.shape[1] - 1, axis=2)
+    group, cell, step = np.nonzero(occupied)
+    n = examinees[group, cell]
+    return pl.DataFrame(
+        {
+            "group": pl.Series(names).gather(group),
+            "item": pl.Series([curves.compiled.slots[slot].column] * len(n), dtype=pl.String),
+            "cell": pl.Series(cells.names).gather(cell),
+            "score": step.astype(np.int64) + 1,
+            "examinees": n,
+            "observed": observed[group, step + 1, cell] / n,
+            "expected": expected[group, step + 1, cell] / n,
+        }
+    )
+
+
+def by_group(curves: Curves, parts: dict[int, pl.DataFrame]) -> pl.DataFrame:
+    """The columns' rows as one table: group by group, and within a group in the model's order."""
+    groups = pl.Enum(list(dict.fromkeys([ALL, *curves.compiled.description.group_names])))
+    table = pl.concat(parts[slot] for slot in sorted(parts))
+    return table.sort(pl.col("group").cast(groups), maintain_order=True)
