@@ -1,13 +1,18 @@
-"""A plain sink and short ways to read, shared by the tests of input."""
+"""A plain sink and short ways to read and run, shared by the tests of input and output."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+from gdmkit.cli import app
 from gdmkit.errors import InputError
 from gdmkit.io import read_q
 from gdmkit.io.coding import Coding
 from gdmkit.responses import Responses, read_responses
+from typer.testing import CliRunner
 
 NA = 255
 
@@ -83,3 +88,45 @@ def save(tmp_path):
         return path
 
     return write
+
+
+def run(*arguments):
+    """The command line, in this process. Any exception but an exit is raised."""
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def contents(folder):
+    """A result's files, without the record of its run."""
+    records = ("summary.json", "spec.toml")
+    paths = (path for path in Path(folder).iterdir() if path.name[0] != "." and path.name not in records)
+    return {path.name: path.read_bytes() for path in paths}
+
+
+def summary_of(folder):
+    def refuse(constant):
+        raise AssertionError(f"summary.json holds {constant}")
+
+    return json.loads(Path(folder, "summary.json").read_text("utf-8"), parse_constant=refuse)
+
+
+def small_test(examinees=300, seed=1):
+    """Responses to eight items on two skills, and their Q-matrix."""
+    random = np.random.default_rng(seed)
+    q = np.array([[1, 0], [0, 1]] * 3 + [[1, 1]] * 2)
+    logits = 1.3 * random.choice([-1, 1], (examinees, 2)) @ q.T + np.linspace(-0.6, 0.6, 8)
+    scores = (random.logistic(size=logits.shape) < logits).astype(int)
+    items = [f"E{j + 1}" for j in range(8)]
+    responses = pl.DataFrame(
+        {"id": [f"p{n}" for n in range(examinees)]} | dict(zip(items, scores.T, strict=True))
+    )
+    return responses, pl.DataFrame({"item": items, "A": q[:, 0], "B": q[:, 1]})
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A working folder that holds the small test as r.csv and q.csv. Gives the responses."""
+    responses, q = small_test()
+    monkeypatch.chdir(tmp_path)
+    responses.write_csv("r.csv")
+    q.write_csv("q.csv")
+    return responses

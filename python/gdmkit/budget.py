@@ -21,6 +21,7 @@ def memory(description: Description, rows: int, responses: float, threads: int |
     saturated = groups * profiles * (description.structure == "saturated")
     # The search keeps a dozen copies of the parameters, and up to twenty secants of three.
     search = saturated * 12 + 3 * min(20 * saturated, max(3 * saturated, 2**22))
+    moments = 0 if description.continuous else sum((levels + 1) ** 3 for levels in description.shape)
     designs, cells = {}, 0
     for item in description.items:
         shape = [size for size, entry in zip(description.shape, item.q, strict=True) if entry]
@@ -33,6 +34,7 @@ def memory(description: Description, rows: int, responses: float, threads: int |
         "the examinees": rows * examinee_bytes(responses),
         "the groups' profiles": 8.0 * (search + profiles * (8 * (groups + 1) + 14 * threads)),
         "the items' designs": 8.0 * (sum(designs.values()) + cells * (8 + 4 * threads)),
+        "the skills' indices": 8.0 * moments * (groups + 1) * (8 + 4 * threads),
     }
 
 
@@ -40,6 +42,7 @@ _REMEDIES = {
     "the examinees": "fewer examinees at a time, or a cluster (--scheduler)",
     "the groups' profiles": "fewer skills, levels or groups, or --structure loglinear",
     "the items' designs": "items that need fewer skills, fewer levels, or a model with main effects only",
+    "the skills' indices": "fewer levels, or an IRT model (2pl, gpcm) for a continuous trait",
 }
 
 

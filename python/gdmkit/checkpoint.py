@@ -41,7 +41,7 @@ class Checkpoint:
             ) from error
         if not same:
             raise InputError(
-                f"The checkpoint in {self._folder} is of other data, other options or another version of gdmkit. "
+                f"The checkpoint in {self._folder} is of other data, options or another version of gdmkit. "
                 "Repeat the command that made it, or start afresh without --resume."
             )
 

@@ -39,7 +39,7 @@ def _true_model() -> Description:
 
 
 def demo(out: Place = "gdmkit-demo") -> Fit:
-    """Write `responses.csv`, `q.csv` and `truth.csv` into a folder, and beside them the result of their fit."""
+    """Write `responses.csv`, `q.csv` and `truth.csv` into a folder, with the result of their fit."""
     description, folder = _true_model(), Path(out)
     simulation = Model(Compiled(description)).simulate(_EXAMINEES)
     q = pl.DataFrame(

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from gdmkit import engine, indices, parameter_tables
-from gdmkit.bootstrap import bootstrapped
+from gdmkit.bootstrap import bootstrap
 from gdmkit.budget import refuse_too_large
 from gdmkit.checkpoint import Checkpoint
 from gdmkit.cohort import Cohort, encode
@@ -21,11 +21,13 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.design.describe import describe
 from gdmkit.errors import catching_panics
 from gdmkit.estimation import Effort, Estimate, estimate
-from gdmkit.identification import design_warnings, refuse_unlinked, size_warnings
+from gdmkit.identification import design_warnings, size_warnings
+from gdmkit.linkage import refuse_unlinked
 from gdmkit.model import Model, Place, as_model
 from gdmkit.model_file import write_model
-from gdmkit.orientation import estimate_warnings, oriented
+from gdmkit.orientation import oriented
 from gdmkit.reading import read
+from gdmkit.remarks import estimate_warnings
 from gdmkit.results import Examinees, Scores, check_folder, staging
 from gdmkit.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.spec import Spec, resolve, settings, to_toml
@@ -38,7 +40,7 @@ _MIXTURE_STARTS = 20
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Scores):
-    """A fitted model with its examinees' scores. The frames are the files' tables; `print` shows a summary."""
+    """A fitted model with its examinees' scores. The frames are as in the files; `print` shows a summary."""
 
     items: pl.DataFrame
     profiles: pl.DataFrame
@@ -183,33 +185,39 @@ def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, fo
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
     errors = None
-    if options.se:
+    if options.se and not options.bootstrap:
         with seconds.phase("standard_errors", "Computing the standard errors"):
             errors = standard_errors(cohort, parameters)
             summary.standard_errors = errors.method
     classified = classify_and_assess(cohort, parameters, options, folder, seconds)
     table, summary.cui_draws = classified.indices, classified.cui_draws
+    tables = {
+        "items": parameter_tables.items_table(compiled, parameters, errors),
+        "skills": parameter_tables.skills_table(compiled, parameters, errors),
+        "structure": parameter_tables.structure_table(compiled, parameters, errors),
+    }
     if options.bootstrap:
-        with seconds.phase("bootstrap"):
-            table = bootstrapped(table, cohort, parameters, options)
-            summary.intervals = f"bootstrap of {options.bootstrap} refits"
+        with seconds.phase("bootstrap", "Bootstrapping"):
+            refits = bootstrap(cohort, parameters, options)
+        table = refits.indices(table)
+        tables = {name: refits.parameters(name, own) for name, own in tables.items()}
+        summary.intervals = summary.standard_errors = refits.method
+        summary.warn(refits.warnings)
     result = Fit(
         summary=summary,
         indices=indices.with_intervals(table),
         confusion=indices.confusion(compiled, classified.sums),
         _examinees=Examinees(cohort, parameters, options, options.inputs()),
-        items=parameter_tables.items_table(compiled, parameters, errors),
         profiles=parameter_tables.profiles_table(compiled, parameters),
-        skills=parameter_tables.skills_table(compiled, parameters, errors),
-        structure=parameter_tables.structure_table(compiled, parameters, errors),
         _description=description,
+        **tables,
     )
     summary.warn(
         [
             *_search_warnings(summary),
             *design_warnings(compiled),
             *size_warnings(cohort),
-            *estimate_warnings(compiled, parameters),
+            *estimate_warnings(cohort, parameters),
             *(errors.warnings if errors else ()),
             *indices.index_warnings(result.indices),
             *classified.warnings,

@@ -15,7 +15,7 @@ from gdmkit import engine
 from gdmkit.classification import batches, classify
 from gdmkit.cohort import Cohort, Sample
 from gdmkit.engine import Floats
-from gdmkit.errors import GdmkitError, catching_panics
+from gdmkit.errors import catching_panics
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.writing import read_result, write_table
 from gdmkit.shards import Local
@@ -27,7 +27,7 @@ _TABLES = {
     "score": ("indices", "confusion"),
     "fit": ("items", "profiles", "skills", "structure", "indices", "confusion"),
 }
-_STALE = {"score": ("report",), "fit": ("score", "diagnose", "report")}
+_STALE = {"score": ("report",), "fit": ("score", "diagnose", "survey", "report")}
 
 
 def check_folder(verb: str, options: ScoreOptions, out: Path | None, inputs: Sequence[object]) -> None:
@@ -60,6 +60,10 @@ def examinee_paths(cohort: Cohort, folder: Path | None, suffix: str) -> list[Pat
     return [folder / "examinees" / f"part-{n:05}.{suffix}" for n in range(len(cohort.census.rows))]
 
 
+def _table(sample: Sample, parameters: Floats) -> pl.DataFrame:
+    return pl.concat(batches(sample, parameters))
+
+
 @dataclass(frozen=True)
 class Examinees:
     """What the examinee table is made from whenever it is wanted."""
@@ -72,7 +76,7 @@ class Examinees:
     def scan(self) -> pl.LazyFrame:
         if not isinstance(self.cohort.shards, Local):
             if self.options.out is None:
-                raise GdmkitError("The examinees of a run on a cluster stay there unless it has `out`.")
+                return pl.concat(self.cohort.shards.gather(_table, self.parameters)).lazy()
             return read_result(self.options.out / "examinees")
         sample: Sample = self.cohort.shards.value
 
@@ -93,7 +97,7 @@ class Examinees:
         if not isinstance(self.cohort.shards, Local):
             return self.scan().collect()
         with catching_panics(), engine.threads(self.options.threads):
-            return pl.concat(batches(self.cohort.shards.value, self.parameters))
+            return _table(self.cohort.shards.value, self.parameters)
 
     def write(self, folder: Path, suffix: str) -> list[str]:
         if not isinstance(self.cohort.shards, Local):

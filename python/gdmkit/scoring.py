@@ -25,16 +25,19 @@ from gdmkit.shards import Local, Part, Shards
 from gdmkit.spec import InputOptions, ScoreOptions, is_empty, settings
 from gdmkit.summary import InputRecord, Seconds, summarise
 
+_ENOUGH_TO_JUDGE = 100
+"""Fewer examinees, such as one classroom, can have a κ of 0 however good the test."""
+
 
 @contextmanager
 def open_parts(options: InputOptions, coding: Coding) -> Iterator[Shards[Part]]:
     """The responses, as one part in this process or as many on a cluster."""
-    if getattr(options, "scheduler", None) is None:
+    if (scheduler := getattr(options, "scheduler", None)) is None:
         yield Local(Part(0, options.responses, coding, whole=True))
         return
     from gdmkit.cluster import cluster_parts
 
-    with cluster_parts(options.responses, coding, options.scheduler) as parts:  # type: ignore[attr-defined]
+    with cluster_parts(options.responses, coding, scheduler, options.out) as parts:
         yield parts
 
 
@@ -45,7 +48,7 @@ def read_for(
     carry: Sequence[str] = (),
     items: Sequence[str] = (),
 ) -> Cohort:
-    """New responses to a saved model's items. The cohort's model has a slot for each rating that they hold."""
+    """New responses to a saved model's items. The cohort's model has a slot for each rating in them."""
     description = compiled.description
     reading = read(
         parts,
@@ -114,9 +117,9 @@ def classify_and_assess(
         table, draws = indices.wang(compiled, sums), None
     if options.cui and (compiled.description.classes > 1 or not compiled.description.continuous):
         with seconds.phase("cui", "Computing the model-based indices"):
-            draws = options.cui_draws or indices.default_draws(compiled, len(compiled.slots))
+            draws = options.cui_draws or indices.default_draws(compiled, census.examinees)
             sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
-            retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums.totals, sampling)
+            retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
     if not census.examinees:
         warnings.append("Nobody both answered an item and has a weight, so there are no indices.")
@@ -160,7 +163,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                     *cohort.census.warnings,
                     *unknown_group_warnings(cohort),
                     *classified.warnings,
-                    *indices.index_warnings(table),
+                    *indices.index_warnings(table, judge=cohort.census.examinees >= _ENOUGH_TO_JUDGE),
                 ]
             )
             if folder:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import numpy as np
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from gdmkit import io
@@ -54,7 +54,8 @@ def _scores(value: object) -> object:
         if ":" not in value:
             return [float(score) for score in value.split(",")]
         first, last, count = value.split(":")
-        return np.linspace(float(first), float(last), min(int(count), PROFILES + 1)).round(12).tolist()
+        with np.errstate(all="ignore"):  # Scores that are not finite are refused by name.
+            return np.linspace(float(first), float(last), min(int(count), PROFILES + 1)).round(12).tolist()
     except ValueError:
         raise ValueError(f"{value!r} is neither a list such as -1,1 nor a range such as -4:4:41") from None
 
@@ -81,6 +82,12 @@ def _names(value: object) -> object:
         return value
     entries = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [name.strip() for entry in entries for name in str(entry).split(",") if name.strip()]
+
+
+def _refits(count: int) -> int:
+    if count == 1:
+        raise ValueError("one refit shows no spread; ask for 200 or so")
+    return count
 
 
 Listed, Folded = BeforeValidator(_listed), BeforeValidator(_folded)
@@ -162,14 +169,14 @@ class Spec(ScoreOptions):
     free: Annotated[list[Freed], BeforeValidator(_freed)] = []
     mean_slope: Number | None = None
     mean_intercept: Number | None = None
-    prior: float = Field(default=0, ge=0, le=1e6)
+    prior: float = Field(default=0.0, ge=0, le=1e6)
     anchor: Any = None
     reference_group: str | None = None
     starts: int | None = Field(default=None, ge=1, le=10_000)
     tolerance: float = Field(default=1e-4, gt=0, lt=1)
     max_iterations: Count = 2000
     se: bool = True
-    bootstrap: int = Field(default=0, ge=0, le=100_000)
+    bootstrap: Annotated[int, AfterValidator(_refits)] = Field(default=0, ge=0, le=100_000)
     resume: bool = False
 
 
@@ -197,6 +204,8 @@ def validated(kind: type[R], values: Mapping[str, Any] | bytes, origin: str = ""
             if fault["type"] == "extra_forbidden":
                 nearest = get_close_matches(str(fault["loc"][-1]), sorted(_known_keys(kind)), 1, 0)
                 message = f"unknown key; the nearest known one is {nearest[0]!r}"
+                if isinstance(fault["input"], dict) and fault["input"].keys() & kind.model_fields:
+                    message = "unknown table; write its keys at the top of the file, before any [heading]"
             elif fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
                 message += f", not {fault['input']!r:.60}"
             problems.add(": ".join(part for part in (origin, place, message) if part) + ".")
@@ -212,7 +221,7 @@ def options(kind: type[R], given: Mapping[str, Any]) -> R:
 def resolve(path: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Spec:
     """The options of a fit: those of the spec file, if any, overridden by those given."""
     given = {name: value for name, value in given.items() if value is not None}
-    values = (_read(Path(path).expanduser()) if path is not None else {}) | given
+    values = (_read(Path(path)) if path is not None else {}) | given
     return validated(
         Spec, {name: value for name, value in values.items() if not is_empty(value) or name in _CODES}
     )

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from math import log
 from typing import Any
 
@@ -12,6 +13,8 @@ from pydantic import BaseModel
 from gdmkit.cohort import Cohort
 from gdmkit.engine import VERSION
 from gdmkit.io.problems import printable
+
+_IN_PHASE = ContextVar("in_phase", default=False)
 
 
 class Seconds(BaseModel):
@@ -27,10 +30,14 @@ class Seconds(BaseModel):
 
     @contextmanager
     def phase(self, name: str, doing: str = "") -> Iterator[None]:
-        if doing:
+        """Time a phase and announce it, unless it is part of another, as a refit is of the bootstrap."""
+        if doing and not _IN_PHASE.get():
             logging.getLogger("gdmkit").info(doing)
-        start = time.perf_counter()
-        yield
+        start, before = time.perf_counter(), _IN_PHASE.set(True)
+        try:
+            yield
+        finally:
+            _IN_PHASE.reset(before)
         setattr(self, name, getattr(self, name) + time.perf_counter() - start)
 
 
@@ -68,7 +75,7 @@ class Summary(BaseModel):
     prior: float | None = None
     standard_errors: str | None = None
     """The method."""
-    intervals: str = "delta method"
+    intervals: str = "delta method, with the parameters taken as known"
     cui_draws: int | None = None
     """How many examinees `cui` simulated: 0 if it enumerated, None if it did not run."""
     profiles: int

@@ -63,7 +63,7 @@ def example(*lines: str) -> str:
 
 
 class _Progress(logging.Handler):
-    """Warnings as lines. Progress as one live line on a terminal, and as a plain line now and then in a log."""
+    """Warnings as lines. Progress as one live line on a terminal, or a plain line now and then in a log."""
 
     def __init__(self, stack: ExitStack) -> None:
         super().__init__()

@@ -20,7 +20,8 @@ def demo(
     with running():
         result = gdmkit.demo(out)
     print(f"{result}\n\nThe inputs (responses.csv, q.csv) and the results are in {out}. To repeat the fit:")
-    print(f"  gdmkit fit {out / 'responses.csv'} --q {out / 'q.csv'} --out {out}")
+    again = ("gdmkit", "fit", out / "responses.csv", "--q", out / "q.csv", "--out", out)
+    print(" ", *(f'"{word}"' if " " in str(word) else word for word in again))
 
 
 @app.command(

@@ -32,7 +32,8 @@ MODEL = {
     "model": option(
         str,
         "NAME",
-        "gdm (default), gdm-nominal, rasch, pcm, 2pl, gpcm, facets, lca, dina, dino, gdina, lcdm, llm, acdm or rrum.",
+        "gdm (default), gdm-nominal, rasch, pcm, 2pl, gpcm, facets, lca, "
+        "dina, dino, gdina, lcdm, llm, acdm or rrum.",
         "--model",
     ),
     "items": option(
@@ -132,7 +133,7 @@ ESTIMATION = {
     "tolerance": option(float, "VALUE", "The stopping rule (default 1e-4; 1e-6 is tight).", "--tolerance"),
     "max_iterations": option(int, "N", "Give up after this many (default 2000).", "--max-iterations"),
     "se": option(bool, None, "Standard errors (default on).", "--se/--no-se"),
-    "bootstrap": option(int, "N", "Take the indices' intervals from this many refits.", "--bootstrap"),
+    "bootstrap": option(int, "N", "Take intervals and standard errors from this many refits.", "--bootstrap"),
     "resume": option(bool, None, "Go on from the checkpoint in --out.", "--resume"),
 }
 

@@ -152,4 +152,6 @@ def _scan(path: Path) -> pl.LazyFrame:
 def _kind(column: pl.Series) -> pl.DataType:
     if column.name in _TEXT:
         return pl.String()
-    return pl.Float64() if column.null_count() == len(column) else column.dtype
+    if column.null_count() < len(column):
+        return column.dtype
+    return pl.Int64() if column.name == "class" or column.name.endswith("_level") else pl.Float64()
