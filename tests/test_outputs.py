@@ -38,7 +38,7 @@ def test_the_files_of_fit_and_score():
     items, indices = pl.read_csv("o/items.csv"), pl.read_csv("o/indices.csv")
     assert items.filter(item="E8")["parameter"].to_list() == ["intercept", "slope_A", "slope_B"]
     assert set(pl.read_csv("o/profiles.csv")["profile"]) == {"0 0", "0 1", "1 0", "1 1"}
-    assert set(indices["target"]) == {"profile", "equivalence_class", "A", "B"}
+    assert set(indices["target"]) == {"profile", "A", "B"}
     assert (set(indices["group"]), set(indices["method"])) == ({"all"}, {"wang", "cui"})
     assert run("score", "o/model.json", "r.csv", "--out", "s").exit_code == 0
     assert contents("s").keys() == {"examinees.csv", "indices.csv", "confusion.csv"}

@@ -38,7 +38,7 @@ fn pool() -> PyResult<Arc<ThreadPool>> {
         Some(inherited) if inherited.0 != process => std::mem::forget(inherited),
         _ => {}
     }
-    let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+    let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "gdmkit-engine".into()).build();
     let pool = pool.map_err(|error| GdmkitError::new_err(format!("cannot start the threads: {error}")))?;
     Ok(kept.insert((process, threads, Arc::new(pool))).2.clone())
 }
