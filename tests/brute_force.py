@@ -1,4 +1,4 @@
-"""Small models and their indices by plain sums over every profile and response pattern, without the engine."""
+"""Small models, and their indices by plain sums over every profile and response pattern."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -51,7 +51,7 @@ class Truth:
         return labels | dict(zip(self.skills, levels.T, strict=True))
 
     def decide(self, likelihood, prior, rule, items=None):
-        """For each target: the label of each row, or -1 if it is withheld, and the posterior of every label."""
+        """For each target: each row's label, or -1 if it is withheld, and the posterior of every label."""
         posterior = likelihood * prior / (likelihood @ prior)[:, None]
         labels = self.labels(items)
         members = {target: np.eye(own.max() + 1)[own] for target, own in labels.items()}

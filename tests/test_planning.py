@@ -125,6 +125,15 @@ def test_a_trait_has_a_reliability_that_grows_with_the_form():
     assert long.cdi.is_empty()
 
 
+def test_a_form_of_ratings_may_leave_out_raters():
+    rows = [("essay", "intercept", 0.5), ("story", "intercept", -0.5)]
+    rows += [(f"rater|{name}", "severity", value) for name, value in {"a": -2, "b": 0.5, "c": 1.5}.items()]
+    table = pl.DataFrame(rows, ["item", "parameter", "estimate"], orient="row")
+    planned = gdmkit.plan(gdmkit.build(table, model="facets"), "essay|b,story|b")
+    same = gdmkit.build(pl.DataFrame({"item": ["essay", "story"], "intercept": [0.0, -1.0]}), model="rasch")
+    assert planned.indices["estimate"].item() == pytest.approx(gdmkit.plan(same).indices["estimate"].item())
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -94,7 +94,3 @@ def _with_shares(compiled: Compiled, sums: Sums) -> Compiled:
         return compiled
     shared = [g.model_copy(update={"share": w / sum(weights)}) for g, w in zip(groups, weights, strict=True)]
     return Compiled(compiled.description.model_copy(update={"groups": shared}))
-
-
-def bootstrapped(indices: pl.DataFrame, cohort: Cohort, parameters: Floats, spec: Spec) -> pl.DataFrame:
-    return bootstrap(cohort, parameters, spec).indices(indices)  # TEMPORARY

@@ -135,20 +135,18 @@ def _rows(
 
 def wang(compiled: Compiled, sums: Sums) -> pl.DataFrame:
     """The indices from the examinees' posteriors."""
-    rows, nothing = [], [None] * (len(sums.targets) + 1)
-    for target, place in _targets(compiled) if sums.targets else ():
+    if not sums.targets:
+        return pl.DataFrame(schema=_SCHEMA)
+    rows, factors = [], _small_sample(_by_label(compiled, _weights(sums)))
+    for target, place in _targets(compiled):
         by_label = _by_label(compiled, {group: targets[place] for group, targets in sums.targets.items()})
-        moments, factors = (
-            np.array(list(by_label.values())),
-            _small_sample(_by_label(compiled, _weights(sums))),
-        )
+        moments = np.array(list(by_label.values()))
         is_trait = place >= engine.SKILLS and compiled.description.continuous
         formulas = _trait if is_trait else _skill if place >= engine.SKILLS else _pattern
+        first, second = moments[:, :, 0], moments[None, :, :, 1:]
         found = {
-            index: (estimates, np.sqrt(variances[0] * factors), nothing)
-            for index, (estimates, variances) in _delta(
-                formulas, moments[:, :, 0], moments[None, :, :, 1:]
-            ).items()
+            index: (estimates, np.sqrt(sampled * factors), [None] * len(factors))
+            for index, (estimates, (sampled,)) in _delta(formulas, first, second).items()
         }
         rows += _rows(compiled, list(by_label), target, "eap" if is_trait else "wang", found)
     return pl.DataFrame(rows, _SCHEMA, orient="row")
@@ -156,18 +154,17 @@ def wang(compiled: Compiled, sums: Sums) -> pl.DataFrame:
 
 def default_draws(compiled: Compiled, examinees: int | None) -> int:
     """As many as there are examinees, from 40,000 to 100,000. With many profiles or items fewer, down to an
-    eighth of the examinees: a draw is classified twice."""
+    eighth of the examinees: a draw is classified twice. A plan has no examinees."""
     cheap = 6e7 / (compiled.profiles + 4 * min(len(compiled.slots), 200))
-    wanted = np.clip(examinees or np.inf, 40_000, 100_000)
-    return int(min(wanted, max(cheap, (examinees or 0) / 8, 1000)))
+    if examinees is None:
+        return int(np.clip(cheap, 2000, 100_000))
+    return int(min(np.clip(examinees, 40_000, 100_000), max(cheap, examinees / 8, 200)))
 
 
 def cui(
     compiled: Compiled, parameters: Floats, sittings: engine.Sittings, sums: Sums, sampling: engine.Sampling
 ) -> tuple[pl.DataFrame, bool]:
     """The indices for those sittings and the groups' mean posteriors, and whether they are exact."""
-    if not isinstance(sums, Sums):  # TEMPORARY, for callers that pass the totals
-        sums = Sums(dict(sums), {g: [np.full((1, 2, 1), t.sum())] * 3 for g, t in sums.items()})
     description, weights = compiled.description, _weights(sums)
     targets = [
         (name, at) for name, at in _targets(compiled) if at < engine.SKILLS or not description.continuous
@@ -199,7 +196,7 @@ def with_intervals(table: pl.DataFrame) -> pl.DataFrame:
     """The table with 95% intervals, each group's rows together, and null for what is undefined."""
     defined = pl.col("estimate").is_finite()
     estimate, error, drawn = (
-        pl.when(defined & pl.col(name).is_finite()).then(name)
+        pl.when(defined & pl.col(name).is_finite()).then(name).otherwise(None)
         for name in ("estimate", "se", "monte_carlo_se")
     )
     least = pl.when(pl.col("index") == "kappa").then(-1.0).otherwise(0.0)
@@ -261,7 +258,7 @@ def index_warnings(table: pl.DataFrame, judge: bool = True) -> list[str]:
         )
     if undefined := table.filter(pl.col("estimate").is_null())["index"].unique(maintain_order=True).to_list():
         warnings.append(
-            f"Some values of {listing(undefined)} are empty: nobody in that group counts, is classified, or is "
-            "expected at that level."
+            f"Some values of {listing(undefined)} are empty: nobody in that group counts, is classified, "
+            "or is expected at that level."
         )
     return warnings

@@ -109,9 +109,15 @@ def _form(whole: Compiled, columns: set[str], given: ScoreOptions) -> Compiled:
     """The model with these items alone, so that the equivalence classes are the form's."""
     description = whole.description
     kept = {slot.variant.item.name for slot in whole.slots if slot.column in columns}
+    ratings = [rating for rating in description.ratings if rating in columns]
+    facets = {
+        facet: {level: severities[level] for level in (rating.split("|")[at] for rating in ratings)}
+        for at, (facet, severities) in enumerate(description.facets.items(), 1)
+    }
     changes = {
         "items": [item for item in description.items if item.name in kept],
-        "ratings": [rating for rating in description.ratings if rating in columns],
+        "ratings": ratings,
+        "facets": facets,
         "constraints": Constraints(),
         "rule": decision_rule(given, description.skill_names, description.rule, description.continuous),
     }
@@ -125,19 +131,15 @@ def _indices(form: Compiled, given: ScoreOptions) -> tuple[pl.DataFrame, Sums]:
     draws = given.cui_draws or indices.default_draws(form, None)
     patterns = prod(slot.variant.form.categories for slot in form.slots if slot.variant.group is None)
     exact = given.cui_draws is None and patterns * len(shares) * max(form.profiles, 32) <= _ENTRIES
-    taken, sums, sittings = _taken(form), Sums(), []
-    batches = (
-        _every_pattern(form, population, taken) if exact else _drawn(form, population, draws, given.seed)
-    )
-    for matrix, groups, weights in batches:
+    taken, rule, sums, sittings = _taken(form), engine_rule(form.description), Sums(), []
+    drawn = _drawn(form, population, draws, given.seed)
+    for matrix, groups, weights in _every_pattern(form, population, taken) if exact else drawn:
         scores = engine.Scores()
         scores.append_dense(np.where(taken[groups], matrix, _NOT_GIVEN))
         responses = engine.Responses(scores, groups.astype(np.uint16), weights, None)
-        rule = engine_rule(form.description)
-        for group, own in engine.score(
-            form.engine, form.parameters, responses, (0, len(groups)), rule, False
-        )[2].items():
-            sums.add(group, *own)
+        *_, by_group = engine.score(form.engine, form.parameters, responses, (0, len(groups)), rule, False)
+        for group, (totals, targets) in by_group.items():
+            sums.add(group, totals, targets)
         sittings += responses.sittings().to_list()
     wang = indices.wang(form, sums).with_columns(monte_carlo_se=pl.lit(0.0) if exact else pl.col("se"))
     sums.totals = dict(enumerate(population))
