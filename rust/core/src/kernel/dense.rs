@@ -1,1 +1,37 @@
+//! The plain E-step that every kernel is tested against: examinees × items × profiles, with no shortcut.
 
+use crate::responses::Responses;
+use crate::statistics::Statistics;
+use crate::tables::Tables;
+
+/// An examinee's posterior and log-likelihood.
+pub(super) fn posterior(tables: &Tables, responses: &Responses, row: usize) -> (Vec<f64>, f64) {
+    let mut joint: Vec<f64> = tables.priors[responses.group(row)].iter().map(|p| p.ln()).collect();
+    for (item, x) in responses.record(row).responses(&mut Vec::new()) {
+        for (profile, joint) in joint.iter_mut().enumerate() {
+            *joint += tables.probabilities(item, profile)[x].ln();
+        }
+    }
+    let largest = joint.iter().fold(f64::MIN, |a, &b| a.max(b));
+    let total: f64 = joint.iter().map(|joint| (joint - largest).exp()).sum();
+    (joint.iter().map(|joint| (joint - largest).exp() / total).collect(), largest + total.ln())
+}
+
+pub(super) fn statistics(tables: &Tables, responses: &Responses) -> Statistics {
+    let (model, mut statistics) = (tables.model, Statistics::zero(tables.model));
+    for row in (0..responses.rows()).filter(|&row| responses.counts(row)) {
+        let ((posterior, log_likelihood), weight) =
+            (posterior(tables, responses, row), responses.weight(row));
+        statistics.log_likelihood += weight * log_likelihood;
+        for (profile, p) in posterior.iter().enumerate() {
+            statistics.totals[responses.group(row) * posterior.len() + profile] += weight * p;
+        }
+        for (item, x) in responses.record(row).responses(&mut Vec::new()) {
+            let counts = &mut statistics.counts[model.count_range(item)];
+            for (profile, p) in posterior.iter().enumerate() {
+                counts[model.map(item).cell(profile) * model.categories(item) + x] += weight * p;
+            }
+        }
+    }
+    statistics
+}

@@ -11,7 +11,11 @@ mod factorised;
 mod itemwise;
 mod kronecker;
 mod packing;
+#[cfg(test)]
+pub(crate) mod random_case;
 mod tabulated;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

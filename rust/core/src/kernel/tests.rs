@@ -1,0 +1,108 @@
+//! Every kernel, at every vector width, equals the dense reference.
+
+use std::mem::discriminant;
+
+use pulp::{Arch, Scalar, Scalar512b};
+
+use super::random_case::{Case, Shape};
+use super::*;
+use crate::block::{Blocks, Selection};
+use crate::statistics::Statistics;
+
+fn assert_close(found: &[f64], expected: &[f64], scale: f64, what: &str) {
+    assert_eq!(found.len(), expected.len(), "{what}");
+    for (found, expected) in found.iter().zip(expected) {
+        assert!((found - expected).abs() <= 1e-10 * scale.max(1.0), "{what}: {found} against {expected}");
+    }
+}
+
+/// All that the M-step takes from an item's counts: each cell's total, and the sum of each column.
+fn sufficient(model: &Model, statistics: &Statistics, item: usize) -> Vec<f64> {
+    let (design, counts) = (model.design(item), &statistics.counts[model.count_range(item)]);
+    let mut sums = vec![0.0; design.width()];
+    for (cell, counts) in counts.chunks(design.categories).enumerate() {
+        for (x, count) in counts.iter().enumerate().skip(1) {
+            let row = design.row(cell * (design.categories - 1) + x - 1);
+            sums.iter_mut().zip(row).for_each(|(sum, entry)| *sum += count * entry);
+        }
+        sums.push(counts.iter().sum());
+    }
+    sums
+}
+
+/// Runs the kernel that is `rank`th among the candidates wherever it can work, and returns those that ran.
+fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
+    let (model, responses) = (&case.model, &case.responses);
+    let tables = &Tables::new(model, &case.parameters).unwrap();
+    let choose = |work: &Workload| {
+        let mut candidates = Kernel::candidates(model, work);
+        candidates.swap_remove(rank.min(candidates.len() - 1))
+    };
+    let blocks =
+        |selection| Blocks::with_kernels(model, responses.clone(), &selection, &choose).unwrap().blocks;
+    let (merged, expected) = (blocks(Selection::Share(1.0)), dense::statistics(tables, responses));
+    let widths: [&dyn Fn(&Block) -> Partial; 3] = [
+        &|block| statistics(tables, responses, block),
+        &|block| statistics_with(Scalar, tables, responses, block),
+        &|block| statistics_with(Scalar512b, tables, responses, block),
+    ];
+    for run in widths {
+        let (mut found, scale) = (Statistics::zero(model), expected.examinees() / 100.0);
+        merged.iter().for_each(|block| found.add(model, &run(block)));
+        assert_close(&[found.log_likelihood], &[expected.log_likelihood], -expected.log_likelihood, name);
+        assert_close(&found.totals, &expected.totals, scale, name);
+        for item in 0..model.items.len() {
+            assert_close(&sufficient(model, &found, item), &sufficient(model, &expected, item), scale, name);
+        }
+    }
+    let mut seen = vec![false; responses.rows()];
+    for block in &blocks(Selection::Rows(0..responses.rows())) {
+        let mut visit = |place: usize, posterior: &[f64]| {
+            let row = block.rows[place] as usize;
+            assert_close(posterior, &dense::posterior(tables, responses, row).0, 1.0, name);
+            seen[row] = true;
+        };
+        posteriors(tables, responses, block, &mut visit);
+        posteriors_with(Scalar512b, tables, responses, block, &mut visit);
+    }
+    assert!((0..seen.len()).all(|row| seen[row] != responses.record(row).runs().is_empty()), "{name}");
+    merged.into_iter().map(|block| block.kernel).collect()
+}
+
+fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
+    let mut kinds = std::collections::HashSet::new();
+    for (seed, shape) in cases {
+        let case = Case::new(seed, shape);
+        for rank in 0..3 {
+            let name = format!("seed {seed}, kernel {rank}, {shape:?}, {:?}", Arch::new());
+            let kind =
+                |kernel: &Kernel| (discriminant(kernel), kernel.packing().map(|packing| packing.omits));
+            kinds.extend(check(&case, rank, &name).iter().map(kind));
+        }
+    }
+    kinds.len()
+}
+
+#[test]
+fn random_designs() {
+    assert_eq!(check_all((0..60).map(|seed| (seed, Shape::small(seed)))), 5, "a kernel never ran");
+}
+
+#[test]
+fn many_profiles() {
+    let shape = |seed| Shape { skills: 11, most_levels: 2, examinees: 40, ..Shape::small(seed) };
+    check_all((100..106).map(|seed| (seed, shape(seed))));
+}
+
+#[test]
+fn tests_so_long_and_steep_that_products_underflow() {
+    let shape = |seed| Shape {
+        items: 1500,
+        examinees: 40,
+        steepness: 3.0,
+        skills: 3,
+        most_levels: 3,
+        ..Shape::small(seed)
+    };
+    check_all((200..206).map(|seed| (seed, shape(seed))));
+}
