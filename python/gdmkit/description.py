@@ -74,6 +74,9 @@ class Item(Record):
         "skills, the last skill varying fastest.",
     )
     anchored: bool = Field(default=False, description="The parameters were fixed at another model's.")
+    examinees: int | None = Field(
+        default=None, ge=0, description="The effective size of its calibration sample."
+    )
     parameters: list[Values] = Field(default=[], description="For each latent class, as in items.csv.")
     by_group: dict[str, list[Values]] = Field(
         default={}, description="For each latent class, the parameters that a group has to itself."

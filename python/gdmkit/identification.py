@@ -11,9 +11,7 @@ from gdmkit.cohort import Cohort
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.scale import open_scales
 from gdmkit.io.problems import listing
-from gdmkit.linkage import refuse_unlinked, taken
-
-__all__ = ["confounded", "design_warnings", "refuse_unlinked", "size_warnings"]
+from gdmkit.linkage import taken
 
 _HANDFUL = 30
 
@@ -91,7 +89,7 @@ def _scale_warnings(compiled: Compiled, needs: Needs) -> Iterator[str]:
 def _count_warnings(compiled: Compiled) -> Iterator[str]:
     description = compiled.description
     if description.structure == "higher-order" and len(description.skills) < 3:
-        yield "Fewer than three skills cannot identify a higher-order trait's slopes. Use --structure saturated."
+        yield "Fewer than three skills cannot identify a higher-order trait. Use --structure saturated."
     patterns = sum(log(slot.variant.item.categories) for slot in compiled.slots) + log(
         len(description.groups)
     )

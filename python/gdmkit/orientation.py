@@ -141,9 +141,3 @@ def _equivalent(compiled: Compiled, old: Floats, new: Floats, relabel: Relabel) 
         target = relabel(_predictors(form, old[indices]), form.skills)
         gaps.append(np.abs(_predictors(form, new[indices]) - target).max())
     return bool(max(gaps) < _EXACT)
-
-
-def estimate_warnings(compiled: Compiled, parameters: Floats) -> list[str]:
-    from gdmkit.remarks import _bound_warnings, _slope_warnings
-
-    return [*_slope_warnings(compiled, parameters), *_bound_warnings(compiled, parameters)]

@@ -22,7 +22,7 @@ _EDGE = 0.02
 
 def estimate_warnings(cohort: Cohort, parameters: Floats) -> list[str]:
     return [
-        *_slope_warnings(cohort.compiled, parameters),
+        *_slope_warnings(cohort, parameters),
         *_reversed_warnings(cohort, parameters),
         *_bound_warnings(cohort.compiled, parameters),
     ]
@@ -33,9 +33,17 @@ def _items(compiled: Compiled, flags: Iterable[object]) -> str:
     return listing(dict.fromkeys(slot.variant.item.name for slot in compress(compiled.slots, flags)), 20)
 
 
-def _slope_warnings(compiled: Compiled, parameters: Floats) -> Iterator[str]:
-    slopes, monotone = effects(compiled, parameters), compiled.description.constraints.monotone
+def _slope_warnings(cohort: Cohort, parameters: Floats) -> Iterator[str]:
+    compiled, census, monotone = (
+        cohort.compiled,
+        cohort.census,
+        cohort.compiled.description.constraints.monotone,
+    )
+    # The slopes of an item on which everybody has one score are arbitrary.
+    varied = set(compress(census.items, np.count_nonzero(census.counts, axis=1) > 1))
     needs = np.array([slot.variant.item.q for slot in compiled.slots])[:, None] != 0
+    needs[[slot.column not in varied for slot in compiled.slots]] = False
+    slopes = effects(compiled, parameters) * needs
     if backward := list(compress(compiled.lattice.names, (slopes.sum(axis=0) < -_NONE).any(axis=0))):
         yield (
             f"The slopes of {listing(backward)} sum to less than zero, and the model does not allow "

@@ -30,7 +30,7 @@ def tabulate(item: str, design: Any, q: list[float], skills: list[Skill]) -> dic
             names, design = [str(name) for name in design], np.array(list(design.values()), dtype=float).T
         matrix = np.array(design, dtype=float)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         matrix = np.empty(0)
     if matrix.ndim != 2 or not matrix.size or not (np.abs(matrix) <= 1e6).all():
         raise InputError(

@@ -27,7 +27,7 @@ def describe(blueprint: Blueprint, spec: Spec, census: Census, coding: Coding) -
         columns.setdefault(
             census.items[place].split("|")[0] if coding.facets else census.items[place], []
         ).append(place)
-    items, groups = _items(blueprint, spec, census, columns), _groups(census)
+    items, groups = _items(blueprint, spec, census, columns), groups_of(census)
     ratings = [census.items[place] for place in answered] if coding.facets else []
     facets, anchored = _facets(ratings, coding.facets, blueprint.anchor)
     constraints = _constraints(spec, list(columns), [group.name for group in groups])
@@ -51,7 +51,8 @@ def in_order(labels: Iterable[str]) -> list[str]:
     return ordered if None in map(number, ordered) else sorted(ordered, key=lambda label: number(label) or 0)
 
 
-def _groups(census: Census) -> list[Group]:
+def groups_of(census: Census) -> list[Group]:
+    """The groups that have a weight, in order, each with its share."""
     weights = {
         label: size.weight for label, size in census.groups.items() if label is not None and size.weight
     }
@@ -98,6 +99,13 @@ def _items(blueprint: Blueprint, spec: Spec, census: Census, columns: dict[str, 
         raise InputError(
             f"Nobody answered the anchor's items ({listing(item.name for item in anchors.values())}), so "
             "nothing links the two scales. Check --anchor and the item names."
+        )
+    if idle := [
+        skill.name for k, skill in enumerate(blueprint.skills) if not any(item.q[k] for item in items)
+    ]:
+        raise InputError(
+            f"Nobody answered an item that needs the skill {listing(idle)}. Remove its column from Q, or "
+            "check --missing and --items."
         )
     if polytomous := [item for item in items if item.categories > 2 and not MODELS[item.model].polytomous]:
         takers = ", ".join(name for name, model in MODELS.items() if model.polytomous)

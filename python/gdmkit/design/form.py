@@ -210,7 +210,7 @@ def _independent(terms: Terms, allowed: NDArray[np.bool_], intercept: bool) -> T
 def _by_category(
     item: Item, model: ItemModel, terms: list[str], table: Floats, facets: int
 ) -> tuple[dict[str, str], Floats, Floats]:
-    """Each parameter's name with its term's, the design and the constant. `table` is cells × (terms, offset)."""
+    """Each name with its term, the design and the constant. `table` is cells × (terms, offset)."""
     used = [x for x in range(item.categories) if x not in item.unused]
     scores, only = np.arange(item.categories, dtype=float), np.eye(item.categories)
     suffixes = {x: "" if item.categories == 2 else f"_{x}" for x in used[1:]}

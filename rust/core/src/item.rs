@@ -129,7 +129,8 @@ impl Design {
             let row = |x: usize| self.row(cell * (categories - 1) + x - 1);
             match self.link {
                 Link::Identity => add(counts[0] / (p[0] * p[0]) + counts[1] / (p[1] * p[1]), row(1)),
-                Link::Log => add(counts[0] * p[1] / (p[0] * p[0]), row(1)),
+                // With no failures the function is linear, and a step too long to be cut back exactly.
+                Link::Log => add((counts[0] * p[1] / (p[0] * p[0])).max(1e-3 * counts[1]), row(1)),
                 Link::Logit if categories == 2 => add(total * p[0] * p[1], row(1)),
                 Link::Logit => {
                     (0..width).for_each(|i| mean[i] = (1..categories).map(|x| p[x] * row(x)[i]).sum());
