@@ -1,0 +1,29 @@
+//! What the responses show without a model.
+
+use gdmkit_core::classical;
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+
+use crate::model::Array;
+use crate::responses::Responses;
+use crate::run::run;
+
+#[pyfunction]
+pub fn item_moments<'py>(
+    py: Python<'py>,
+    responses: &Responses,
+    highest: Vec<f64>,
+    complete: usize,
+) -> PyResult<Array<'py>> {
+    let moments = run(py, |interrupt| classical::item_moments(&responses.0, &highest, complete, interrupt))?;
+    Ok(moments.into_flattened().into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn booklets(
+    py: Python<'_>,
+    responses: &Responses,
+    items: usize,
+) -> PyResult<Vec<(Vec<usize>, f64, f64)>> {
+    run(py, |_| Ok(classical::booklets(&responses.0, items)))
+}
