@@ -11,7 +11,7 @@ from gdmkit.io.problems import counted, listing
 from gdmkit.summary import Summary
 
 _MOST_LEVELS, _MOST_GROUPS, _MOST_PARAMETERS = 6, 12, 24
-_INDICES = {
+INDICES = {
     "accuracy": ("accuracy", "wang"),
     "κ": ("kappa", "wang"),
     "γ": ("consistency", "wang"),
@@ -130,9 +130,9 @@ def _overview(summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame) 
     for target in targets(summary, indices):
         shares = by_skill.get((ALL, target), [])
         binary, text = len(shares) == 2, _shares_text(shares)
-        values = (number(estimates.get((target, *key))) for key in _INDICES.values())
+        values = (number(estimates.get((target, *key))) for key in INDICES.values())
         rows.append([target, text * binary, text * (not binary), *values])
-    return Table(["", "mastery", "share by level", *_INDICES], rows)
+    return Table(["", "mastery", "share by level", *INDICES], rows)
 
 
 def _groups(summary: Summary, confusion: pl.DataFrame) -> Table:
@@ -200,12 +200,12 @@ def scores_html(
 ) -> str:
     tables = _tables(summary, indices, confusion, structure)
     title, *details = map(escape, _heading(summary, indices))
-    remarks = [("Warning", text) for text in summary.warnings] + [("Note", text) for text in summary.notes]
+    notes = [" ".join(_legend(tables)), *(f"Warning: {text}" for text in summary.warnings)]
+    notes += [f"Note: {text}" for text in summary.notes]
     parts = [
         f"<p><strong>{title}</strong><br>{'<br>'.join(details)}</p>",
         *(table_html(*table) for table in tables),
-        f"<p><small>{'<br>'.join(map(escape, _legend(tables)))}</small></p>",
-        *(f"<p><strong>{kind}:</strong> {escape(text)}</p>" for kind, text in remarks),
+        *(f"<p><small>{escape(note)}</small></p>" for note in notes if note),
     ]
     # The classes keep Jupyter from reading a name with dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

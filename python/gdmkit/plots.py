@@ -1,0 +1,23 @@
+"""The report's plots, as functions that return matplotlib figures. They need the extra `report`.
+
+A `result` is what `fit`, `score` or `diagnose` returned, or the folder that it wrote."""
+
+from gdmkit.reporting.canvas import save
+from gdmkit.reporting.charts import accuracy, certainty, convergence, mastery, means, profiles
+from gdmkit.reporting.clouds import form_against_form, skill_against_ability, skill_against_skill
+from gdmkit.reporting.item_charts import item_fit, item_quality
+
+__all__ = [
+    "accuracy",
+    "certainty",
+    "convergence",
+    "form_against_form",
+    "item_fit",
+    "item_quality",
+    "mastery",
+    "means",
+    "profiles",
+    "save",
+    "skill_against_ability",
+    "skill_against_skill",
+]
