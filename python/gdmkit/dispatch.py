@@ -13,15 +13,16 @@ from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 from distributed import Client, Future, KilledWorker
 
 from gdmkit.engine import VERSION
 from gdmkit.errors import GdmkitError, InputError
 from gdmkit.io.problems import counted, listing
+from gdmkit.shards import Shards
 from gdmkit.worker import ORIGIN, Order, Recipe, Step, Store, carry_out
 
 log = logging.getLogger("gdmkit")
@@ -203,7 +204,7 @@ class Cluster:
                             f"Dask has paused {listing(stuck)} for lack of memory. {_MORE_MEMORY}"
                         )
                 for address in lost:
-                    tasks.pop(address).cancel()
+                    client.cancel(tasks.pop(address))
                     self._lose(address)
         except BaseException:
             if client.status == "running":
@@ -211,7 +212,7 @@ class Cluster:
             raise
 
 
-class Spread(Generic[T]):
+class Spread(Shards[T]):
     """`Shards` on a cluster. The workers keep the values for as long as this object lives."""
 
     def __init__(self, cluster: Cluster, steps: Sequence[Step] = ()) -> None:
@@ -222,7 +223,7 @@ class Spread(Generic[T]):
     def _step(self, *call: object) -> Step:
         return Step(next(self._cluster.keys), cloudpickle.dumps(call))
 
-    def map(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> "Spread[R]":
+    def map(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
         step = self._step(function, args, kwargs)
         self._cluster.run(self._steps, step, keep=True)
         return Spread(self._cluster, [*self._steps, step])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from gdmkit.io.coding import Coding
 from gdmkit.responses import Source
@@ -28,10 +28,10 @@ class Shards(Protocol[T_co]):
 
 
 @dataclass(frozen=True)
-class Local(Generic[T]):
+class Local(Shards[T]):
     value: T
 
-    def map(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> "Local[R]":
+    def map(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
         return Local(function(self.value, *args, **kwargs))
 
     def gather(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> list[R]:
