@@ -1,5 +1,6 @@
 //! Python bindings: they convert arrays, release the GIL, poll for Ctrl-C and map errors.
 
+mod classical;
 mod diagnostics;
 mod estimation;
 mod information;
@@ -12,6 +13,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::classical::{booklets, item_moments};
     #[pymodule_export]
     use super::diagnostics::{
         answered_items, chi_square_sf, conforming_fit, cross_table, expected_counts, item_products,

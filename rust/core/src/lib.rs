@@ -3,6 +3,7 @@
 pub mod block;
 mod booklet;
 mod cells;
+pub mod classical;
 pub mod constraints;
 pub mod cui;
 pub mod diagnostics;
