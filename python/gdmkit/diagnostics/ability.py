@@ -19,7 +19,7 @@ from gdmkit.diagnostics.testing import UnavailableError
 from gdmkit.engine import Floats
 from gdmkit.errors import InputError
 from gdmkit.estimation import Effort, Estimate, estimate
-from gdmkit.identification import refuse_unlinked
+from gdmkit.linkage import refuse_unlinked
 from gdmkit.orientation import oriented
 
 _GRID = np.linspace(-6, 6, 61).round(12).tolist()
@@ -83,8 +83,8 @@ def fit_ability(cohort: Cohort) -> tuple[Cohort, Estimate]:
         raise UnavailableError("There are fewer examinees than an IRT model of these items has parameters.")
     try:
         refuse_unlinked(draft)
-    except InputError:
-        raise UnavailableError("No chain of examinees links all the items, so they share no scale.") from None
+    except InputError as error:
+        raise UnavailableError(f"An IRT model cannot be fitted to these responses. {error}") from None
     found = estimate(draft, Effort(), Checkpoint())
     return recast(
         cohort, Compiled(draft.compiled.described(oriented(draft.compiled, found.parameters)))

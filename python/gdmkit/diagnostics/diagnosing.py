@@ -48,11 +48,7 @@ def diagnose(model: Model | Place, responses: Any, **keywords: Any) -> Diagnosti
     with engine.threads(chosen.threads), open_parts(chosen, coding) as parts:
         _progress("Reading the responses")
         given = read_for(loaded._compiled, parts, coding)
-        if not given.census.examinees:
-            raise InputError(
-                "Nobody both answered an item and has a weight, so there is nothing to diagnose. "
-                "Check --weight and --missing."
-            )
+        _vet(given, chosen)
         _progress("Estimating the groups' distributions")
         cohort, converged = repopulated(given)
         record = _record(cohort, chosen, inputs=input_records(cohort.census, chosen, model=loaded._path))
@@ -72,6 +68,23 @@ def diagnose(model: Model | Place, responses: Any, **keywords: Any) -> Diagnosti
         else:
             result.write(chosen.out)
     return result
+
+
+def _vet(cohort: Cohort, chosen: DiagnoseOptions) -> None:
+    sample = sample_of(cohort)
+    # A new sitting may lack a column that the model recorded, but not one that was asked for.
+    for role, column in (
+        ("group", sample.labels),
+        ("weight", sample.weights),
+        ("frequency", sample.frequencies),
+    ):
+        if (name := getattr(chosen, role)) and column is None:
+            raise InputError(f"The responses have no column {name!r}. Check --{role}.")
+    if not cohort.census.examinees:
+        raise InputError(
+            "Nobody both answered an item and has a weight, so there is nothing to diagnose. "
+            "Check --weight and --missing."
+        )
 
 
 def _criteria(cohort: Cohort, likelihood: float) -> dict[str, Any]:
@@ -109,7 +122,7 @@ def _check_items(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
         invariance.add(column, cells)
     if validation.reason:
         record.reasons["q_validation"] = validation.reason
-    record.warn(validation.warnings())
+    record.warn(validation.warnings(record.examinees))
     dif, drift = invariance.tables(sample, record.alpha, record.min_effect)
     return {
         "item_fit": items.by_group(curves, fit),

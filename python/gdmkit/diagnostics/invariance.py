@@ -96,6 +96,7 @@ class Invariance:
         self._derivatives = [self._tested(slot) for slot in range(len(curves.forms))]
         self._gradients: dict[int, Floats] = {}
         self._examinees = np.zeros((len(curves.forms), len(curves.priors)))
+        self._effective = np.zeros_like(self._examinees)
         self._gaps: dict[int, _Gaps] = {}
         self._slots: dict[int, list[int]] = {}
 
@@ -136,6 +137,7 @@ class Invariance:
             *parts, last = np.split(sums, ends)
             others, centring = last.reshape(2, count, count), np.eye(count)[1:]
             effective = self._examinees[:, group] * others[0, 0, 0] / others[1, 0, 0]
+            self._effective[:, group] = effective
             centring[:, 0] = -others[0, 0, 1:] / others[0, 0, 0]
             # A function that the examinees do not differ in leaves only rounding error.
             basis = _inverse_root(centring @ others[0] @ centring.T, 1e-9 * others[0, 0, 0]) @ centring
@@ -160,7 +162,13 @@ class Invariance:
         examinees, residuals = self._gaps[slot].examinees.sum(), self._gaps[slot].residuals.sum(axis=0)
         effects = np.array([np.abs(residuals).sum(), residuals.sum()]) / (examinees or np.nan)
         tests = [_common_change(list(evidence[own].values())) for own in self._slots[slot] if evidence[own]]
-        return [*effects, *np.sum([(0, 0), *tests], axis=0)]
+        statistic, df = np.sum([(0, 0), *tests], axis=0)
+        # The saved parameters have a sampling error of their own.
+        now, then = (
+            self._effective[self._slots[slot]].sum(),
+            self._compiled.slots[slot].variant.item.examinees,
+        )
+        return [*effects, statistic / (1 + now / (then or np.inf)), df]
 
     def _dif(self, slot: int, evidence: dict[int, Evidence]) -> tuple[str | None, list[float]]:
         description = self._compiled.description

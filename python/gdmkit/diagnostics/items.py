@@ -12,6 +12,8 @@ from gdmkit.diagnostics.testing import ratio
 from gdmkit.engine import Floats
 
 LARGE_RMSD = 0.1
+_ENOUGH = 100
+"""With fewer examinees an RMSD is large by chance, and is not flagged."""
 _COMBINATIONS, _BANDS = 32, 12
 _TAIL = 0.05
 """On a continuous trait, discrimination leaves out this share of the examinees at either end."""
@@ -84,7 +86,8 @@ def fit_rows(curves: Curves, counts: Counts) -> pl.DataFrame:
             rmsd, md = np.sqrt((gaps**2).mean(axis=0) @ weights), shares @ gaps @ weights
             spread = _discrimination(curves, (shares @ ratio(implied, n))[reached], weights[reached])
             column = curves.compiled.slots[counts.slot].column
-            rows.append((name, column, rmsd, md, spread, n.sum(), bool(rmsd > LARGE_RMSD)))
+            flagged = bool(rmsd > LARGE_RMSD) and round(n.sum()) >= _ENOUGH
+            rows.append((name, column, rmsd, md, spread, n.sum(), flagged))
     numbers = dict.fromkeys(("rmsd", "md", "discrimination", "examinees"), pl.Float64)
     return pl.DataFrame(
         rows, {"group": pl.String, "item": pl.String, **numbers, "flagged": pl.Boolean}, orient="row"

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from gdmkit import engine
 from gdmkit.cohort import Sample
 from gdmkit.design.compiled import Compiled
 from gdmkit.diagnostics.curves import Curves, Places
-from gdmkit.diagnostics.margins import Margins, squared
+from gdmkit.diagnostics.margins import Margins
 from gdmkit.diagnostics.testing import FEWEST, UnavailableError, ratio
 from gdmkit.engine import Floats
+from gdmkit.sample_sizes import squared
 
 _IN_A_GROUP, _IN_ALL, _TABLE = 5050, 50_000, 25_000_000
 """The most margins, and the most margins × distinct profiles."""
@@ -51,7 +53,7 @@ def _choose(curves: Curves, margins: Margins) -> _Chosen:
     owners = np.arange(len(starts) - 1).repeat(np.diff(starts))
     effective = ratio(margins.weights**2, margins.squares).round(6)
     # Any one score of an item follows from the others. Without the commonest, the rest are least alike.
-    commonest = [first + single[first:last].argmax() for first, last in zip(starts, starts[1:], strict=False)]
+    commonest = [first + single[first:last].argmax() for first, last in pairwise(starts)]
     n = effective.diagonal()[owners]
     kept = np.setdiff1d(np.flatnonzero((n >= FEWEST) & (n * single >= _SPARSE)), commonest)
     a, b = (kept[side] for side in np.triu_indices(len(kept), 1))
@@ -116,7 +118,7 @@ class Test:
 
     def __init__(self, sample: Sample, curves: Curves) -> None:
         self._sample, self._curves, self._free = sample, curves, _free_directions(curves.compiled)
-        self._triangle: list[Floats] = []
+        self._triangle: list[Any] = []
         self._squared_lengths: Floats | float = 0.0
         self._examinees = np.empty(0)
         self._absorbed = 0
@@ -128,7 +130,7 @@ class Test:
 
     @cached_property
     def _sittings(self) -> engine.Sittings:
-        return squared(self._sample).sittings()
+        return squared(self._sample).responses.sittings()
 
     def add(self, margins: Margins) -> None:
         if self._reason is None and margins.group < len(self._curves.compiled.description.groups):
@@ -141,8 +143,8 @@ class Test:
         profiles = len(self._curves.distinct)
         if size > _IN_A_GROUP:
             raise UnavailableError(
-                f"M2 is computed for up to {_IN_A_GROUP:,} margins in a group (100 binary items on one form), "
-                f"and this test has {size:,}."
+                f"M2 is computed for up to {_IN_A_GROUP:,} margins in a group (100 binary items on one "
+                f"form), and this test has {size:,}."
             )
         if len(self._examinees) + size > _IN_ALL:
             raise UnavailableError(
@@ -150,7 +152,8 @@ class Test:
             )
         if size * profiles > _TABLE:
             raise UnavailableError(
-                f"M2 is computed for up to {_TABLE:,} margins × profiles, and this model has {size:,} × {profiles:,}."
+                f"M2 is computed for up to {_TABLE:,} margins × profiles, "
+                f"and this model has {size:,} × {profiles:,}."
             )
 
     def _add(self, group: int, chosen: _Chosen) -> None:
@@ -229,7 +232,7 @@ class Test:
             df = len(self._examinees) - self._absorbed - basis.shape[1]
         if df <= 0:
             raise UnavailableError(
-                "M2 has no degrees of freedom: the model has a parameter for every margin with enough examinees."
+                "M2 has no degrees of freedom: the model has a parameter for each margin with enough data."
             )
         m2 = float(np.sum((residuals - basis @ (basis.T @ residuals)) ** 2))
         excess = max(m2 - df, 0), _noncentrality(m2, df, 0.05), _noncentrality(m2, df, 0.95)

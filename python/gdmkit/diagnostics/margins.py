@@ -10,6 +10,7 @@ from gdmkit.cohort import Sample
 from gdmkit.diagnostics.curves import Curves
 from gdmkit.diagnostics.testing import UnavailableError
 from gdmkit.engine import Floats
+from gdmkit.sample_sizes import squared
 
 _SCORES = 4096
 _ENTRIES = 1 << 23
@@ -29,13 +30,6 @@ class Margins(NamedTuple):
     """The same with squared sampling weights."""
 
 
-def squared(sample: Sample) -> engine.Responses:
-    """The examinees as they count in a variance."""
-    if sample.weights is None:
-        return sample.responses
-    return engine.Responses(sample.scores, sample.groups, sample.weights**2, sample.frequencies)
-
-
 def _implied(curves: Curves, group: int) -> Floats:
     prior, side = curves.merged(curves.priors[group]), curves.starts[-1]
     implied, single, step = np.zeros((side, side)), np.zeros(side), _ENTRIES // side
@@ -50,7 +44,7 @@ def _implied(curves: Curves, group: int) -> Floats:
 
 def by_group(sample: Sample, curves: Curves) -> Iterator[Margins]:
     """The margins of each group that has examinees, the unknown one last."""
-    side, firsts, for_variances = curves.starts[-1], curves.starts[:-1], squared(sample)
+    side, firsts, for_variances = curves.starts[-1], curves.starts[:-1], squared(sample).responses
     if side > _SCORES:
         raise UnavailableError(
             f"Pairs of items are examined in pools of up to {_SCORES // 2:,} binary items."

@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from gdmkit import engine
 from gdmkit.cohort import Cohort, Sample
 from gdmkit.description import Constraints, Description
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.describe import _groups as groups_of
+from gdmkit.design.describe import groups_of
 from gdmkit.engine import Floats
 from gdmkit.estimation import refit
 from gdmkit.reading import group_codes
@@ -29,24 +27,24 @@ def sample_of(cohort: Cohort) -> Sample:
 
 def recast(cohort: Cohort, compiled: Compiled) -> Cohort:
     """The same examinees under another model of the same response columns."""
-    sample, names = sample_of(cohort), compiled.description.group_names
+    return replace(cohort.changed(_renumbered, compiled), compiled=compiled)
+
+
+def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
+    names, scores = compiled.description.group_names, sample.scores
     groups = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
-    before, after = (
-        [(slot.column, slot.variant.group) for slot in c.slots] for c in (cohort.compiled, compiled)
-    )
-    places, scores = {key: place for place, key in enumerate(after)}, sample.scores
-    if before != after or any(group is not None for _, group in after):
-        own = {
-            (old, number): places[column, name]
-            for old, (column, _) in enumerate(before)
-            for number, name in enumerate(names)
-            if (column, name) in places
-        }
-        common: list[int | None] = [places[column, None] for column, _ in before]
+    places = {(slot.column, slot.variant.group): place for place, slot in enumerate(compiled.slots)}
+    columns = [slot.column for slot in sample.compiled.slots]
+    own = {
+        (old, number): places[column, name]
+        for number, name in enumerate(names)
+        for old, column in enumerate(columns)
+        if (column, name) in places
+    }
+    common: list[int | None] = [places[column, None] for column in columns]
+    if own or common != list(range(len(common))):
         scores = engine.Responses(scores, groups, None, None).renumbered(common, own)
-    return Cohort(
-        compiled, cohort.census, Local(replace(sample, compiled=compiled, scores=scores, groups=groups))
-    )
+    return replace(sample, compiled=compiled, scores=scores, groups=groups)
 
 
 def log_likelihood(cohort: Cohort) -> float:
@@ -98,4 +96,5 @@ def _start(compiled: Compiled) -> Floats:
         for latent in range(description.classes):
             own = compiled.distribution(group, latent)
             start[own] += _SPREAD * (compiled.family.start - start[own])
-    return np.clip(start, compiled.lower, compiled.upper)
+    inside: Floats = start.clip(compiled.lower, compiled.upper)
+    return inside

@@ -11,11 +11,12 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.diagnostics.counts import Counts
 from gdmkit.diagnostics.curves import Curves
 from gdmkit.diagnostics.items import shares_of_highest
-from gdmkit.diagnostics.testing import ratio
+from gdmkit.diagnostics.testing import FEWEST, ratio
 from gdmkit.engine import Floats
 
 _MARGINS = 3**15
 """The most cells of all the candidate rows together: fifteen skills of two levels."""
+_PER_PROFILE = 20
 
 
 class Suggestion(NamedTuple):
@@ -71,13 +72,15 @@ class Validation:
             self._found[item.name] = self._suggest(item.q, *pooled)
 
     def _suggest(self, q: list[float], examinees: Floats, points: Floats) -> Suggestion:
+        if round(examinees.sum()) < FEWEST:
+            return Suggestion(q)
         weights = self._prior * (examinees > 0)
         rates = ratio(points, examinees)
         mean = ratio((weights * rates).sum(), weights.sum())
         variances = _variances(self._weights, weights * (rates - mean))
         needed = np.array(q) != 0
         # An item that needs no skill still varies by chance, and a share of that says nothing.
-        noise = (np.count_nonzero(weights) - 1) * mean * (1 - mean) / max(examinees.sum(), 1)
+        noise = (np.count_nonzero(weights) - 1) * mean * (1 - mean) / examinees.sum()
         if variances[-1] <= (1e-12 if needed.any() else max(4 * noise, 1e-12)):
             return Suggestion(q)
         pvaf, current = variances / variances[-1], int(np.ravel_multi_index(tuple(needed), [2] * len(q)))
@@ -109,9 +112,15 @@ class Validation:
         heading = "item" if "item" not in map(str.lower, description.skill_names) else "item name"
         return pl.DataFrame({heading: names} | dict(zip(description.skill_names, entries.T, strict=True)))
 
-    def warnings(self) -> list[str]:
-        skills = [] if self.reason else self._compiled.lattice.names
-        return [
+    def warnings(self, examinees: int) -> list[str]:
+        if self.reason:
+            return []
+        skills, profiles = self._compiled.lattice.names, self._compiled.equivalence_classes
+        sparse = (
+            f"The examinees are few for {profiles:,} distinct profiles, so chance raises each RMSD "
+            "and PVAF suggests too many skills."
+        )
+        return [sparse] * (examinees < _PER_PROFILE * profiles) + [
             f"No item of the suggested Q-matrix needs {name!r}. Drop that skill before fitting with it."
             for k, name in enumerate(skills)
             if not any(found.q[k] for found in self._found.values())
