@@ -7,16 +7,15 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
+import gdmkit
 import polars as pl
 import psutil
 import pytest
 from distributed import Client
-from polars.testing import assert_frame_equal
-
-import gdmkit
 from gdmkit import dispatch
 from gdmkit.cluster import cluster_parts
 from gdmkit.io.coding import Coding
+from polars.testing import assert_frame_equal
 
 # `dask scheduler` and `dask worker` without their HTTP servers' routes, and with every port on loopback.
 SCHEDULER = """
@@ -161,6 +160,27 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(cluster, parts, alone, tmp_p
     assert cluster.workers[0].wait()
     assert "is gone. Others take its" in caplog.text
     assert_same(fit, alone)
+
+
+def test_examinees_come_back_when_nothing_is_written(client, parts, alone):
+    assert_same(gdmkit.fit(**parts, scheduler=client), alone)
+
+
+def test_files_that_disagree_are_refused(client, parts, alone, tmp_path):
+    first, table = (
+        parts["responses"] / "part-0.parquet",
+        pl.read_parquet(parts["responses"] / "part-2.parquet"),
+    )
+    table.drop("weight").write_parquet(tmp_path / "unweighted.parquet")
+    with pytest.raises(gdmkit.InputError, match="weight"):
+        alone.model.score([first, tmp_path / "unweighted.parquet"], scheduler=client)
+    table.select(reversed(table.columns)).write_parquet(tmp_path / "reversed.parquet")
+    options = parts | {
+        "responses": [first, tmp_path / "reversed.parquet"],
+        "q": pl.read_csv(parts["q"])[:, 1:],
+    }
+    with pytest.raises(gdmkit.InputError, match="order of the items"):
+        gdmkit.fit(**options, scheduler=client)
 
 
 def test_shards_are_made_once_spread_and_freed(client, parts):

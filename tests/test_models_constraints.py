@@ -48,6 +48,13 @@ def test_equal_slopes_are_the_rasch_model():
     assert estimates(equal, "slope_A") == pytest.approx(estimates(rasch, "sd_A").item(), abs=1e-3)
 
 
+def test_a_mean_that_other_constraints_imply_counts_once():
+    truth = example("gdm")
+    result = fit(truth.draw(500), truth.q_frame, equal={"parameter": "slope_*"}, mean_slope=1.2, se=True)
+    assert estimates(result, "slope_C") == pytest.approx(1.2)
+    assert result.summary.parameters == 13 + 7
+
+
 def test_a_constrained_fit_is_the_maximum_that_a_general_optimiser_finds():
     truth = example("gdm", [[1]] * 5)
     responses = truth.draw(1000)

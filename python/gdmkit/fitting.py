@@ -19,7 +19,7 @@ from gdmkit.description import Description
 from gdmkit.design.blueprint import draft
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.describe import describe
-from gdmkit.errors import catching_panics
+from gdmkit.errors import InputError
 from gdmkit.estimation import Effort, Estimate, estimate
 from gdmkit.identification import design_warnings, size_warnings
 from gdmkit.linkage import refuse_unlinked
@@ -29,6 +29,7 @@ from gdmkit.orientation import oriented
 from gdmkit.reading import read
 from gdmkit.remarks import estimate_warnings
 from gdmkit.results import Examinees, Scores, check_folder, staging
+from gdmkit.sample_sizes import with_sample_sizes
 from gdmkit.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.spec import Spec, resolve, settings, to_toml
 from gdmkit.standard_errors import standard_errors
@@ -78,12 +79,11 @@ def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **ke
     seconds, inputs = Seconds(), [*options.inputs(), anchor_path]
     check_folder("fit", options, options.out, inputs)
     with (
-        catching_panics(),
         engine.threads(options.threads),
         prepared(options.model_copy(update={"anchor": anchor}), seconds) as cohort,
     ):
         options = options.model_copy(update={"anchor": anchor_path or anchor})
-        effort = _effort(options, cohort.compiled)
+        effort = effort_of(options, cohort.compiled)
         records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=spec)
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, effort))
         if options.resume:
@@ -106,6 +106,8 @@ def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **ke
 @contextmanager
 def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
     """The responses with the model compiled for them, once all that can be refused has been."""
+    if not options.responses:
+        raise InputError("No responses were given. Name a response file, or give `responses` in the spec.")
     with seconds.phase("read", "Reading the responses"):
         blueprint = draft(
             options, None if options.anchor is None else as_model(options.anchor)._compiled.description
@@ -128,7 +130,7 @@ def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
         yield cohort
 
 
-def _effort(options: Spec, compiled: Compiled) -> Effort:
+def effort_of(options: Spec, compiled: Compiled) -> Effort:
     starts = options.starts or (_MIXTURE_STARTS if compiled.description.classes > 1 else 1)
     return Effort(starts, options.seed, options.tolerance, options.max_iterations)
 
@@ -181,7 +183,7 @@ def _search_warnings(summary: Summary) -> list[str]:
 
 def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, folder: Path | None) -> Fit:
     compiled, seconds = cohort.compiled, summary.seconds
-    description = compiled.described(found.parameters)
+    description = with_sample_sizes(compiled.described(found.parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
     errors = None

@@ -102,8 +102,8 @@ def _refuse_cut_off(cohort: Cohort, given: Taken) -> None:
     main = Counter(roots[sets[at]] for at in answered).most_common(1)[0][0]
     if apart := [at for at in answered if roots[sets[at]] != main]:
         items = listing(dict.fromkeys(slots[at].column for at in apart))
-        linked = np.delete(given, apart, axis=1).any(axis=1)
-        groups = [name for g, name in enumerate(names) if given[g].any() and not linked[g]]
+        linked = np.delete(given, apart, axis=1)
+        groups = [name for g, name in enumerate(names) if given[g].any() and not linked[g].any()]
         whose = f", and with them the groups {listing(groups)}" if groups else ""
         raise InputError(
             f"These items are cut off from the rest{whose}: {items}. Their booklets share no item with the "
@@ -137,7 +137,7 @@ def _roots(pairs: Iterable[tuple[Hashable, Hashable]]) -> dict[Hashable, Hashabl
 
 
 def _refuse_idle_parameters(compiled: Compiled, given: Taken) -> None:
-    used = {at for slot in compress(compiled.slots, given.any(axis=0)) for at in slot.indices}
+    used = {at for number in np.flatnonzero(given.any(axis=0)) for at in compiled.slots[number].indices}
     for variant in compiled.items.variants:
         if any(at not in used and not compiled.items.is_fixed(at) for at in variant.indices[0]):
             who = f"group {variant.group!r}" if variant.group else "a group that keeps the common parameters"
@@ -164,7 +164,7 @@ def _refuse_drifting_groups(compiled: Compiled, given: Taken, skill: int) -> Non
             reached[description.group_names.index(description.reference_group)] = True
         before = -1
         while before < (before := int(reached.sum())):
-            known[indices[given[reached].any(axis=0)[slots]]] = True
+            known[indices[given[reached][:, slots].any(axis=0)]] = True
             reached |= given[:, slots[known[indices]]].any(axis=1)
         if adrift := list(compress(description.group_names, took & ~reached)):
             raise InputError(

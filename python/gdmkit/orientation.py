@@ -25,16 +25,23 @@ def effects(compiled: Compiled, parameters: Floats) -> Floats:
     for numbers in by_form.values():
         form = compiled.slots[numbers[0]].variant.form
         values = parameters[[compiled.slots[number].indices for number in numbers]]
-        values, steps = values.reshape(len(numbers), form.classes, -1), _mean_steps(form)
-        for skill, step in zip(form.skills, steps, strict=True):
-            effects[numbers, :, skill] = values @ step[:-1] + step[-1]
+        steps, values = _mean_steps(form), values.reshape(len(numbers), form.classes, -1)
+        effects[np.array(numbers)[:, None], :, form.skills] = (values @ steps[:-1] + steps[-1]).swapaxes(1, 2)
     return effects
 
 
-def _mean_steps(form: Form) -> list[Floats]:
-    top = np.column_stack([form.design[:, -1], form.constant[:, -1]]) / (form.categories - 1)
+def _mean_steps(form: Form) -> Floats:
+    """The design's columns and the constant × the item's skills."""
+    top = np.concatenate([form.design[:, -1], form.constant[:, -1:]], axis=1) / (form.categories - 1)
+    if form.allowed.all():  # The steps then telescope.
+        highest = form.levels[-1]
+        ends = ((form.levels == highest) * 1.0 - (form.levels == 0)) * (
+            (highest + 1) / highest / len(form.cell)
+        )
+        means: Floats = top[form.cell].T @ ends
+        return means
     steps = (form.steps(at) for at in range(len(form.skills)))
-    return [(top[step[:, 1]] - top[step[:, 0]]).sum(axis=0) / max(len(step), 1) for step in steps]
+    return np.array([(top[step[:, 1]] - top[step[:, 0]]).sum(axis=0) / max(len(step), 1) for step in steps]).T
 
 
 def oriented(compiled: Compiled, parameters: Floats) -> Floats:

@@ -38,7 +38,9 @@ def _reported_variances(form: Form, values: Floats, covariance: Floats) -> Float
 
 
 def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:
-    rows, seen, variances = [], set(), {}
+    rows: list[tuple[object, ...]] = []
+    variances: dict[int, float] = {}
+    seen = set()
     for number, slot in enumerate(compiled.slots):
         variant, form, width = slot.variant, slot.variant.form, len(slot.indices) // slot.variant.form.classes
         covariance = errors.items[number] if errors else np.zeros((len(slot.indices),) * 2)

@@ -25,19 +25,12 @@ from gdmkit.io.selection import expand_ranges
 from gdmkit.io.writing import write_table
 from gdmkit.model import Model, Place, as_model
 from gdmkit.spec import ScoreOptions, options
-from gdmkit.text import LEGEND, number, table_text
+from gdmkit.text import INDICES, LEGEND, Table, number, table_text
 
 log = logging.getLogger("gdmkit")
 
 _KEYWORDS = ("rule", "cutoff", "indifference", "cui_draws", "seed", "threads", "out")
 _TABLES = ("indices", "confusion", "cdi")
-_COLUMNS = {
-    "accuracy": ("accuracy", "wang"),
-    "κ": ("kappa", "wang"),
-    "retest rate": ("consistency", "cui"),
-    "classified": ("classified", "wang"),
-    "reliability": ("reliability", "eap"),
-}
 _ENTRIES = 1 << 23
 """The most responses in a batch, and the most likelihoods in an enumeration."""
 _NOT_GIVEN = 255
@@ -68,12 +61,13 @@ class Plan:
         overall = self.indices.filter(group=ALL)
         estimates = {row[:3]: row[3] for row in overall["target", "index", "method", "estimate"].rows()}
         rows = [
-            [target, *(number(estimates.get((target, *key))) for key in _COLUMNS.values())]
+            [target, *(number(estimates.get((target, *key))) for key in INDICES.values())]
             for target in overall["target"].unique(maintain_order=True)
         ]
-        legend = [LEGEND[name] for at, name in enumerate(_COLUMNS, 1) if any(row[at] for row in rows)]
+        table = Table(["", *INDICES], rows).filled()
+        legend = [LEGEND[name] for name in table.header if name in LEGEND]
         heading = f"A form of {counted(len(self.items), 'item')}"
-        return "\n\n".join([heading, table_text(["", *_COLUMNS], rows), "\n".join(legend)])
+        return "\n\n".join([heading, table_text(*table), "\n".join(legend)])
 
 
 def plan(model: Model | Place, items: str | Sequence[str] | None = None, **keywords: Any) -> Plan:

@@ -96,7 +96,7 @@ class Examinees:
     def collect(self) -> pl.DataFrame:
         if not isinstance(self.cohort.shards, Local):
             return self.scan().collect()
-        with catching_panics(), engine.threads(self.options.threads):
+        with engine.threads(self.options.threads):
             return _table(self.cohort.shards.value, self.parameters)
 
     def write(self, folder: Path, suffix: str) -> list[str]:

@@ -15,7 +15,7 @@ from gdmkit.cohort import Cohort, encode
 from gdmkit.design.blueprint import decision_rule
 from gdmkit.design.compiled import Compiled
 from gdmkit.engine import Floats
-from gdmkit.errors import InputError, catching_panics
+from gdmkit.errors import InputError
 from gdmkit.io.coding import Coding
 from gdmkit.io.problems import listing, printable
 from gdmkit.io.sources import digest, path_of
@@ -133,7 +133,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
         compiled = Compiled(description.model_copy(update={"rule": rule}))
     coding, parameters = options.coding(description.coding), compiled.parameters
     check_folder("score", options, options.out, inputs)
-    with catching_panics(), engine.threads(options.threads), open_parts(options, coding) as parts:
+    with engine.threads(options.threads), open_parts(options, coding) as parts:
         with seconds.phase("read", "Reading the responses"):
             cohort = read_for(compiled, parts, coding, items=options.items)
         with seconds.phase("score"):

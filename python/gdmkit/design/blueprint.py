@@ -60,7 +60,8 @@ def draft(spec: Spec, anchor: Description | None) -> Blueprint:
     family, q = MODELS[model].family, _q_matrix(spec, model, anchor)
     projection = spec.projection or (anchor.projection if anchor else "product")
     names = q.skills if q else [] if family == "lca" else anchor.skill_names if anchor else ["theta"]
-    if reserved := [name for name in names if name in _RESERVED]:
+    taken = (*_RESERVED, "id", "group") if family == "irt" else _RESERVED
+    if reserved := [name for name in names if name in taken]:
         raise InputError(
             f"A skill cannot be called {listing(reserved)}: the results use that name. Rename it in Q."
         )

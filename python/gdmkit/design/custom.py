@@ -40,4 +40,4 @@ def tabulate(item: str, design: Any, q: list[float], skills: list[Skill]) -> dic
     names = names or (
         ["slope"] if matrix.shape[1] == 1 else [f"slope_{i + 1}" for i in range(matrix.shape[1])]
     )
-    return dict(zip(names, matrix.T.tolist(), strict=True))
+    return {name: matrix[:, at].tolist() for at, name in enumerate(names)}

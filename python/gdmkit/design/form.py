@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,8 @@ class Form:
 
     @property
     def cells(self) -> NDArray[np.uint32]:
+        if self.classes == 1:
+            return self.cell
         return (np.arange(self.classes, dtype=np.uint32)[:, None] * len(self.design) + self.cell).ravel()
 
     @property
@@ -95,12 +97,17 @@ class Form:
             zip(self.design.min(axis=0).T.tolist(), self.design.max(axis=0).T.tolist(), strict=True)
         )
         spans = [max(map(operator.sub, highs, lows)) for lows, highs in ranges]
-        slopes = [32 / min(span, 2) if span else 0 for span in spans]
+        slopes = [min(32 / min(span, 2), 1e6) if span else 0 for span in spans]
         # Where the level scores lie to one side of 0, the intercepts must also make up for the slopes.
         away = sum(
             slope * max(lows[-1], -highs[-1], 0) for slope, (lows, highs) in zip(slopes, ranges, strict=True)
         )
         return [slope or min(50.0 * (self.categories - 1) + away, 1e6) for slope in slopes]
+
+    @cached_property
+    def ceilings(self) -> list[float]:
+        """The upper limits. A model file holds no number above a million."""
+        return [13.8] * len(self.limits) if self.model.scale == "exponential" else self.limits
 
     @cached_property
     def intercepts(self) -> list[int]:
@@ -207,12 +214,18 @@ def _independent(terms: Terms, allowed: NDArray[np.bool_], intercept: bool) -> T
     return kept
 
 
+@cache
+def _scorings(categories: int) -> tuple[Floats, Floats]:
+    """The scores, and each one's indicator."""
+    return np.arange(categories, dtype=float), np.eye(categories)
+
+
 def _by_category(
     item: Item, model: ItemModel, terms: list[str], table: Floats, facets: int
 ) -> tuple[dict[str, str], Floats, Floats]:
     """Each name with its term, the design and the constant. `table` is cells × (terms, offset)."""
     used = [x for x in range(item.categories) if x not in item.unused]
-    scores, only = np.arange(item.categories, dtype=float), np.eye(item.categories)
+    scores, only = _scorings(item.categories)
     suffixes = {x: "" if item.categories == 2 else f"_{x}" for x in used[1:]}
     intercept, one = "probability" if model.scale == "probability" else "intercept", np.ones(len(table))
     # Each column is a function of the cell times a function of the score.

@@ -18,11 +18,14 @@ class Lattice:
         self.size = prod(self.shape)
         self.prerequisites = closure(self.names, description.hierarchy)
         """Every pair of a skill and one that needs it, directly or by a chain."""
+        self._combinations: dict[tuple[int, ...], NDArray[np.intp]] = {}
 
     def combinations(self, skills: Sequence[int]) -> NDArray[np.intp]:
         """Every combination of some skills' levels: combinations × skills."""
-        shape = [self.shape[k] for k in skills]
-        return np.indices(shape).reshape(len(shape), prod(shape)).T
+        shape = tuple(self.shape[k] for k in skills)
+        if shape not in self._combinations:
+            self._combinations[shape] = np.indices(shape).reshape(len(shape), prod(shape)).T
+        return self._combinations[shape]
 
     def level(self, skill: int, profiles: NDArray[np.integer] | None = None) -> NDArray[np.integer]:
         """A skill's level in each of some profiles, or of all."""
@@ -33,7 +36,8 @@ class Lattice:
         """For each combination of some skills' levels, whether the hierarchy admits it."""
         allowed = np.ones([self.shape[k] for k in skills], dtype=bool)
         if self.prerequisites:
-            levels = dict(zip(skills, np.indices(allowed.shape, sparse=True), strict=True))
+            grids: Sequence[NDArray[np.intp]] = np.indices(allowed.shape, sparse=True)
+            levels = dict(zip(skills, grids, strict=True))
             for first, then in self.prerequisites:
                 if first in levels and then in levels:
                     allowed &= (levels[then] <= levels[first]) | (levels[first] == self.shape[first] - 1)

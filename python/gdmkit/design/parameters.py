@@ -1,9 +1,8 @@
 """The item parameters: where each lies in the engine's vector, and what constrains it."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,7 +54,7 @@ class ItemParameters:
             self._add_item(item, form)
         self._refuse_unmatched()
         self.severities = {facet: self._add_facet(facet) for facet in description.facets}
-        self.equalities = [equality for equality in self._equalities() if self._binds(equality)]
+        self.equalities = self._binding(self._equalities())
 
     def _add(self, value: float, lower: float, upper: float) -> int:
         self.values.append(value)
@@ -84,13 +83,7 @@ class ItemParameters:
 
     def _add_item(self, item: Item, form: Form) -> None:
         constraints, classes = self.description.constraints, range(self.description.classes)
-        indices = [
-            [
-                self._place(item, form, at, value, item.anchored)
-                for at, value in enumerate(_stored(item, form, latent, {}))
-            ]
-            for latent in classes
-        ]
+        indices = [self._add_common(item, form, _stored(item, form, latent, {})) for latent in classes]
         self.variants.append(Variant(item, form, None, indices, form.names))
         reference = self.description.reference_group
         for group in self.description.group_names if constraints.free or item.by_group else ():
@@ -120,6 +113,16 @@ class ItemParameters:
                 ]
                 self.variants.append(Variant(item, form, group, places, own))
 
+    def _add_common(self, item: Item, form: Form, values: list[float]) -> list[int]:
+        constraints = self.description.constraints
+        if item.parameters or constraints.fixed or constraints.equal or form.model.slopes == "unit":
+            return [self._place(item, form, at, value, item.anchored) for at, value in enumerate(values)]
+        # The usual case, in bulk, since a small fit takes only milliseconds.
+        self.values += values
+        self.lower += [-limit for limit in form.limits[: len(values)]]
+        self.upper += form.ceilings[: len(values)]
+        return list(range(len(self.values) - len(values), len(self.values)))
+
     def _place(
         self, item: Item, form: Form, at: int, value: float, anchored: bool, common: bool = True
     ) -> int:
@@ -136,8 +139,8 @@ class ItemParameters:
             held = _fixed_value(item, form, at, fixed[0].value)
         index = self._equal.get(equal[0]) if equal else None
         if index is None:
-            limit = form.limits[at] if math.isnan(value) else max(form.limits[at], abs(value))
-            index = self._add(value, -limit, limit)
+            # The bounds admit a stored value; NaN compares as false, and leaves them.
+            index = self._add(value, min(-form.limits[at], value), max(form.ceilings[at], value))
         if equal:
             self._equal[equal[0]] = index
         if held is not None:
@@ -183,18 +186,32 @@ class ItemParameters:
             if not any(map(self.is_fixed, levels.values())):
                 yield Equality([(index, 1.0) for index in levels.values()], 0.0)
 
-    def _binds(self, equality: Equality) -> bool:
-        if not all(self.is_fixed(index) for index, _ in equality.terms):
-            return True
-        if abs(sum(weight * self.values[index] for index, weight in equality.terms) - equality.value) > 1e-9:
-            raise InputError(
-                f"--mean-slope or --mean-intercept asks for {equality.value:g}, but the model, `fixed` or "
-                "the anchor already fixes all those parameters at another mean. Leave it out."
-            )
-        return False
+    def _binding(self, equalities: Iterable[Equality]) -> list[Equality]:
+        """Those that fixed values and earlier ones do not imply, as happens when slopes are equal."""
+        kept: list[Equality] = []
+        basis: list[Floats] = []
+        for equality in equalities:
+            # The coefficients of the free parameters, and last the value that they must give.
+            row = np.append(np.zeros(len(self.values)), equality.value)
+            for index, weight in equality.terms:
+                at, part = (-1, -weight * self.values[index]) if self.is_fixed(index) else (index, weight)
+                row[at] += part
+            for earlier in basis:
+                row -= (row[:-1] @ earlier[:-1]) * earlier
+            if (size := np.linalg.norm(row[:-1])) > 1e-9:
+                kept.append(equality)
+                basis.append(row / size)
+            elif abs(row[-1]) > 1e-9:
+                raise InputError(
+                    f"--mean-slope or --mean-intercept asks for {equality.value:g}, but the model, the "
+                    "anchor or another constraint already fixes that mean at another value. Leave it out."
+                )
+        return kept
 
     def engine_indices(self, variant: Variant, levels: list[str]) -> list[int]:
         """The places of all the columns of an item's design, when these levels of the facets score it."""
+        if not levels and len(variant.indices) == 1:
+            return variant.indices[0]
         shared = [self.severities[facet][level] for facet, level in zip(self.severities, levels, strict=True)]
         return [index for indices in variant.indices for index in (*indices, *shared)]
 
