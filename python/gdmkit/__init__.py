@@ -6,46 +6,53 @@ from typing import TYPE_CHECKING, Any
 from gdmkit.errors import GdmkitError, InputError
 
 if TYPE_CHECKING:
+    from gdmkit import plots as plots
     from gdmkit.building import build
     from gdmkit.checking import check
-    from gdmkit.comparison import compare, cross_validate
-    from gdmkit.diagnostics import diagnose
+    from gdmkit.checking.findings import Check
+    from gdmkit.comparison import Comparison, CrossValidation, compare, cross_validate
+    from gdmkit.diagnostics import Diagnostics, diagnose
     from gdmkit.engine import __version__
     from gdmkit.example import demo
     from gdmkit.fitting import Fit, fit
     from gdmkit.model import Model, load, score, simulate
-    from gdmkit.planning import plan
-    from gdmkit.reporting import feedback, report
+    from gdmkit.planning import Plan, plan
+    from gdmkit.reporting import Feedback, feedback, report
     from gdmkit.results import Scores
-    from gdmkit.surveying import survey
+    from gdmkit.simulation import Simulation
+    from gdmkit.surveying import Survey, survey
 
-_HOMES = {
-    "Fit": "fitting",
-    "Model": "model",
-    "Scores": "results",
-    "__version__": "engine",
-    "build": "building",
-    "check": "checking",
-    "compare": "comparison",
-    "cross_validate": "comparison",
-    "demo": "example",
-    "diagnose": "diagnostics",
-    "feedback": "reporting",
-    "fit": "fitting",
-    "load": "model",
-    "plan": "planning",
-    "report": "reporting",
-    "score": "model",
-    "simulate": "model",
-    "survey": "surveying",
+_EXPORTS = {
+    "building": ["build"],
+    "checking": ["Check", "check"],
+    "comparison": ["Comparison", "CrossValidation", "compare", "cross_validate"],
+    "diagnostics": ["Diagnostics", "diagnose"],
+    "engine": ["__version__"],
+    "example": ["demo"],
+    "fitting": ["Fit", "fit"],
+    "model": ["Model", "load", "score", "simulate"],
+    "planning": ["Plan", "plan"],
+    "reporting": ["Feedback", "feedback", "report"],
+    "results": ["Scores"],
+    "simulation": ["Simulation"],
+    "surveying": ["Survey", "survey"],
 }
 
+# Without `plots`, so that `from gdmkit import *` and help() need no matplotlib.
 __all__ = [
+    "Check",
+    "Comparison",
+    "CrossValidation",
+    "Diagnostics",
+    "Feedback",
     "Fit",
     "GdmkitError",
     "InputError",
     "Model",
+    "Plan",
     "Scores",
+    "Simulation",
+    "Survey",
     "__version__",
     "build",
     "check",
@@ -66,9 +73,12 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # On demand, so that the command line can answer --help without loading polars.
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
+    for home, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -172,7 +172,8 @@ def accuracy(result: Result | Outcome) -> Figure:
         for at, n in enumerate(names)
         if (low := found["accuracy without the test"].get(n))
     ]
-    axes.hlines(*np.reshape(gains, (-1, 3)).T, colors="#a9c6e2", linewidth=3)
+    places, lows, highs = np.reshape(gains, (-1, 3)).T
+    axes.hlines(places, lows, highs, colors="#a9c6e2", linewidth=3)
     looks = (("o", BLUE, BLUE, 6.5), ("D", "none", ORANGE, 5), ("|", GREY, GREY, 10))
     for (label, values), (marker, face, edge, size) in zip(found.items(), looks, strict=True):
         if points := [(values[name], at) for at, name in enumerate(names) if name in values]:

@@ -7,17 +7,7 @@ from gdmkit.io.problems import counted
 from gdmkit.reporting import charts, population
 from gdmkit.reporting.canvas import svg
 from gdmkit.reporting.outcome import Outcome
-from gdmkit.reporting.page import (
-    Block,
-    Cell,
-    Finding,
-    Grid,
-    Picture,
-    Section,
-    interval,
-    percent,
-    rest,
-)
+from gdmkit.reporting.page import Block, Cell, Finding, Grid, Picture, Section, interval, percent, rest
 from gdmkit.text import number
 
 _MOST_PROFILES, _MOST_ROWS = 10, 100
@@ -147,7 +137,7 @@ def profiles(outcome: Outcome) -> Section | None:
     if "profile" not in outcome.columns or len(summary.skills) < 2 or not summary.examinees:
         return None
     table = population.commonest(outcome, _MOST_PROFILES)
-    covered = table["estimated" if outcome.fitted else "assigned"].sum()
+    covered = float(table["estimated" if outcome.fitted else "assigned"].sum())
     text = f"The model has {summary.profiles:,} profiles."
     if len(table) < summary.profiles:
         text += f" The {len(table)} hold {percent(covered)} of the examinees."

@@ -121,7 +121,7 @@ def indices(outcome: Outcome) -> Section | None:
             f" Cui's indices were simulated with {summary.cui_draws:,} examinees, who retake the same items."
         )
     blocks.append(_index_grid(outcome, INDICES, "Indices", note))
-    note = "Sensitivity is the share of masters who are found; specificity, that of the others who are not passed."
+    note = "Sensitivity is the share of masters classified as such; specificity is the same for non-masters."
     if outcome.overall("sensitivity"):
         blocks.append(_index_grid(outcome, _SKILL_INDICES, "Errors in each direction", note))
     blocks += _by_group(outcome)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -67,7 +68,7 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None) -> 
     groups = list(checks.fit.groups) if checks.grouped else [ALL]
     few = len(groups) <= _MOST_GROUPS
     sheet, axes = canvas.panels(len(names), 3, 1.85, sharey=True)
-    legend = {}
+    legend: dict[str, Any] = {}
     for panel, name in zip(axes, names, strict=True):
         own, fit = table.filter(item=name), worst.filter(item=name).row(0, named=True)
         cells = own.filter(group=ALL)["cell"].to_list()

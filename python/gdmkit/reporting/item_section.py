@@ -5,13 +5,7 @@ import polars as pl
 from gdmkit.design.models import MODELS
 from gdmkit.reporting import population
 from gdmkit.reporting.outcome import Outcome
-from gdmkit.reporting.page import (
-    Block,
-    Cell,
-    Grid,
-    Section,
-    rest,
-)
+from gdmkit.reporting.page import Block, Cell, Grid, Section, rest
 from gdmkit.text import number, structure_rows
 
 _MOST_ROWS, _MOST_COLUMNS = 400, 9

@@ -69,14 +69,14 @@ def _find(outcome: Outcome, wanted: str, occurrence: int | None) -> dict[str, An
                 f" IDs are text, as in the responses; the first is {quoted(one)}." for one in first
             )
             raise InputError(f"No examinee has the ID {quoted(wanted)}.{hint}")
-    if (occurrence is None and len(rows) > 1) or not 1 <= (1 if occurrence is None else occurrence) <= len(
-        rows
-    ):
+    if occurrence is None and len(rows) == 1:
+        occurrence = 1
+    if occurrence is None or not 1 <= occurrence <= len(rows):
         raise InputError(
             f"The ID {quoted(wanted)} is on {counted(len(rows), 'row')}. Choose one with --occurrence, "
             f"from 1 to {len(rows)} in the order of the file."
         )
-    return rows.row((occurrence or 1) - 1, named=True)
+    return rows.row(occurrence - 1, named=True)
 
 
 def level_confidence(scores: list[float], level: int, mean: float, sd: float) -> float:
@@ -93,7 +93,7 @@ def level_confidence(scores: list[float], level: int, mean: float, sd: float) ->
 
 
 def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> dict[str, Any]:
-    own = {name: row.get(f"{skill}_{name}") for name in _SCHEMA} | {"skill": skill, "confidence": None}
+    own: dict[str, Any] = {name: row.get(f"{skill}_{name}") for name in _SCHEMA} | {"skill": skill}
     level, scores = own["level"], outcome.scores(skill)
     if level is not None and outcome.binary(skill):
         own["confidence"] = own["probability"] if level else 1 - own["probability"]
@@ -124,7 +124,8 @@ def _line(outcome: Outcome, own: dict[str, Any], undetermined: bool) -> _Line:
         least, most = (scores[0], scores[-1]) if scores else (mean - 4 * sd - 1, mean + 4 * sd + 1)
         low, high = max(mean - Z * sd, least), min(mean + Z * sd, most)
         estimate = f"{number(mean, 2)} ({number(low, 2)} to {number(high, 2)})"
-        bar = tuple((value - least) / (most - least) for value in (mean, low, high))
+        mark, start, end = ((value - least) / (most - least) for value in (mean, low, high))
+        bar = (mark, start, end)
         result = f"level {level}" + (f" of 0 to {len(scores) - 1}" if scores else "")
     sure = "" if own["confidence"] is None else _how_sure(own["confidence"], len(scores or ()) <= 3)
     if outcome.continuous:

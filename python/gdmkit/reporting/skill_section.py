@@ -57,7 +57,7 @@ def _comparison(outcome: Outcome | None, checks: Checks, spread: Spread) -> tupl
             f"{subject[0].upper()}{subject[1:]} {verb} better than a {name} (BIC {ours} against {theirs})."
         )
         finding = Finding("good", headline, "The responses hold more than one score can describe." * plural)
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             label,
             number(own.log_likelihood, 2),
