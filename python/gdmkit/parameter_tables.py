@@ -9,7 +9,8 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.design.form import Form
 from gdmkit.design.lattice import Lattice
 from gdmkit.engine import Floats
-from gdmkit.standard_errors import Errors, level_rates
+from gdmkit.standard_errors import Errors
+from gdmkit.standard_errors.directions import level_rates
 
 
 def root(variance: float) -> float | None:
