@@ -15,7 +15,7 @@ from gdmkit.cohort import Cohort
 from gdmkit.description import ALL, Description
 from gdmkit.design.describe import in_order
 from gdmkit.errors import catching_panics
-from gdmkit.fitting import _effort, prepared
+from gdmkit.fitting import effort_of, prepared
 from gdmkit.identification import design_warnings, size_warnings
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.problems import listing
@@ -56,7 +56,9 @@ def _findings(cohort: Cohort, options: Spec, reading: float) -> Check:
     items, alpha, missing = classical(cohort)
     warnings = [*census.warnings, *size_warnings(cohort)]
     if backward := items.filter(pl.col("item_rest") < 0)["item"].to_list():
-        warnings.append(f"These items correlate negatively with the rest: {listing(backward, 20)}. Check their key.")
+        warnings.append(
+            f"These items correlate negatively with the rest: {listing(backward, 20)}. Check their key."
+        )
     rows, profiles = sum(census.rows), int(compiled.lattice.admissible.sum())
     needs = budget.memory(description, rows, census.counts.sum() / rows, options.threads)
     summary = CheckSummary(
@@ -74,7 +76,7 @@ def _findings(cohort: Cohort, options: Spec, reading: float) -> Check:
         parameters=compiled.free_parameters,
         complete=compiled.equivalence_classes == profiles,
         identification=design_warnings(compiled),
-        predicted_seconds=forecast.seconds(cohort, options, _effort(options, compiled).starts, reading),
+        predicted_seconds=forecast.seconds(cohort, options, effort_of(options, compiled).starts, reading),
         predicted_bytes=round(sum(needs.values())),
         available_bytes=round(budget.available()),
         warnings=announce(warnings),

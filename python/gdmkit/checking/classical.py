@@ -8,7 +8,10 @@ import polars as pl
 from gdmkit import engine
 from gdmkit.cohort import Cohort, Sample
 from gdmkit.engine import Floats
+from gdmkit.io.limits import CATEGORIES
 
+_MOMENTS = 6
+"""The weighted sums of 1, x, x², y, y² and xy."""
 _FLAT = 1e-10
 """A variance this small is rounding."""
 
@@ -25,13 +28,14 @@ def classical(cohort: Cohort) -> Classical:
     places = {name: place for place, name in enumerate(names)}
     # A column that some group has its own parameters for is still one column.
     columns = np.array([places[slot.column] for slot in compiled.slots])
-    sums = np.zeros((len(names), 77))
+    sums = np.zeros((len(names), 1 + CATEGORIES + 2 * _MOMENTS))
     np.add.at(sums, columns, np.sum(cohort.shards.gather(_sums), axis=0))
-    answered, counts, with_rest, with_total = np.split(sums, [1, 65, 71], axis=1)
+    answered, counts, with_rest, with_total = np.split(sums, np.cumsum([1, CATEGORIES, _MOMENTS]), axis=1)
     highest = np.array([slot.variant.item.categories - 1 for slot in compiled.slots[: len(names)]])
     with np.errstate(divide="ignore", invalid="ignore"):
         shares = counts / counts.sum(axis=1, keepdims=True)
-        mean, scores = shares @ np.arange(64), np.arange(64)
+        scores = np.arange(CATEGORIES)
+        mean = shares @ scores
         variances, rest_variances, covariances = _centred(with_rest)
         defined = np.minimum(variances, rest_variances) > _FLAT
         table = {
@@ -62,7 +66,7 @@ def _sums(sample: Sample) -> Floats:
     """Slots × the examinees who answered, the weight of each score, and two sets of moments."""
     slots, columns = sample.compiled.slots, len(sample.compiled.description.columns)
     highest = [slot.variant.item.categories - 1.0 for slot in slots]
-    moments = engine.item_moments(sample.responses, highest, columns).reshape(2, len(slots), 6)
+    moments = engine.item_moments(sample.responses, highest, columns).reshape(2, len(slots), _MOMENTS)
     counts = answered = sample.responses.weighted_counts(len(slots)).reshape(len(slots), -1)
     if sample.weights is not None:
         counted = engine.Responses(sample.scores, None, np.sign(sample.weights), sample.frequencies)

@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
+from gdmkit.display import Displayed, Section
 from gdmkit.io.problems import counted, listing
 from gdmkit.summary import InputRecord
-from gdmkit.text import Table, notebook_html, number, printable, table_text
+from gdmkit.text import Table, number
 
 _MOST_ITEMS, _MOST_ROWS, _MOST_SCORES = 60, 20, 6
 _NO_ALPHA = "No Cronbach's alpha: it needs totals that vary, and half the examinees to answer every item."
@@ -40,7 +41,7 @@ class CheckSummary(BaseModel):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Check:
+class Check(Displayed):
     """What `fit` would read, and what it would need. `print` shows it."""
 
     summary: CheckSummary
@@ -49,14 +50,12 @@ class Check:
     groups: pl.DataFrame
     booklets: pl.DataFrame
 
-    def __repr__(self) -> str:
-        parts = [_read(self), *([table_text(*table)] for table in _tables(self)), _verdict(self)]
-        return "\n\n".join("\n".join(lines) for lines in parts)
-
-    def _repr_html_(self) -> str:
-        title, *details = _read(self)
-        warnings = [f"Warning: {text}" for text in self.summary.warnings]
-        return notebook_html(title, details, _tables(self), [*_verdict(self), *warnings])
+    def _sections(self) -> list[Section]:
+        return [
+            Section(_read(self)),
+            *(Section([], table) for table in _tables(self)),
+            Section(_verdict(self)),
+        ]
 
 
 def _read(found: Check) -> list[str]:
@@ -78,7 +77,7 @@ def _read(found: Check) -> list[str]:
     codes += [f"a key for {counted(len(coding['key'] or ()), 'item')}"] * bool(coding["key"])
     codes += [f"lowest score {coding['lowest_score']}"] * bool(coding["lowest_score"])
     lines += [f"Codes: {'; '.join(codes)}"] * bool(codes)
-    return [*map(printable, lines + [f"Note: {note}" for note in summary.notes])]
+    return lines + [f"Note: {note}" for note in summary.notes]
 
 
 def _shown(frame: pl.DataFrame, most: int) -> Table:
@@ -125,5 +124,5 @@ def _verdict(found: Check) -> list[str]:
     time = " to ".join(map(_duration, summary.predicted_seconds))
     lines.append(f"A fit should take {time}, and about {memory}.")
     if summary.warnings:
-        lines.append(f"{counted(len(summary.warnings), 'warning')}; see `warnings` in the summary.")
-    return [*map(printable, lines)]
+        lines.append(f"Read the {counted(len(summary.warnings), 'warning')} before you fit.")
+    return lines

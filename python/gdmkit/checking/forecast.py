@@ -1,6 +1,7 @@
 """How long a fit will take, from the time of a pass over a sample on this machine."""
 
 from time import perf_counter
+from typing import NamedTuple
 
 from gdmkit import engine
 from gdmkit.cohort import Cohort
@@ -10,13 +11,23 @@ from gdmkit.spec import Spec
 
 _ROWS, _ENTRIES = 50_000, 2e8
 """The timed sample has at most so many rows, and so many rows × profiles."""
-_PASSES = (8, 150)
-"""What most fits take from one start, counting a pass over a sample by its size."""
 _SHORT_RUN = 40
-_SCORING = (2, 12)
-"""Classifying, the indices and the standard errors, in passes."""
-_FIXED = (0.3, 1.5)
-"""Seconds that do not grow with the file."""
+"""The passes over a sample that each further start takes."""
+
+
+class _Pace(NamedTuple):
+    passes: float
+    """From one start, counting a pass over a sample by its size."""
+    scoring: float
+    """Classifying, the indices and the standard errors, in passes."""
+    writing: float
+    """As a multiple of the time of reading."""
+    others: float
+    """Seconds that do not grow with the file."""
+
+
+_QUICK = _Pace(passes=8, scoring=2, writing=0.3, others=0.3)
+_SLOW = _Pace(passes=150, scoring=12, writing=2, others=1.5)
 
 
 def seconds(cohort: Cohort, options: Spec, starts: int, reading: float) -> tuple[float, float]:
@@ -32,12 +43,12 @@ def seconds(cohort: Cohort, options: Spec, starts: int, reading: float) -> tuple
     fixed, rows_pass = tables + perf_counter() - begun, max(sampled - tables, sampled / 10) / share
     finished = min(starts, max(4, starts // 5))
     low, high = (
-        (1 + writing) * reading
-        + others
-        + scoring * rows_pass
-        + (rows_pass + fixed) * min(passes, options.max_iterations) * (finished + options.bootstrap)
+        (1 + pace.writing) * reading
+        + pace.others
+        + pace.scoring * rows_pass
+        + (rows_pass + fixed) * min(pace.passes, options.max_iterations) * (finished + options.bootstrap)
         + (min(rows_pass, sampled) + fixed) * _SHORT_RUN * (starts - 1)
-        for writing, others, scoring, passes in zip((0.3, 2), _FIXED, _SCORING, _PASSES, strict=True)
+        for pace in (_QUICK, _SLOW)
     )
     return low, high
 
