@@ -16,6 +16,7 @@ from gdmkit import dispatch
 from gdmkit.cluster import cluster_parts
 from gdmkit.io.coding import Coding
 from polars.testing import assert_frame_equal
+from test_io_support import small_test
 
 # `dask scheduler` and `dask worker` without their HTTP servers' routes, and with every port on loopback.
 SCHEDULER = """
@@ -166,21 +167,51 @@ def test_examinees_come_back_when_nothing_is_written(client, parts, alone):
     assert_same(gdmkit.fit(**parts, scheduler=client), alone)
 
 
-def test_files_that_disagree_are_refused(client, parts, alone, tmp_path):
-    first, table = (
-        parts["responses"] / "part-0.parquet",
-        pl.read_parquet(parts["responses"] / "part-2.parquet"),
-    )
-    table.drop("weight").write_parquet(tmp_path / "unweighted.parquet")
-    with pytest.raises(gdmkit.InputError, match="weight"):
-        alone.model.score([first, tmp_path / "unweighted.parquet"], scheduler=client)
-    table.select(reversed(table.columns)).write_parquet(tmp_path / "reversed.parquet")
-    options = parts | {
-        "responses": [first, tmp_path / "reversed.parquet"],
-        "q": pl.read_csv(parts["q"])[:, 1:],
-    }
-    with pytest.raises(gdmkit.InputError, match="order of the items"):
-        gdmkit.fit(**options, scheduler=client)
+SMALL, Q = small_test()
+FIRST, SECOND = SMALL[:150], SMALL[150:]
+REVERSED = SECOND.select(reversed(SECOND.columns))
+RECONCILED = {
+    "order for an unnamed Q": (FIRST, REVERSED, {"q": Q[:, 1:]}),
+    "order of a range": (FIRST, REVERSED, {"q": Q, "items": "E2:E7"}),
+    "booklets for an unnamed Q": (FIRST.drop("E8"), SECOND.drop("E1"), {"q": Q[:, 1:]}),
+    "spelling": (FIRST, REVERSED.rename(str.swapcase), {"model": "rasch"}),
+    "a score that does not count": (
+        FIRST.with_columns(n=1),
+        SECOND.with_columns(n=pl.int_range(150) % 2, E1=pl.Series([5, *SECOND["E1"][1:]])),
+        {"q": Q, "frequency": "n"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", RECONCILED)
+def test_files_that_differ_are_reconciled_as_on_one_machine(client, kind, tmp_path):
+    *files, options = RECONCILED[kind]
+    options = options | {"se": False, "cui": False, "tolerance": 0.01}
+    assert_same(gdmkit.fit(files, scheduler=client, out=tmp_path, **options), gdmkit.fit(files, **options))
+
+
+REFUSED = {
+    "no column 'id'": (FIRST, SECOND.drop("id"), {}),
+    "no column 'w'": (FIRST.with_columns(w=1), SECOND, {"weight": "w"}),
+    "names the item 'E8'": (FIRST.drop("E8"), SECOND.drop("E8"), {}),
+    "no item needs the skill 'B'": (FIRST, SECOND, {"items": "E1,E3,E5"}),
+    "No item has a 0": (FIRST.drop("id") + 1, SECOND.drop("id") + 1, {}),
+    "no rows": (FIRST[:0], SECOND[:0], {}),
+}
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_files_are_refused_as_on_one_machine(client, words):
+    *files, options = REFUSED[words]
+    for scheduler in (None, client):
+        with pytest.raises(gdmkit.InputError, match=words):
+            gdmkit.fit(files, Q, scheduler=scheduler, **options)
+
+
+def test_scoring_refuses_a_weight_that_only_some_files_have(client, parts, alone):
+    table = pl.read_parquet(parts["responses"] / "part-0.parquet")
+    with pytest.raises(gdmkit.InputError, match="no column 'weight'"):
+        alone.model.score([table, table.drop("weight")], scheduler=client)
 
 
 def test_shards_are_made_once_spread_and_freed(client, parts):

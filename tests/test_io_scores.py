@@ -9,6 +9,7 @@ import pytest
 from gdmkit.errors import InputError
 from gdmkit.io import read_key, table
 from gdmkit.io.coding import Coding
+from gdmkit.io.selection import Selection
 from gdmkit.responses import vet_scores
 from pydantic import ValidationError
 from test_io_support import NA, read, refusal, says
@@ -199,11 +200,11 @@ def test_scoring_refuses_what_the_model_does_not_know(save):
 
 
 def test_a_shard_leaves_the_rules_on_the_whole_to_the_caller(save):
-    q = pl.DataFrame({"item": ["A", "B"], "s": [1, 1]})
-    shard = read(save("w,A\n0,3\n"), q=q, weight="w", part=True)
-    other = read(save("w,B,A\n1,0,0\n1,1,2\n"), q=q, weight="w", part=True)
+    options = {"weight": "w", "part": Selection(["A", "B"], {"a": 0, "b": 1}, [0, 1])}
+    shard = read(save("w,A\n0,3\n"), **options)
+    other = read(save("w,B,A\n1,0,0\n1,1,2\n"), **options)
     assert (shard.scores, shard.warnings) == ([[3, NA]], [])
-    assert read(save("w,A\n"), q=q, weight="w", part=True).weights.tolist() == []
+    assert read(save("w,A\n"), **options).weights.tolist() == []
     says(vet_scores(shard.items, shard.counts + other.counts, Coding()), "Nobody scored 1 on 'A'")
     with pytest.raises(InputError, match="No item has a 0"):
         vet_scores(shard.items, shard.counts, Coding())

@@ -59,7 +59,7 @@ class Read:
         return self.matrix.tolist()
 
 
-def read(*sources, q=None, items=None, known=None, carry=(), part=False, **coding):
+def read(*sources, q=None, items=None, known=None, carry=(), part=None, **coding):
     sink = ArraySink()
     q = None if q is None else read_q(q)
     found = read_responses(

@@ -249,7 +249,8 @@ def _connect(address: object) -> Client:
 def _refuse_other_versions(client: Any) -> None:
     versions = client.get_versions(packages=["gdmkit"])
     processes = {"the scheduler": versions["scheduler"], **versions["workers"]}
-    if odd := [name for name, found in processes.items() if found["packages"]["gdmkit"] != VERSION]:
+    own = versions["client"]["packages"]["gdmkit"]
+    if odd := [name for name, found in processes.items() if found["packages"]["gdmkit"] != own]:
         raise InputError(
             f"gdmkit {VERSION} is not installed for {listing(odd)}. There, run: "
             f"pip install 'gdmkit[cluster]=={VERSION}'"

@@ -1,7 +1,7 @@
 """Reads each shard's responses into the engine, and takes a census of them all."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,12 @@ from gdmkit import engine
 from gdmkit.errors import InputError
 from gdmkit.io import QMatrix, limits
 from gdmkit.io.coding import Coding
-from gdmkit.responses import Input, Responses, count_categories, read_responses, vet_scores
+from gdmkit.io.examinees import Examinees
+from gdmkit.io.problems import Problems
+from gdmkit.io.selection import Wanted
+from gdmkit.io.table import Batch, Request, Table
+from gdmkit.io.wide import choose_items
+from gdmkit.responses import Input, Responses, _open, count_categories, read_responses, vet_scores
 from gdmkit.shards import Part, Shards
 
 
@@ -75,28 +80,46 @@ def read(
     carry: Sequence[str] = (),
 ) -> Reading:
     """Read responses; the keywords are those of `read_responses`."""
-    shards = parts.map(_read, q, items, known, carry)
-    censuses = shards.gather(_census)
-    whole = all(parts.gather(_is_whole))
-    return Reading(shards, censuses[0] if whole else _combined(censuses, coding, known), coding)
+    wanted = Wanted(q, items, known, bool(coding.facets), None)
+    if all(parts.gather(_is_whole)):
+        shards = parts.map(_read, wanted, carry)
+        return Reading(shards, shards.gather(_census)[0], coding)
+    # The items are chosen once, from all the headers, so that the shards cannot disagree.
+    headers = [header for part in parts.gather(_headers, wanted) for header in part]
+    examinees = Examinees(headers, coding, carry, known is not None, Problems())
+    selection = choose_items(headers, examinees, wanted)[0]
+    shards = parts.map(_read, replace(wanted, part=selection), carry)
+    census = _combined(shards.gather(_census), coding, calibrating=known is None)
+    if coding.frequency and any(shards.gather(_exceeds, census.categories)):
+        # Only all the shards together show that a score in a row of frequency 0 has no category.
+        selection = replace(selection, highest=[count - 1 for count in census.categories])
+        shards = parts.map(_read, replace(wanted, part=selection), carry)
+    return Reading(shards, census, coding)
 
 
 def _is_whole(part: Part) -> bool:
     return part.whole
 
 
-def _read(
-    part: Part,
-    q: QMatrix | None,
-    items: Sequence[str] | None,
-    known: Mapping[str, int] | None,
-    carry: Sequence[str],
-) -> Read:
-    scores = engine.Scores()
+def _headers(part: Part, wanted: Wanted) -> list[Table]:
+    """The tables without their rows, which stay on the worker."""
+    return [replace(table, read=_no_rows) for table in _open(part.sources, part.coding, wanted)]
+
+
+def _no_rows(_: Request) -> Iterator[Batch]:
+    return iter(())
+
+
+def _read(part: Part, wanted: Wanted, carry: Sequence[str]) -> Read:
+    scores, (q, items, known) = engine.Scores(), (wanted.q, wanted.items, wanted.known)
     responses = read_responses(
-        part.sources, part.coding, scores, q=q, items=items, known=known, carry=carry, part=not part.whole
+        part.sources, part.coding, scores, q=q, items=items, known=known, carry=carry, part=wanted.part
     )
     return Read(part.number, responses, scores)
+
+
+def _exceeds(shard: Read, categories: list[int]) -> bool:
+    return any(row[count:].any() for row, count in zip(shard.scores.counts(), categories, strict=False))
 
 
 def _census(shard: Read) -> Census:
@@ -141,38 +164,32 @@ def group_codes(groups: pl.Series, labels: Sequence[str | None]) -> NDArray[np.u
     )
 
 
-def _combined(censuses: list[Census], coding: Coding, known: Mapping[str, int] | None) -> Census:
-    """The census of several shards, with the rules that need the whole."""
-    categories = {
-        item: size for census in censuses for item, size in zip(census.items, census.categories, strict=True)
-    }
-    places = {item: place for place, item in enumerate(categories)}
-    counts = np.zeros((len(places), limits.CATEGORIES), dtype=np.int64)
+def _combined(censuses: list[Census], coding: Coding, calibrating: bool) -> Census:
+    """The census of several shards, which have the same items and roles, with the rules on the whole."""
+    first, counts = censuses[0], np.sum([census.counts for census in censuses], axis=0)
+    rows = [rows for census in censuses for rows in census.rows]
     groups: dict[str | None, Size] = {}
     for census in censuses:
-        counts[[places[item] for item in census.items]] += census.counts
         for label, size in census.groups.items():
             groups[label] = Size(*np.add(groups.get(label, (0, 0)), size).tolist())
+    if not any(rows):
+        raise InputError("The input has no rows below its headers.")
     if len(groups.keys() - {None}) > limits.GROUPS:
-        raise InputError(f"There are more than {limits.GROUPS:,} groups. Check --group.")
-    if known is None and not any(size.weight for size in groups.values()):
+        raise InputError(f"There are more groups than the limit, {limits.GROUPS:,}. Check --group.")
+    if calibrating and not any(size.weight for size in groups.values()):
         raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
 
     def every(field: str) -> list[str]:
         return list(dict.fromkeys(text for census in censuses for text in getattr(census, field)))
 
-    items = list(places)
-    return Census(
-        items=items,
-        categories=count_categories(items, counts, coding) if known is None else list(categories.values()),
+    return replace(
+        first,
+        categories=count_categories(first.items, counts, coding) if calibrating else first.categories,
         counts=counts,
-        q_rows={item: row for census in censuses for item, row in census.q_rows.items()},
-        rows=[rows for census in censuses for rows in census.rows],
+        rows=rows,
         groups=groups,
-        weighted=any(census.weighted for census in censuses),
-        id_column=censuses[0].id_column,
-        warnings=every("warnings") + (vet_scores(items, counts, coding) if known is None else []),
+        warnings=every("warnings") + (vet_scores(first.items, counts, coding) if calibrating else []),
         notes=every("notes"),
         ignored_columns=every("ignored_columns"),
-        inputs=list(dict.fromkeys(source for census in censuses for source in census.inputs)),
+        inputs=[source for census in censuses for source in census.inputs],
     )

@@ -16,7 +16,7 @@ from gdmkit.io.memory import refuse_beyond
 from gdmkit.io.problems import Problems
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted
-from gdmkit.io.table import Request, Table
+from gdmkit.io.table import Request, Table, origin_of
 from gdmkit.io.words import entry_for
 
 
@@ -33,8 +33,7 @@ class Job:
 
     @property
     def origin(self) -> str:
-        first, others = self.tables[0].origin, len(self.tables) - 1
-        return f"the input ({first} and {others:,} more)" if others else first
+        return origin_of(self.tables)
 
     def fixed_categories(self, selection: Selection) -> list[int | None]:
         """Each item's number of categories, where the model, the key or the spec gives it."""
@@ -49,7 +48,8 @@ class Job:
         unnamed = wanted.q is None and not wanted.items and wanted.known is None and not self.coding.long
         advice = " If the column is no item, name the items with --items." if unnamed else ""
         marker = Marker(self.coding, selection.items, categories, self.problems, advice)
-        return marker, Uncounted(self.sink, categories, open_ended=wanted.part)
+        highest = selection.highest or [limits.CATEGORIES if wanted.part else 1] * len(categories)
+        return marker, Uncounted(self.sink, [n or top for n, top in zip(categories, highest, strict=True)])
 
     def request(
         self, roles: dict[str, int], scores: list[int], labels: Sequence[int] = (), blank: str | None = None

@@ -1,7 +1,7 @@
 """Which of the response columns are the items, and in what order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,8 @@ class Wanted:
     items: Sequence[str] | None
     known: Mapping[str, int] | None
     facets: bool
-    part: bool
+    part: "Selection | None"
+    """The items of the whole data set, if only one shard of it is read."""
 
     @property
     def names(self) -> list[str]:
@@ -38,6 +39,8 @@ class Selection:
     rows: list[int] = field(default_factory=list)
     """Each item's place among the names that were asked for: its row of Q, or of the model."""
     notes: list[str] = field(default_factory=list)
+    highest: list[int] | None = None
+    """For a shard, each item's highest score in the rows of all shards that count, once that is known."""
 
     def add(self, item: str, column: str | None, row: int) -> None:
         if column is not None:
@@ -76,16 +79,13 @@ def expand_ranges(
 
 def select_items(columns: list[str], wanted: Wanted, origin: str, named: bool = True) -> Selection:
     """Choose among the columns that no other option names. An array's are not `named`."""
+    if wanted.part:
+        return replace(wanted.part, notes=[*wanted.part.notes])
     q = wanted.q
     offered = _with_stems(columns, wanted)
     chosen = None
     if wanted.items:
-        lenient = wanted.part or wanted.known is not None
-        # A shard may lack the ends of a range; then Q tells what lies between them.
-        have = {fold(name) for name in offered}
-        lacks = any(fold(end) not in have for name in wanted.items for end in name.split(":"))
-        order = q.items if wanted.part and lacks and q and q.items else offered
-        chosen = expand_ranges(wanted.items, order, "--items", origin, lenient)
+        chosen = expand_ranges(wanted.items, offered, "--items", origin, lenient=wanted.known is not None)
     if wanted.known is not None:
         selection = _for_model(columns, chosen, wanted, origin, named)
     elif q is None:
@@ -101,7 +101,7 @@ def select_items(columns: list[str], wanted: Wanted, origin: str, named: bool = 
             f"{origin} has {len(selection.items):,} items; the limit is {limits.ITEMS:,}. "
             "Choose some with --items."
         )
-    if q is not None and wanted.known is None and not wanted.part:
+    if q is not None and wanted.known is None:
         _refuse_idle_skills(q, selection.rows)
     return selection
 
@@ -158,13 +158,13 @@ def _for_q(
     selection, absent = _by_name([items[row] for row in rows], columns, wanted)
     selection.rows = [rows[row] for row in selection.rows]
     spare = [column for column in columns if fold(column) not in selection.places] or columns
-    if len(absent) == len(rows) > 3 and not wanted.part:
+    if len(absent) == len(rows) > 3:
         problems.add(
             f"{origin} lacks every item that {q.origin} names ({listing(absent, 4)}). "
             f"{nearest(absent[0], spare)} "
             "Use the same names in both; a fixed-width file needs --layout."
         )
-    elif not wanted.part:
+    else:
         for name in absent:
             problems.add(
                 f"{q.origin} names the item {quoted(name)}, which {origin} lacks. {nearest(name, spare)} "
@@ -209,12 +209,12 @@ def _for_model(
         selection.notes.append(f"The columns of {origin} were matched to the model's items by position.")
         return selection
     selection, absent = _by_name(known, columns, wanted)
-    if len(absent) == len(known) and not wanted.part:
+    if len(absent) == len(known):
         raise InputError(
             f"{origin} has no item that the model knows ({listing(known, 4)}); "
             f"it has {listing(columns) or 'no other column'}. Use the model's item names."
         )
-    if absent and not wanted.part:
+    if absent:
         selection.notes.append(
             f"Taken as not given, because {origin} lacks them: the items {listing(absent)}."
         )

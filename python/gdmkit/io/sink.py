@@ -35,12 +35,10 @@ class Uncounted:
     missing; until that is known, the batch waits here.
     """
 
-    def __init__(self, sink: Sink, categories: list[int | None], open_ended: bool) -> None:
-        self.counts = np.zeros((len(categories), limits.CATEGORIES), dtype=np.int64)
-        self._sink = sink
-        self._highest = np.array(
-            [limits.CATEGORIES if count or open_ended else 1 for count in categories], np.uint8
-        )
+    def __init__(self, sink: Sink, highest: list[int]) -> None:
+        """Scores up to each item's `highest` are kept, whether or not a row that counts has them."""
+        self.counts = np.zeros((len(highest), limits.CATEGORIES), dtype=np.int64)
+        self._sink, self._highest = sink, np.array(highest, np.uint8)
         self._waiting: deque[tuple[Marks, NDArray[np.bool_], Marks]] = deque()
 
     def append(self, marks: Marks, idle: NDArray[np.bool_]) -> None:

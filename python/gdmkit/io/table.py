@@ -97,6 +97,12 @@ class Table:
         return place if position is None else f"{place}, column {quoted(self.columns[position])}"
 
 
+def origin_of(tables: Sequence[Table]) -> str:
+    """What a message calls them all."""
+    first, others = tables[0].origin, len(tables) - 1
+    return f"the input ({first} and {others:,} more)" if others else first
+
+
 def batch_rows(columns: int) -> int:
     """Rows to a batch: few enough to keep memory small, and enough to outweigh the cost of a column."""
     return max(1_000, min(200_000, 2_000_000 // max(columns, 1)))

@@ -1,30 +1,39 @@
 """Files with a row an examinee, streamed to the sink."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from gdmkit.errors import InputError
+from gdmkit.io.examinees import Examinees
 from gdmkit.io.marking import MISSING, Marker, Marks
 from gdmkit.io.memory import examinee_bytes
 from gdmkit.io.problems import listing
 from gdmkit.io.reading import Job, Outcome
-from gdmkit.io.selection import Selection, select_items
+from gdmkit.io.selection import Selection, Wanted, select_items
 from gdmkit.io.sources import reading
-from gdmkit.io.table import Table, batch_rows
+from gdmkit.io.table import Table, batch_rows, origin_of
 from gdmkit.io.words import fold
+
+
+def choose_items(
+    tables: Sequence[Table], examinees: Examinees, wanted: Wanted
+) -> tuple[Selection, list[str]]:
+    """The items among the columns of all the tables, and the columns that are left over."""
+    taken = examinees.takes()
+    spelling: dict[str, str] = {}
+    for table in tables:
+        for name in filter(None, table.columns):
+            spelling.setdefault(fold(name), name)
+    columns = [name for folded, name in spelling.items() if folded not in taken]
+    selection = select_items(columns, wanted, origin_of(tables), all(table.named for table in tables))
+    return selection, [name for name in columns if fold(name) not in selection.places]
 
 
 def read_wide(job: Job) -> Outcome:
     job.limit_examinees(job.rows)
-    taken = job.examinees.takes()
-    spelling: dict[str, str] = {}
-    for table in job.tables:
-        for name in filter(None, table.columns):
-            spelling.setdefault(fold(name), name)
-    columns = [name for folded, name in spelling.items() if folded not in taken]
-    selection = select_items(columns, job.wanted, job.origin, all(table.named for table in job.tables))
+    selection, ignored = choose_items(job.tables, job.examinees, job.wanted)
     items = [_items_of(table, selection, job) for table in job.tables]
     marker, uncounted = job.tools(selection)
     frames, rows = [], 0
@@ -41,7 +50,6 @@ def read_wide(job: Job) -> Outcome:
             job.limit_examinees(rows)
     job.problems.refuse()
     uncounted.flush()
-    ignored = [name for name in columns if fold(name) not in selection.places]
     everyone = pl.concat(frames, rechunk=False) if frames else pl.DataFrame()
     return Outcome(selection, marker, uncounted.counts, rows, everyone, ignored)
 
