@@ -1,4 +1,4 @@
-"""The files in stored_models are never written again: every later version must score them as the first did."""
+"""The files in stored_models are never written again: every version must score them as the first did."""
 
 import json
 import math
@@ -7,11 +7,13 @@ import random
 import tracemalloc
 from importlib.resources import files
 from pathlib import Path
+from typing import get_args
 
 import gdmkit
 import jsonschema
 import polars as pl
 import pytest
+from gdmkit.description import Projection, RuleName, Structure
 from gdmkit.design.models import MODELS
 from gdmkit.model_file import schema_text
 from polars.testing import assert_frame_equal
@@ -37,8 +39,12 @@ def scored(kind, responses):
     return gdmkit.score(STORED / f"{kind}.json", responses, cui=False)
 
 
-def test_every_model_is_stored():
-    assert set(MODELS) <= set(KINDS)
+def test_every_model_structure_projection_and_rule_is_stored():
+    stored = [document(kind) for kind in KINDS]
+    assert {model["model"] for model in stored} == set(MODELS)
+    assert {model["structure"] for model in stored} == set(get_args(Structure))
+    assert {model["projection"] for model in stored} == set(get_args(Projection))
+    assert {model["rule"]["method"] for model in stored} == set(get_args(RuleName))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -60,6 +66,16 @@ def test_stored_and_new_files_meet_the_schema(tmp_path):
     gdmkit.load(STORED / "constrained.json").save(tmp_path / "model.json")
     validator.validate(json.loads((tmp_path / "model.json").read_text("utf-8")))
     assert not validator.is_valid(document("dina") | {"model": "3pl"})
+
+
+def test_the_manual_names_every_key_and_its_example_scores(tmp_path):
+    page, schema = (STORED.parents[1] / "docs" / "model-file.md").read_text("utf-8"), json.loads(SCHEMA)
+    of_the_spec = ("Selector", "Fixed", "Freed")
+    parts = [schema, *(part for name, part in schema["$defs"].items() if name not in of_the_spec)]
+    assert [key for part in parts for key in part["properties"] if f"`{key}`" not in page] == []
+    (tmp_path / "model.json").write_text(page.split("```json")[1].split("```")[0])
+    mastery = gdmkit.score(tmp_path, pl.DataFrame({"i1": [1]})).examinees["carry_probability"].item()
+    assert mastery == pytest.approx(0.6 * 0.9 / (0.6 * 0.9 + 0.4 * 0.2))
 
 
 @pytest.mark.parametrize("kind", ["gpcm", "dina"])
