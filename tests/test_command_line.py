@@ -22,10 +22,19 @@ def test_each_command_has_an_example_of_its_own_options(command):
     assert own and set(re.findall(r"--[a-z-]+", own)) <= set(re.findall(r"--[a-z-]+", usage))
 
 
-def test_help_loads_no_large_library(cli):
-    result = cli("fit", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    assert result.returncode == 0 and "typer" in result.stderr
-    assert not re.search(r"\| +(polars|numpy|gdmkit\._core)$", result.stderr, re.MULTILINE)
+EVERY_HELP = """
+import sys
+from gdmkit.cli import app
+for command in ([], *([name] for name in sys.argv[1:])):
+    app([*command, "--help"], standalone_mode=False)
+print(sorted({"polars", "numpy", "gdmkit._core"} & sys.modules.keys()))
+"""
+
+
+def test_no_help_loads_a_large_library():
+    commands = list(get_command(app).commands)
+    output = subprocess.check_output([sys.executable, "-c", EVERY_HELP, *commands], text=True)
+    assert output.count("Usage:") == len(commands) + 1 and output.endswith("\n[]\n")
 
 
 def test_the_version_names_the_build_and_the_vector_instructions():
@@ -38,7 +47,8 @@ WATCHED = """
 import atexit, json, os, sys
 events = []
 def watch(event, details):
-    if event.startswith(("socket.", "subprocess.")) or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
+    writes = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
+    if writes or event.startswith(("socket.", "subprocess.")):
         events.append([event, str(details[0])])
 def report():
     import psutil
