@@ -91,3 +91,13 @@ def test_limits(save, monkeypatch):
     monkeypatch.setattr(limits, "EXAMINEES", 3)
     assert len(read(save("A\n0\n1\n0\n")).ids) == 3
     says(refusal(save("A\n0\n1\n0\n1\n")), "more than 3 examinees", "--scheduler")
+
+
+def test_an_accent_is_one_group_however_it_is_composed(save):
+    assert (
+        read(save("g,A\nZ\u00fcrich,0\nZu\u0308rich,1\n"), group="g").groups.to_list() == ["Z\u00fcrich"] * 2
+    )
+
+
+def test_an_empty_group_column_is_pointed_out(save):
+    says(read(save("g,A\n,0\n,1\n"), group="g").warnings, "'g' holds no group value")

@@ -92,7 +92,7 @@ class Examinees:
         cells = as_text(column)
         distinct = cells.unique().drop_nulls()
         # pandas writes the group 1 as 1.0 once any value is missing.
-        spelled = distinct.str.replace(r"^\s*(-?\d+)[.,]0+\s*$", "${1}")
+        spelled = distinct.str.replace(r"^\s*(-?\d+)[.,]0+\s*$", "${1}").str.normalize("NFC")
         labels = [None if fold(cell) in BLANKS else tidy(cell) for cell in spelled]
         self._groups.update(zip(distinct, labels, strict=True))
         if len(set(self._groups.values()) - {None}) > limits.GROUPS:
@@ -173,6 +173,8 @@ class Examinees:
         ):
             self.notes.append(f"The group {listing(words)} was read as no group value.")
         labels = sorted({label for label in self._groups.values() if label})
+        if "group" in frame and len(frame) and not labels:
+            self.warnings.append(f"The column {quoted(self.names['group'])} holds no group value.")
         spellings = Counter(map(fold, labels))
         if alike := [label for label in labels if spellings[fold(label)] > 1]:
             self.warnings.append(f"The groups {listing(alike)} are kept apart, though spelled almost alike.")
