@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 TABLES = (
     "item_fit",
     "item_cells",
+    "item_splits",
     "item_pairs",
     "q_validation",
     "dif",

@@ -117,6 +117,31 @@ def test_item_fit_in_each_group(dense):
             )
 
 
+def test_an_items_cells_are_split_by_a_skill_that_it_lacks(dense):
+    found, curves, scores, _, weights, _, posterior = dense
+    assert found.item_splits.filter(item="I6").is_empty()
+    for j, own, other in ((0, "A", "B"), (9, "B", "A")):
+        rows = found.item_splits.filter(item=f"I{j + 1}", skill=other)
+        assert len(rows) == 4
+        given, shares = weights * (scores[:, j] >= 0), np.linspace(0, 1, curves[j].shape[1])
+        for row in rows.iter_rows(named=True):
+            levels = {own: int(row["cell"][-1]), other: row["level"]}
+            profile = 2 * levels["A"] + levels["B"]
+            observed = np.average(shares[scores[:, j]], weights=given * posterior[:, profile])
+            assert (row["observed"], row["expected"]) == pytest.approx(
+                (observed, curves[j][profile] @ shares)
+            )
+
+
+def test_the_split_is_by_the_skill_that_pvaf_adds(data):
+    splits = diagnosed(data("ecpe"), model="gdina")[1].item_splits
+    assert set(splits.filter(item="E9")["skill"]) == {"morphosyntactic"}
+    assert set(splits.filter(item="E13")["skill"]) == {"lexical"}
+    assert splits.group_by("item").agg(pl.col("examinees").sum())["examinees"].to_numpy() == pytest.approx(
+        2922
+    )
+
+
 def test_srmsr_is_over_those_who_answered_both(dense):
     found, curves, scores, groups, weights, priors, _ = dense
 

@@ -17,6 +17,7 @@ from gdmkit.diagnostics.pairs import NO_PAIRS, Pairs
 from gdmkit.diagnostics.population import log_likelihood, repopulated, sample_of
 from gdmkit.diagnostics.q_validation import Validation
 from gdmkit.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit, check_folder
+from gdmkit.diagnostics.splits import split_rows
 from gdmkit.diagnostics.testing import UnavailableError
 from gdmkit.errors import InputError
 from gdmkit.model import Model, Place, as_model
@@ -114,10 +115,12 @@ def _check_items(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
     sample, validation, invariance = sample_of(cohort), Validation(curves, record.pvaf), Invariance(curves)
     fit: dict[int, pl.DataFrame] = {}
     by_cell: dict[int, pl.DataFrame] = {}
+    splits: dict[int, pl.DataFrame] = {}
     for column in counts.by_column(sample, curves):
         cells = items.cells_of(curves, column)
         fit[column.slot] = items.fit_rows(curves, column)
         by_cell[column.slot] = items.cell_rows(curves, column.slot, cells)
+        splits[column.slot] = split_rows(curves, column, cells)
         validation.add(column)
         invariance.add(column, cells)
     if validation.reason:
@@ -127,6 +130,7 @@ def _check_items(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
     return {
         "item_fit": items.by_group(curves, fit),
         "item_cells": items.by_group(curves, by_cell),
+        "item_splits": pl.concat(splits[slot] for slot in sorted(splits)),
         "q_validation": validation.table(),
         "q_suggested": validation.matrix(),
         "dif": dif,
@@ -141,7 +145,9 @@ def _check_margins(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
         for own in margins.by_group(sample_of(cohort), curves):
             pairs.add(own)
             test.add(own)
-        record.srmsr, record.pairs, record.pairs_flagged, worst = pairs.fit(record.alpha)
+        record.srmsr, record.srmsr_by_chance, record.pairs, record.pairs_flagged, worst = pairs.fit(
+            record.alpha
+        )
     except UnavailableError as error:
         record.reasons |= dict.fromkeys(("srmsr", "m2"), str(error))
         return {"item_pairs": NO_PAIRS}

@@ -25,6 +25,9 @@ class Cells(NamedTuple):
     names: list[str]
     observed: Floats
     expected: Floats
+    places: Places
+    """Each profile's cell."""
+    banded: bool
 
 
 def shares_of_highest(categories: int) -> Floats:
@@ -55,9 +58,8 @@ def _cells(curves: Curves, slot: int) -> tuple[Places, list[str]]:
 
 def cells_of(curves: Curves, counts: Counts) -> Cells:
     places, names = _cells(curves, counts.slot)
-    return Cells(
-        names, totals(counts.observed, places, len(names)), totals(counts.expected, places, len(names))
-    )
+    observed, expected = (totals(table, places, len(names)) for table in (counts.observed, counts.expected))
+    return Cells(names, observed, expected, places, len(curves.forms[counts.slot].cells) > _COMBINATIONS)
 
 
 def _reported(curves: Curves, by_group: Floats) -> tuple[list[str], Floats]:

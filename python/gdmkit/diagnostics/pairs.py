@@ -25,6 +25,7 @@ NO_PAIRS = pl.DataFrame(
 
 class PairFit(NamedTuple):
     srmsr: float
+    by_chance: float
     pairs: int
     flagged: int
     worst: pl.DataFrame
@@ -94,7 +95,8 @@ class Pairs:
             raise UnavailableError(
                 "No two items that were given together both vary, so they have no correlation."
             )
-        z = (r - rho) / np.sqrt(np.maximum(implied.variance(), 1e-12) / n)
+        errors = np.sqrt(np.maximum(implied.variance(), 1e-12) / n)
+        z = (r - rho) / errors
         z[n.round(6) < FEWEST] = np.nan
         p = tail(z**2, np.ones(len(z)))
         adjusted = holm(p)
@@ -106,5 +108,5 @@ class Pairs:
             | {name: pl.Series(values[worst], nan_to_null=True) for name, values in numbers}
             | {"flagged": pl.Series(adjusted[worst] < alpha)}
         )
-        srmsr = float(np.sqrt(np.mean((r - rho)[defined] ** 2)))
-        return PairFit(srmsr, int(defined.sum()), int((adjusted < alpha).sum()), table)
+        srmsr, by_chance = (float(np.sqrt(np.mean(gaps[defined] ** 2))) for gaps in (r - rho, errors))
+        return PairFit(srmsr, by_chance, int(defined.sum()), int((adjusted < alpha).sum()), table)

@@ -23,7 +23,7 @@ from gdmkit.summary import InputRecord, announce
 
 OWNER, STALE = "diagnose", ("report",)
 _TABLES = (
-    *("item_fit", "item_cells", "item_pairs", "q_validation", "q_suggested"),
+    *("item_fit", "item_cells", "item_splits", "item_pairs", "q_validation", "q_suggested"),
     *("dif", "drift", "skill_correlations", "skill_bins"),
 )
 
@@ -58,6 +58,7 @@ class ModelFit(BaseModel):
     parameters: int
     bic: float
     srmsr: float | None = None
+    srmsr_by_chance: float | None = None
     pairs: int | None = None
     pairs_flagged: int | None = None
     m2: float | None = None
@@ -93,6 +94,7 @@ class Diagnostics:
     model_fit: ModelFit
     item_fit: pl.DataFrame
     item_cells: pl.DataFrame
+    item_splits: pl.DataFrame
     item_pairs: pl.DataFrame
     q_validation: pl.DataFrame
     q_suggested: pl.DataFrame | None
@@ -137,18 +139,12 @@ class Diagnostics:
         fit, overall = self.model_fit, self.item_fit.filter(group=ALL)
         worst = overall.sort("rmsd", descending=True).row(0, named=True)
         found = [("M2", fit.reasons.get("m2") or _m2_text(fit))]
-        pairs = [" and ".join(pair) for pair in self.item_pairs.filter("flagged")[:, :2].rows()]
-        flagged = f"{fit.pairs_flagged:,} of {counted(fit.pairs, 'pair')} flagged" if fit.pairs else ""
-        srmsr = (
-            fit.reasons.get("srmsr") or f"{fit.srmsr:.4f}; {flagged}{f', worst {pairs[0]}' if pairs else ''}"
-        )
-        largest = (
-            f"largest RMSD {worst['rmsd']:.3f} ({worst['item']}); above {fit.large_rmsd} in some group: "
-        )
+        where = " in some group" * (len(fit.groups) > 1)
+        largest = f"largest RMSD {worst['rmsd']:.3f} ({worst['item']}); above {fit.large_rmsd}{where}: "
         share = fit.persons_flagged / fit.persons_tested
         changes = f"changes suggested for {_items(self.q_validation, 'changed')}"
         found += [
-            ("SRMSR", srmsr),
+            ("SRMSR", fit.reasons.get("srmsr") or _srmsr_text(fit, self.item_pairs)),
             ("Item fit", largest + _items(self.item_fit)),
             ("Person fit", f"{fit.persons_flagged:,} flagged ({share:.1%}; chance gives {fit.alpha:.1%})"),
             ("Q-matrix", fit.reasons.get("q_validation") or changes),
@@ -182,6 +178,12 @@ def _m2_text(fit: ModelFit) -> str:
     p = f"p = {fit.p:.3f}" if fit.p and fit.p >= 0.001 else "p < 0.001"
     interval = f"90% interval {fit.rmsea2_lower:.4f} to {fit.rmsea2_upper:.4f}"
     return f"{fit.m2:,.1f} on {fit.df:,} df, {p}; RMSEA2 {fit.rmsea2:.4f} ({interval})"
+
+
+def _srmsr_text(fit: ModelFit, pairs: pl.DataFrame) -> str:
+    worst = "".join(f", worst {a} and {b}" for a, b in pairs.filter("flagged")[:1, :2].rows())
+    flagged = f"{fit.pairs_flagged:,} of {counted(fit.pairs or 0, 'pair')} flagged{worst}"
+    return f"{fit.srmsr:.4f} (chance gives {fit.srmsr_by_chance:.4f}); {flagged}"
 
 
 def _irt_text(fit: ModelFit, irt: IrtFit) -> str:

@@ -12,6 +12,7 @@ from gdmkit.reporting.item_section import parameters
 from gdmkit.reporting.outcome import Outcome, as_outcome
 from gdmkit.reporting.page import Block, Command, Finding, Grid, Section, model_name, render, rest
 from gdmkit.reporting.skill_section import one_score
+from gdmkit.reporting.survey_section import replication
 from gdmkit.text import sizes
 
 _MOST_INPUTS = 20
@@ -71,7 +72,7 @@ def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
 def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool) -> list[Section | None]:
     sections: list[Section | None] = []
     if outcome:
-        makers = (fit_sections.convergence, fit_sections.mastery, fit_sections.profiles, indices)
+        makers = (fit_sections.convergence, fit_sections.mastery, replication, fit_sections.profiles, indices)
         sections += [make(outcome) for make in makers]
     if checks:
         sections += [
@@ -92,7 +93,7 @@ def report_html(folder: Path) -> str:
     alone = has_checks(folder) and not (folder / "summary.json").exists()
     outcome = None if alone else as_outcome(folder)
     checks, remarks = own_checks(outcome) if outcome else as_checks(folder), []
-    if outcome and checks and not same_responses(outcome, checks):
+    if outcome and checks and not same_responses(outcome, checks.fit.inputs):
         remarks.append(
             f"The diagnostics are of other responses ({counted(checks.fit.examinees, 'examinee')}) than the "
             "mastery rates, profiles and indices."
@@ -107,6 +108,8 @@ def report_html(folder: Path) -> str:
             model_name(summary.model) + ", frozen" * (not outcome.fitted),
             *sizes(summary, outcome.indices),
         ]
+        if len(summary.groups) > 1 and (column := summary.settings.get("group")):
+            facts[-1] += f" by {column}"
         if silent := not outcome.weighted and summary.rows - summary.examinees:
             remarks.append(
                 f"{counted(silent, 'row')} with no responses {'is' if silent == 1 else 'are'} left out."

@@ -18,6 +18,7 @@ from gdmkit.reporting.page import (
     Section,
     interval,
     opening,
+    p_value,
     percent,
     rest,
     series,
@@ -26,12 +27,9 @@ from gdmkit.reporting.page import (
 from gdmkit.text import number
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_PLOTS = 20, 5, 6
+_NO_MISFIT = 5e-4
 _CLOSE_FIT = 0.05
 """The usual limit of SRMSR and of RMSEA₂."""
-
-
-def _p(value: float | None) -> str:
-    return "< 0.001" if value is not None and value < 0.001 else number(value)
 
 
 def _leading(table: pl.DataFrame, file: str) -> tuple[pl.DataFrame, str]:
@@ -52,12 +50,16 @@ def _overall_finding(checks: Checks) -> Finding | None:
     }
     if not figures:
         return None
-    close, exact = max(figures.values()) <= _CLOSE_FIT, fit.p is not None and fit.p >= fit.alpha
     detail = series(f"{name} is {value:.3f}" for name, value in figures.items())
     detail += f"; up to {_CLOSE_FIT} counts as close."
+    if fit.srmsr and fit.srmsr_by_chance and fit.srmsr > _CLOSE_FIT:
+        # Few examinees take each pair of a matrix sample, so even the true model may exceed the limit.
+        figures["SRMSR"] = beyond = sqrt(max(fit.srmsr**2 - fit.srmsr_by_chance**2, 0))
+        detail += f" With sampling error taken out, SRMSR is {beyond:.3f}."
+    close, exact = max(figures.values()) <= _CLOSE_FIT, fit.p is not None and fit.p >= fit.alpha
     if fit.p is not None:
         verdict = "does not reject" if exact else "rejects"
-        test = f"{number(fit.m2, 1)} on {fit.df:,} df, p {'= ' * (fit.p >= 0.001)}{_p(fit.p)}"
+        test = f"{number(fit.m2, 1)} on {fit.df:,} df, p {'= ' * (fit.p >= 0.001)}{p_value(fit.p)}"
         detail += f" M₂ {verdict} an exact fit ({test})."
     if exact:
         return Finding("good", "The model fits the responses.", detail)
@@ -73,13 +75,14 @@ def model_fit(checks: Checks) -> Section:
     findings = list(filter(None, [_overall_finding(checks)]))
     figures: dict[str, str | Cell] = {
         "SRMSR": number(fit.srmsr, 4),
+        "by chance": number(fit.srmsr_by_chance, 4),
         "M₂": number(fit.m2, 1),
         "df": number(fit.df, 0),
-        "p": _p(fit.p),
+        "p": p_value(fit.p),
         "RMSEA₂": interval(fit.rmsea2, fit.rmsea2_lower, fit.rmsea2_upper, 4),
     }
-    given = f"the {counted(fit.pairs or 0, 'pair')} of items given together"
-    note = f"SRMSR is the typical error in the correlations of {given}." * (fit.srmsr is not None)
+    note = f"SRMSR is the typical error in the correlations of the {counted(fit.pairs or 0, 'pair')} of "
+    note += "items given together; beside it is what sampling alone would give."
     note += " RMSEA₂ has its 90% interval." * (fit.rmsea2 is not None)
     blocks: list[Block] = [f"{finding.headline} {finding.detail}" for finding in findings]
     blocks += [
@@ -96,7 +99,7 @@ def model_fit(checks: Checks) -> Section:
             number(pair["examinees"], 0),
             *(number(pair[name]) for name in ("observed", "expected")),
             number(pair["z"], 1),
-            _p(pair["adjusted_p"]),
+            p_value(pair["adjusted_p"]),
         ]
         for pair in pairs.iter_rows(named=True)
     ]
@@ -116,6 +119,10 @@ def model_fit(checks: Checks) -> Section:
 
 def item_fit(checks: Checks) -> Section:
     worst = item_charts.worst_items(checks)
+    if worst["rmsd"][0] < _NO_MISFIT:
+        text = "Every RMSD is 0, as it must be when a model has a parameter for each item in each class and "
+        text += "is checked on the responses that it was fitted to. Judge it by the pairs of items instead."
+        return Section("item-fit", "Item fit", [text])
     flagged = worst.filter("flagged")["item"].to_list()
     if flagged:
         finding = Finding(
@@ -138,16 +145,13 @@ def item_fit(checks: Checks) -> Section:
         for row in shown.iter_rows(named=True)
     ]
     header = ["item", "in group", "examinees", "RMSD", "MD", "discrimination"]
-    text = (
-        "RMSD is the typical gap between an item's observed and expected scores. MD is the mean gap: it is "
-    )
-    text += "positive for an item that is easier than the model expects. An item is flagged if its RMSD "
-    text += f"is above {checks.fit.large_rmsd:g}{' in any group' * checks.grouped}."
-    caption = (
-        "The flagged items" if flagged else "The items that fit worst"
-    ) + ": observed against expected scores. "
-    caption += "Larger marks stand for more examinees. RMSD also counts gaps that cancel within a mark, "
-    caption += "such as those along a skill that the Q-matrix does not give the item."
+    text = "RMSD is the typical gap between an item's observed and expected scores. MD is the mean gap: "
+    text += "it is positive for an item that is easier than the model expects. An item is flagged if its "
+    text += f"RMSD is above {checks.fit.large_rmsd:g}{' in any group' * checks.grouped}."
+    caption = "The items that fit worst: observed against expected scores. Larger marks hold more examinees."
+    if len(checks.table("item_splits")):
+        caption += " Triangles split the examinees by a skill that the Q-matrix does not give the item: "
+        caption += "if they lie far apart, the item may need it."
     blocks: list[Block] = [
         f"{finding.headline} {text}",
         Grid(header, rows, "The items that fit worst", note, words=2),
@@ -187,7 +191,8 @@ def q_matrix(checks: Checks) -> Section | None:
         finding = Finding("good", "The data suggest no change to the Q-matrix.")
         return Section("q-matrix", "The Q-matrix", [f"{finding.headline} {text}"], [finding])
     headline = f"The data suggest other skills for {spelled(len(changed), 'item')}."
-    advice = "These are for subject experts to judge; q_suggested.csv can be fitted and compared."
+    advice = "Chance alone adds skills to an item that discriminates little or that few examinees took, so "
+    advice += "these are for subject experts to judge. q_suggested.csv can be fitted and compared."
     rows = [
         [
             row["item"],
@@ -217,7 +222,7 @@ def _shifts(checks: Checks, name: str, text: str) -> tuple[list[Block], list[str
             number(row["difference"]),
             number(row["statistic"], 1),
             number(row["df"], 0),
-            _p(row["adjusted_p"]),
+            p_value(row["adjusted_p"]),
         ]
         for row in shown.iter_rows(named=True)
     ]
@@ -228,7 +233,7 @@ def _shifts(checks: Checks, name: str, text: str) -> tuple[list[Block], list[str
     blocks: list[Block] = [text, Grid(header, rows, "The largest effects", note, words=2)]
     if flagged:
         caption = "The flagged items with the largest effects: observed against expected scores."
-        blocks.append(Picture(svg(item_charts.item_fit(checks, flagged[:_MOST_PLOTS])), caption))
+        blocks.append(Picture(svg(item_charts.item_fit(checks, flagged[:_MOST_PLOTS], split=False)), caption))
     return blocks, flagged
 
 
@@ -268,7 +273,7 @@ def person_fit(checks: Checks) -> Section | None:
     headline = (
         "Odd response patterns are commoner than chance."
         if excess
-        else "Odd response patterns are no commoner than chance."
+        else "Odd response patterns are not much commoner than chance."
     )
     detail = (
         f"Person fit flags {percent(flagged / tested, 1)} of {tested:,}, where {100 * alpha:g}% is expected."

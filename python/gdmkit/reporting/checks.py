@@ -22,6 +22,7 @@ _TESTED = ("item", "effect_size", "difference", "statistic", "df", "p", "adjuste
 _COLUMNS = {
     "item_fit": ("group", "item", "rmsd", "md", "discrimination", "examinees", "flagged"),
     "item_cells": ("group", "item", "cell", "score", "examinees", "observed", "expected"),
+    "item_splits": ("item", "cell", "skill", "level", "examinees", "observed"),
     "item_pairs": ("item_1", "item_2", "examinees", "observed", "expected", "z", "adjusted_p", "flagged"),
     "q_validation": ("item", "current", "suggested", "pvaf", "changed", "current_pvaf"),
     "dif": ("group", *_TESTED),
@@ -69,17 +70,22 @@ def _hashes(inputs: list[InputRecord], role: str) -> list[str]:
     return sorted(source.sha256 for source in inputs if source.role == role)
 
 
+def of_its_model(outcome: Outcome, inputs: list[InputRecord]) -> bool:
+    """Whether another command's inputs name the result's model, as far as hashes can tell."""
+    own, theirs = _hashes(outcome.summary.inputs, "model"), _hashes(inputs, "model")
+    if outcome.fitted and outcome.folder and (model := outcome.folder / "model.json").is_file():
+        own = [digest(model, Event())]
+    return not (own and theirs) or own == theirs
+
+
 def own_checks(outcome: Outcome) -> Checks | None:
     """The diagnostics in a result's folder, unless they are of another model."""
     if outcome.folder is None or not has_checks(outcome.folder):
         return None
-    checks, model = as_checks(outcome.folder), outcome.folder / "model.json"
-    own, diagnosed = _hashes(outcome.summary.inputs, "model"), _hashes(checks.fit.inputs, "model")
-    if outcome.fitted and model.is_file():
-        own = [digest(model, Event())]
-    foreign = checks.fit.model != outcome.summary.model or (own and diagnosed and own != diagnosed)
-    return None if foreign else checks
+    checks = as_checks(outcome.folder)
+    own = checks.fit.model == outcome.summary.model and of_its_model(outcome, checks.fit.inputs)
+    return checks if own else None
 
 
-def same_responses(outcome: Outcome, checks: Checks) -> bool:
-    return _hashes(outcome.summary.inputs, "responses") == _hashes(checks.fit.inputs, "responses")
+def same_responses(outcome: Outcome, inputs: list[InputRecord]) -> bool:
+    return _hashes(outcome.summary.inputs, "responses") == _hashes(inputs, "responses")

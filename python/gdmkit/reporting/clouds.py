@@ -13,7 +13,7 @@ from gdmkit.reporting import canvas, spread
 from gdmkit.reporting.canvas import GREY, INK, ORANGE, Axes, Figure, short, styled
 from gdmkit.reporting.checks import Checks, Diagnosed, as_checks, has_checks
 from gdmkit.reporting.outcome import Result, as_outcome, chosen, intact
-from gdmkit.reporting.spread import TOO_ALIKE, Bins, Spread
+from gdmkit.reporting.spread import Bins, Spread
 from gdmkit.results import Scores
 
 MOST_SKILLS = 8
@@ -27,9 +27,9 @@ def _cloud(axes: Axes, bins: Bins | None, correlation: float | None, cuts: tuple
         if cut:
             line(0, color=GREY, linewidth=0.5, linestyle=(0, (3, 3)))
     if correlation is not None:
-        alike = abs(correlation) >= TOO_ALIKE
-        look = {"color": ORANGE if alike else INK, "weight": "bold" if alike else "normal"}
-        axes.text(0.04, 0.98, f"r = {correlation:.2f}", look, transform=axes.transAxes, va="top", size=8)
+        look = {"color": ORANGE, "weight": "bold"} if spread.alike(correlation) else {"color": INK}
+        label = axes.text(0.04, 0.97, f"r = {correlation:z.2f}", look, transform=axes.transAxes, va="top")
+        label.set(size=8, bbox={"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1})
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(canvas.MaxNLocator(4, steps=[1, 2, 5, 10]))
 

@@ -7,7 +7,18 @@ from gdmkit.io.problems import counted
 from gdmkit.reporting import charts, population
 from gdmkit.reporting.canvas import svg
 from gdmkit.reporting.outcome import Outcome
-from gdmkit.reporting.page import Block, Cell, Finding, Grid, Picture, Section, interval, percent, rest
+from gdmkit.reporting.page import (
+    Block,
+    Cell,
+    Finding,
+    Grid,
+    Picture,
+    Section,
+    interval,
+    percent,
+    rest,
+    series,
+)
 from gdmkit.text import number
 
 _MOST_PROFILES, _MOST_ROWS = 10, 100
@@ -93,8 +104,10 @@ def _mastery_finding(outcome: Outcome, shares: pl.DataFrame) -> Finding:
     elif masters:
         headline = f"The share who have mastered {masters[0][0]} is {percent(masters[0][1])}."
     else:
-        measure, share = overall.row(-1)
-        headline = f"The largest share, {percent(share)}, is in {measure}."
+        skills = pl.col("measure").str.replace(r",? (level )?\d+$", "")
+        commonest = overall.reverse().filter(skills.is_first_distinct()).rows()
+        named = series((f"{measure} ({percent(share)})" for measure, share in commonest), 4)
+        headline = f"The commonest {'are' if len(commonest) > 1 else 'is'} {named}."
     return Finding("plain", headline, _group_gap(shares, ".0%"))
 
 
@@ -140,7 +153,7 @@ def profiles(outcome: Outcome) -> Section | None:
     covered = float(table["estimated" if outcome.fitted else "assigned"].sum())
     text = f"The model has {summary.profiles:,} profiles."
     if len(table) < summary.profiles:
-        text += f" The {len(table)} hold {percent(covered)} of the examinees."
+        text += f" The {len(table)} commonest hold {percent(covered)} of the examinees."
     if outcome.fitted:
         text += " The estimated share is the population's; the share assigned counts rows of the examinee "
         text += "table" + ", without their weights" * outcome.weighted + "."

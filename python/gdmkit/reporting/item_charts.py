@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from gdmkit.description import ALL
+from gdmkit.diagnostics.testing import FEWEST
 from gdmkit.errors import InputError
 from gdmkit.io.problems import listing
 from gdmkit.reporting import canvas
@@ -41,11 +41,25 @@ def _name_cells(axes: Axes, cells: list[str]) -> None:
     axes.set_xlabel(", ".join(short(skill, most) for skill, _ in levels[0]), color=GREY, size=7.5)
 
 
+def _mark_split(axes: Axes, split: pl.DataFrame, cells: list[str]) -> dict[str, Any]:
+    """Marks each cell's examinees with and without one more skill, and returns the legend's entries."""
+    marks = {}
+    for level, marker, label in ((1, "^", "with the further skill"), (0, "v", "without it")):
+        if len(own := split.filter(level=level)):
+            places = [cells.index(cell) + 0.2 for cell in own["cell"]]
+            (marks[label],) = axes.plot(places, own["observed"], marker, mfc="white", mec=INK, mew=0.8)
+    if marks:
+        name = f"△▽ {short(split['skill'][0], 18)}"
+        axes.text(0.98, 0.06, name, transform=axes.transAxes, ha="right", va="bottom", size=7.5, color=GREY)
+    return marks
+
+
 @styled()
-def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None) -> Figure:
+def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, split: bool = True) -> Figure:
     """Items' observed against expected scores in each cell, by group. It needs the result of `diagnose`.
 
-    By default it shows the flagged items, twelve at most, or else the three that fit worst."""
+    By default it shows the flagged items, from three to twelve, the worst first. `split` also marks those
+    with and without the skill outside the item's Q row that shows the most misfit."""
     checks = as_checks(result)
     worst = worst_items(checks)
     count = min(max(int(worst["flagged"].sum()), _FEWEST_ITEMS), MOST_ITEMS)
@@ -65,6 +79,7 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None) -> 
         .group_by("item", "group", "cell", maintain_order=True)
         .agg(pl.col("examinees").first(), *weighed)
     )
+    splits = checks.table("item_splits", pl.col("item").is_in(names), pl.col("examinees") >= FEWEST)
     groups = list(checks.fit.groups) if checks.grouped else [ALL]
     few = len(groups) <= _MOST_GROUPS
     sheet, axes = canvas.panels(len(names), 3, 1.85, sharey=True)
@@ -84,21 +99,24 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None) -> 
             )
             label = group_label(group) if few or group == ALL else "the group that fits worst"
             legend["observed" + f", {label}" * checks.grouped] = dots
-        where = f", {short(fit['group'], 10)}" * (not few and fit["group"] != ALL)
+        if split:
+            legend |= _mark_split(panel, splits.filter(item=name), cells)
+        where = f" in {short(fit['group'], 10)}" * (not few and fit["group"] != ALL)
         panel.set_title(short(name, 14), weight="bold")
         panel.set_title(f"RMSD {fit['rmsd']:.3f}{where}", loc="right", size=7.5, color=GREY)
         panel.set(ylim=(-0.05, 1.05), xlim=(-0.5, len(cells) - 0.5), yticks=[0, 0.5, 1])
         panel.grid(axis="y")
         _name_cells(panel, cells or [""])
     sheet.supylabel("share of the highest score")
-    sheet.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=3 if len(legend) < 5 else 4)
+    sheet.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=4 if len(legend) < 5 else 3)
     return sheet
 
 
 @styled()
 def item_quality(result: Diagnosed | Checks) -> Figure:
-    """Every item's misfit against its discrimination, with the worst named. It needs `diagnose`."""
-    table = as_checks(result).table("item_fit", pl.col("group") == ALL).drop_nulls(["rmsd", "discrimination"])
+    """Every item's misfit, in its worst group, against its discrimination. It needs `diagnose`."""
+    checks = as_checks(result)
+    table = worst_items(checks).drop_nulls(["rmsd", "discrimination"])
     sheet = canvas.figure(2.4)
     axes = sheet.subplots()
     for flagged, colour, marker in ((False, BLUE, "o"), (True, ORANGE, "D")):
@@ -112,10 +130,14 @@ def item_quality(result: Diagnosed | Checks) -> Figure:
             mew=0,
             rasterized=len(own) > 2000,
         )
-    named = pl.concat([table.top_k(3, by="rmsd"), table.bottom_k(1, by="discrimination")])
-    for item, x, y in dict.fromkeys(named.select("item", "discrimination", "rmsd").iter_rows()):
-        axes.annotate(short(item, 16), (x, y), (4, 2), textcoords="offset points", size=7.5)
-    left = min(0, *table["discrimination"], np.inf)
-    axes.set(xlabel="discrimination", ylabel="RMSD", xlim=(left, 1.03), ylim=(0, 1.08 * axes.get_ylim()[1]))
+    top, taken = 1.08 * axes.get_ylim()[1], list[tuple[float, float]]()
+    named = pl.concat([table.head(3), table.bottom_k(1, by="discrimination")])
+    for item, x, y in named.select("item", "discrimination", "rmsd").iter_rows():
+        # A name that would overprint another is left out.
+        if all(abs(x - a) > 0.12 or abs(y - b) > 0.06 * top for a, b in taken):
+            axes.annotate(short(item, 16), (x, y), (4, 2), textcoords="offset points", size=7.5)
+            taken.append((x, y))
+    label = "RMSD" + " in the worst group" * checks.grouped
+    axes.set(xlabel="discrimination", ylabel=label, xlim=(0, 1.03), ylim=(0, top))
     axes.grid()
     return sheet

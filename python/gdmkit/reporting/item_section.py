@@ -8,7 +8,7 @@ from gdmkit.reporting.outcome import Outcome
 from gdmkit.reporting.page import Block, Cell, Grid, Section, rest
 from gdmkit.text import number, structure_rows
 
-_MOST_ROWS, _MOST_COLUMNS = 400, 9
+_MOST_ROWS, _MOST_COLUMNS = 400, 7
 _MEANINGS = {
     "logit": "The parameters are log odds. The intercept holds where every level score is 0, and a slope is "
     "the gain for one unit of its skill.",

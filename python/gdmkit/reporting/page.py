@@ -90,6 +90,10 @@ def interval(estimate: float | None, lower: float | None, upper: float | None, d
     return Cell(number(estimate, digits), aside)
 
 
+def p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else number(value)
+
+
 def percent(share: float, digits: int = 0) -> str:
     """Never all or none by rounding alone."""
     step = 10.0 ** -(digits + 2)
@@ -142,7 +146,7 @@ def render(template: str, **values: Any) -> str:
 
     def prose(text: str) -> Markup:
         """Text in which only the names of our own commands are marked up."""
-        return Markup(re.sub(r"`((?:gdmkit |--)[a-z -]+)`", r"<code>\1</code>", escape(text)))
+        return Markup(re.sub(r"`((?:gdmkit |--)[a-z -]+)`", r"<code>\1</code>", str(escape(text))))
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gdmkit.reporting"),

@@ -12,13 +12,15 @@ from gdmkit.reporting.page import (
     Picture,
     Section,
     model_name,
+    opening,
     series,
     span,
     spelled,
 )
-from gdmkit.reporting.spread import TOO_ALIKE, Spread
+from gdmkit.reporting.spread import TOO_ALIKE, Spread, alike
 from gdmkit.text import number
 
+_MEASURED = {True: "the logit of its probability of mastery", False: "its posterior mean"}
 _CLOSE_BIC = 6
 """A smaller difference is no strong evidence for either model."""
 
@@ -28,7 +30,7 @@ def _subject(outcome: Outcome | None, spread: Spread, model: str) -> tuple[str, 
     classes = outcome.summary.settings.get("classes", 1) if outcome else 1
     if len(spread.skills) > 1:
         return spelled(len(spread.skills), outcome.noun if outcome else "skill"), True
-    if not spread.skills and classes > 1:
+    if classes > 1:
         return spelled(classes, "class", "classes"), True
     return f"this {model_name(model)}", False
 
@@ -36,10 +38,9 @@ def _subject(outcome: Outcome | None, spread: Spread, model: str) -> tuple[str, 
 def _comparison(outcome: Outcome | None, checks: Checks, spread: Spread) -> tuple[list[Block], list[Finding]]:
     fit, irt = checks.fit, checks.fit.irt
     if irt is None or fit.bic is None:
-        reason = fit.reasons.get("irt")
-        return [f"There is no comparison with one score. {reason}"] * bool(
-            reason and len(spread.skills) > 1
-        ), []
+        if "irt" in fit.reasons and len(spread.skills) > 1:
+            return [f"There is no comparison with one score. {fit.reasons['irt']}"], []
+        return [], []
     (subject, plural), name = _subject(outcome, spread, fit.model), irt.model.upper()
     ours, theirs = number(fit.bic, 0), number(irt.bic, 0)
     if abs(fit.bic - irt.bic) < _CLOSE_BIC:
@@ -53,9 +54,7 @@ def _comparison(outcome: Outcome | None, checks: Checks, spread: Spread) -> tupl
         finding = Finding("problem", headline, detail)
     else:
         verb = "fit" if plural else "fits"
-        headline = (
-            f"{subject[0].upper()}{subject[1:]} {verb} better than a {name} (BIC {ours} against {theirs})."
-        )
+        headline = f"{opening(subject)} {verb} better than a {name} (BIC {ours} against {theirs})."
         finding = Finding("good", headline, "The responses hold more than one score can describe." * plural)
     rows: list[list[str | Cell]] = [
         [
@@ -75,15 +74,15 @@ def _comparison(outcome: Outcome | None, checks: Checks, spread: Spread) -> tupl
 
 
 def _correlation_finding(spread: Spread, noun: str) -> Finding:
-    pairs, alike = spread.among_skills, spread.too_alike
+    pairs, closest = spread.among_skills, spread.too_alike
     detail = f"They correlate {span(pairs.values(), 'z.2f')} with each other"
     if spread.with_ability:
         detail += f", and {span(spread.with_ability.values(), 'z.2f')} with one ability"
-    if not alike:
+    if not closest:
         return Finding("good", f"No two {noun}s correlate as highly as {TOO_ALIKE:.2f}.", f"{detail}.")
-    if len(alike) == len(pairs):
+    if len(closest) == len(pairs):
         return Finding("caution", f"The {noun}s correlate too highly to be read separately.", f"{detail}.")
-    named = series((f"{a} with {b} ({pairs[a, b]:.2f})" for a, b in alike), 3)
+    named = series((f"{a} with {b} ({pairs[a, b]:.2f})" for a, b in closest), 3)
     return Finding(
         "caution",
         f"Some {noun}s correlate too highly to be read separately.",
@@ -97,9 +96,7 @@ def _correlations(spread: Spread, note: str) -> Grid:
     rows: list[list[str | Cell]] = []
     for at, y in enumerate(names):
         values = [spread.correlations.get((x, y)) for x in names[:-1]]
-        cells = [
-            "" if r is None else Cell(number(r, 2), marked=abs(r) >= TOO_ALIKE, shade=r**4) for r in values
-        ]
+        cells = ["" if r is None else Cell(number(r, 2), marked=alike(r), shade=r**4) for r in values]
         rows += [[f"{at + 1}. " * numbered + y, *cells]] * (at > 0 or numbered)
     header = [str(at + 1) if numbered else name for at, name in enumerate(names[:-1])]
     return Grid(["", *header], rows, "Correlations", note)
@@ -114,9 +111,7 @@ def one_score(outcome: Outcome | None, checks: Checks | None, spread: Spread) ->
         blocks.append(f"The examinees are too few, or too alike, to show how the {noun}s correlate.")
     if spread.correlations:
         scales = {spread.logit[skill] for skill in spread.skills}
-        measured = ["the logit of its probability of mastery"] * (True in scales) + ["its posterior mean"] * (
-            False in scales
-        )
+        measured = [words for logit, words in _MEASURED.items() if logit in scales]
         note = f"A {noun} is measured by {' or by '.join(measured)}. Values of {TOO_ALIKE:.2f} or more are "
         note += f"in bold. Each estimate borrows from the other {noun}s, so these are the correlations of "
         note += "what examinees are told, not of what they know."

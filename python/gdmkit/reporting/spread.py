@@ -18,6 +18,11 @@ _SAMPLE, _BINS, _FEWEST = 50_000, 48, 30
 _LEAST_PROBABILITY = 1e-12
 
 
+def alike(correlation: float) -> bool:
+    """As it is printed, so that no 0.80 goes unmarked."""
+    return round(abs(correlation), 2) >= TOO_ALIKE
+
+
 class Bins(NamedTuple):
     counts: Floats
     """Bins of x by bins of y."""
@@ -48,7 +53,7 @@ class Spread:
     @property
     def too_alike(self) -> list[tuple[str, str]]:
         pairs = self.among_skills
-        return sorted((pair for pair in pairs if abs(pairs[pair]) >= TOO_ALIKE), key=lambda p: -abs(pairs[p]))
+        return sorted((pair for pair in pairs if alike(pairs[pair])), key=lambda p: -abs(pairs[p]))
 
 
 def measure(outcome: Outcome, skill: str) -> pl.Expr:
@@ -130,4 +135,5 @@ def of_checks(checks: Checks) -> Spread:
 def of_result(outcome: Outcome) -> Spread:
     """From the folder's diagnostics if they are of its model and responses, or else from the examinees."""
     checks = own_checks(outcome)
-    return of_checks(checks) if checks and same_responses(outcome, checks) else of_examinees(outcome)
+    current = checks and same_responses(outcome, checks.fit.inputs)
+    return of_checks(checks) if checks and current else of_examinees(outcome)

@@ -34,6 +34,7 @@ log = logging.getLogger("gdmkit")
 _FILES = ("survey_estimates.csv", "survey_differences.csv", "plausible_values.csv", "survey.json")
 _PAIRED_GROUPS = 100
 """Beyond so many groups, each is set only against all."""
+_STALE = ("report",)
 _SHOWN = 40
 _FIXED = 1e-12
 
@@ -51,7 +52,7 @@ class Survey(Displayed):
     def write(self, out: Place) -> None:
         """Put the result into a folder, which may be the fit's."""
         tables = (self.estimates, self.differences, self.plausible_values)
-        with replacing(out, "survey", self._inputs) as folder:
+        with replacing(out, "survey", self._inputs, _STALE) as folder:
             for name, table in zip(_FILES, tables, strict=False):
                 if table is not None:
                     announce(write_table(table, folder / name))
@@ -96,7 +97,7 @@ def survey(model: Model | Place, responses: Any, **keywords: Any) -> Survey:
     inputs = [*given.inputs(), model._path]
     if given.out is not None:
         names = [name for name in _FILES if given.plausible_values or name != "plausible_values.csv"]
-        check_writable(given.out, inputs, "survey", names=names)
+        check_writable(given.out, inputs, "survey", names=names, stale=_STALE)
     with catching_panics(), engine.threads(given.threads):
         log.info("Reading the responses")
         coding = given.coding(model._compiled.description.coding)
