@@ -126,7 +126,7 @@ def test_it_counts_as_the_fit_does(options):
 @pytest.mark.parametrize("kind", [kind for kind in REFUSED if kind != "usage"])
 def test_it_refuses_in_the_words_of_fit(kind):
     content, options, _ = REFUSED[kind]
-    Path("r.csv").write_text(content if isinstance(content, str) else content.write_csv())
+    Path("r.csv").write_text(content if isinstance(content, str) else content.write_csv(), "utf-8")
     Path("layout.csv").write_text("name,start,width\nid,1,3\nE1:E8,4,8\n")
     arguments = ["r.csv", "--q", "q.csv", "--out", "o", *options.split()]
     checked = run("check", *arguments, "--statistics", "classical.csv")

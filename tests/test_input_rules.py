@@ -99,6 +99,10 @@ REFUSED = {
     "missing weight": (with_cell("w", "NA"), "--weight w", ["row 4, column 'w'", "missing"]),
     "infinite weight": (with_cell("w", "inf"), "--weight w", ["row 4, column 'w'", "finite"]),
     "frequencies": (with_cell("n", "1000000000"), "--frequency n", ["limit is 1,000,000,000"]),
+    "tiny weights": (RESPONSES.with_columns(w=1e-320), "--weight w", ["'w'", "too small"]),
+    "weighted twice": (with_cell("w", "2"), "--weight w --frequency W", ["both --weight and --frequency"]),
+    "an item as the group": (RESPONSES, "--group e1", ["'E1' cannot be both", "--group"]),
+    "padded in bytes": ("ab 01010101\nü 01010101\n", "--layout layout.csv", ["row 2", "in bytes"]),
     "no such column": (RESPONSES, "--group shool", ["no column 'shool'", "--group"]),
     "empty": ("", "", ["r.csv is empty"]),
     "unquoted hierarchy": (RESPONSES, "--hierarchy A", ["quote it"]),
@@ -109,7 +113,7 @@ REFUSED = {
 @pytest.mark.parametrize("kind", REFUSED)
 def test_a_refusal_exits_2_says_why_and_writes_nothing(kind):
     content, options, words = REFUSED[kind]
-    Path("r.csv").write_text(content if isinstance(content, str) else content.write_csv())
+    Path("r.csv").write_text(content if isinstance(content, str) else content.write_csv(), "utf-8")
     Path("layout.csv").write_text("name,start,width\nid,1,3\nE1:E8,4,8\n")
     result = run("fit", "r.csv", *FIT, *options.split())
     assert (result.exit_code, result.stdout) == (2, "")
@@ -121,6 +125,7 @@ def test_a_refusal_exits_2_says_why_and_writes_nothing(kind):
     ("responses", "options", "words"),
     [
         (with_cell("id", "p0"), [], ["ID is repeated", "'p0'"]),
+        (RESPONSES.with_columns(pl.col("id").replace("p0", "KEY")), [], ["first row, 'KEY'"]),
         (with_cell("g", "few"), ["--group", "g"], ["'few'"]),
         (RESPONSES.with_columns(E2=None), [], ["Nobody answered", "'E2'"]),
         (RESPONSES.with_columns(ITEMS * 2 + 1), ["--key", "key.csv"], ["Nobody chose", "'5' of 'E8'"]),

@@ -181,3 +181,17 @@ def test_facets_share_the_scale_of_their_item(save):
         scored = read(source, long=is_long, facets=["rater"], known={"quiz": 2, "Essay": 6, "oral": 3})
         assert (scored.items, scored.categories) == (["quiz|Al", "Essay|Al", "Essay|Bo"], [2, 6, 6])
     says(refusal(long, long=True), "repeated", "--facet")
+
+
+def test_a_column_of_codes_in_q_is_pointed_out(save):
+    for content, name in (("item,s,key\nA,1,3\nB,0,1\n", "'key'"), ("item,Skill\nA,1\nB,2\n", "'Skill'")):
+        says(read_q(save(content)).warnings, name, "read as a skill")
+    for ordinal in ("item,s,t\nA,1,2\nB,2,1\n", "item,s,t\nA,1,0\nB,1,2\n", "item,algebra\nA,1\nB,2\n"):
+        assert read_q(save(ordinal)).warnings == ()
+
+
+def test_a_fixed_width_line_that_may_be_shifted(save):
+    layouts = [[{"name": "id", "start": 1, "width": 2}, {"name": "A1:A2", "start": 3, "width": 2}]]
+    says(read(save("ab01\ncd110\nef10  \n"), layouts=layouts).warnings, "row 2", "past column 4")
+    for sound in ("ab01x\ncd10y\nef10\n", "üb01\ncd10\né 11\n"):
+        assert read(save(sound), layouts=layouts).warnings == []

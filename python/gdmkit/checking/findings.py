@@ -124,5 +124,5 @@ def _verdict(found: Check) -> list[str]:
     time = " to ".join(map(_duration, summary.predicted_seconds))
     lines.append(f"A fit should take {time}, and about {memory}.")
     if summary.warnings:
-        lines.append(f"Read the {counted(len(summary.warnings), 'warning')} before you fit.")
+        lines.append(f"The input drew {counted(len(summary.warnings), 'warning')}.")
     return lines

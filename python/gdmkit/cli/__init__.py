@@ -22,6 +22,9 @@ for _module in (
     "building",
 ):
     import_module(f"{__name__}.{_module}")
+for _command in app.registered_commands:
+    # Otherwise the list of commands cuts each summary off at the end of its line.
+    _command.short_help = " ".join((_command.callback.__doc__ or "").partition("\n\n")[0].split())
 
 
 def main() -> None:

@@ -102,6 +102,14 @@ class Coding(BaseModel):
         return self
 
     @model_validator(mode="after")
+    def _nobody_is_weighted_twice(self) -> Self:
+        if self.weight and self.frequency and fold(self.weight) == fold(self.frequency):
+            raise ValueError(
+                f"the column {self.weight!r} is given to both --weight and --frequency; keep one"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _trailing_needs_an_order(self) -> Self:
         if self.long and self.trailing_not_reached:
             raise ValueError(

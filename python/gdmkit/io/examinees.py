@@ -15,7 +15,12 @@ from gdmkit.io.table import Batch, Table, as_text
 from gdmkit.io.words import BLANKS, fold, tidy
 
 _THOUSANDS = r"^[1-9]\d{0,2}[.,]\d{3}$"
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_NO_EXAMINEES = (
+    *("total", "totals", "grand total", "sum", "mean", "average"),
+    *("key", "answer key", "answers", "points possible", "max", "maximum", "max score"),
+)
+_LEAST_WEIGHT = 1e-290
+"""A smaller total cannot be rescaled."""
 _WITHOUT = {
     "group": "every examinee takes the mixture of the groups",
     "weight": "the examinees are not weighted",
@@ -164,9 +169,10 @@ class Examinees:
                 f"The frequencies in {quoted(self.names['frequency'])} sum to {total:,.0f}; the limit is "
                 f"{limits.FREQUENCY_TOTAL:,}. For sampling weights, use --weight."
             )
-        if "weight" in frame and not np.isfinite(float(frame["weight"].sum())):
+        if "weight" in frame and (mass := float(frame["weight"].sum())) and not _LEAST_WEIGHT < mass < np.inf:
+            size = "large" if mass > 1 else "small"
             raise InputError(
-                f"The weights in {quoted(self.names['weight'])} are too large to add. Rescale them."
+                f"The weights in {quoted(self.names['weight'])} are too {size} to add. Rescale them."
             )
         if words := sorted(
             cell.strip() for cell, label in self._groups.items() if not label and cell.strip(" .")
@@ -200,10 +206,11 @@ def _odd_ids(ids: pl.Series) -> list[str]:
     if blank := ids.null_count():
         warnings.append(f"The ID is blank in {counted(blank, 'row')}; they are kept.")
         ids = ids.drop_nulls()
-    if len(ids) and fold(ids[-1]).rstrip(":") in _SUMMARIES:
-        warnings.append(
-            f"The last row, {quoted(ids[-1])}, was read as an examinee. If it sums up, remove it."
-        )
+    for end, at in (("first", 0), ("last", -1))[: len(ids)]:
+        if fold(ids[at]).rstrip(":") in _NO_EXAMINEES:
+            warnings.append(
+                f"The {end} row, {quoted(ids[at])}, was read as an examinee. If it is none, remove it."
+            )
     # Sorted hashes find the repeats in a fraction of the memory that a table of the IDs would take.
     hashes = ids.hash().to_numpy(writable=True)
     hashes.sort()

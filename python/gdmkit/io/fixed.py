@@ -31,21 +31,21 @@ def open_fixed(file: TextFile, layout: Layout) -> Table:
     fields = fields_of(layout)
     names = [tidy(field.name) for field in fields]
     description = f"{FIXED_WIDTH}, {file.description}"
-    return Table(
-        str(file.path), description, names, file.lines, partial(_read, file, fields), typed_by_hand=True
-    )
+    warnings: list[str] = []
+    read = partial(_read, file, fields, warnings)
+    return Table(str(file.path), description, names, file.lines, read, typed_by_hand=True, warnings=warnings)
 
 
 def _end(field: LayoutField) -> int:
     return field.start + field.width - 1
 
 
-def _read(file: TextFile, fields: Layout, request: Request) -> Iterator[Batch]:
+def _read(file: TextFile, fields: Layout, warnings: list[str], request: Request) -> Iterator[Batch]:
     _refuse_overlaps(file, fields, request)
     cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
     # Editors drop trailing blanks, so a line may end early, but not where the rest would be misread.
     entire = [at for at in request.columns if at == request.id or fields[at].decimals]
-    first = 1
+    first, last = 1, max(map(_end, fields))
     for piece in file.pieces():
         lines = pl.Series("line", piece.split("\n")[:-1], dtype=pl.String)
         filled = lines.str.strip_chars() != ""
@@ -67,7 +67,29 @@ def _read(file: TextFile, fields: Layout, request: Request) -> Iterator[Batch]:
             request.problems.add(
                 f"{file.path}, row {rows[row]}: a tab makes the columns uncertain. Replace it with spaces."
             )
+        if not piece.isascii() and (row := _padded_in_bytes(lines)) is not None:
+            request.problems.add(
+                f"{file.path}, row {rows[row]}: the lines are of one length in bytes, but not in characters, "
+                "which --layout counts. Export the file in Windows-1252, or without letters beyond ASCII."
+            )
+        if not warnings and (row := _overlong(lines, last)) is not None:
+            warnings.append(
+                f"{file.path}, row {rows[row]}: unlike most, the line goes on past column {last}, where the "
+                "layout ends. If a character was inserted, its responses are shifted."
+            )
         yield Batch(lines.to_frame().select(cuts), rows)
+
+
+def _padded_in_bytes(lines: pl.Series) -> int | None:
+    """A line that an accent shifts, in a file that was laid out in UTF-8 bytes as SAS and SPSS do."""
+    sizes, lengths = lines.str.len_bytes(), lines.str.len_chars()
+    return lengths.arg_min() if sizes.n_unique() == 1 < lengths.n_unique() else None
+
+
+def _overlong(lines: pl.Series, last: int) -> int | None:
+    """The first of a few lines that go on past the layout. If many do, it leaves out a field."""
+    beyond = (lines.str.strip_chars_end(" \x1a").str.len_chars() > last).arg_true()
+    return beyond[0] if 0 < len(beyond) < len(lines) / 2 else None
 
 
 def _cut(field: LayoutField) -> pl.Expr:

@@ -14,6 +14,7 @@ from gdmkit.io.tables import Sheet, read_sheet
 from gdmkit.io.words import fold, number, whole
 
 _NAME_HEADERS = ("item", "items", "item id", "item_id", "itemid", "item name", "item_name", "id", "name")
+_GENERIC_SKILLS = ("skill", "skills", "attribute", "attributes", "dimension", "domain")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,24 @@ def read_q(source: Source) -> QMatrix:
     problems.refuse()
     skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
     warnings = [f"{table.origin}: not taken for skills: the columns {listing(ignored)}."] if ignored else []
+    if codes := _like_codes(skills, entries):
+        warnings.append(
+            f"{table.origin}: the column {listing(codes)} was read as a skill that every item needs, to "
+            "differing degrees. If it numbers the items, their keys or their skills, give each skill a "
+            "column of 0 and 1 instead, and remove it."
+        )
     return QMatrix(items, skills, entries, table.origin, (*table.warnings, *warnings))
+
+
+def _like_codes(skills: list[str], entries: NDArray[np.float64]) -> list[str]:
+    """The columns of whole numbers from 1 that stand beside binary ones, or alone under a generic name."""
+    binary = np.isin(entries, (0, 1)).all(axis=0)
+    coded = ~binary & ((entries >= 1) & (entries % 1 == 0)).all(axis=0)
+    return [
+        skill
+        for skill, odd in zip(skills, coded, strict=True)
+        if odd and (binary.any() or fold(skill) in _GENERIC_SKILLS)
+    ]
 
 
 def _columns(sheet: Sheet) -> tuple[int | None, list[int], list[str]]:

@@ -22,6 +22,11 @@ def choose_items(
 ) -> tuple[Selection, list[str]]:
     """The items among the columns of all the tables, and the columns that are left over."""
     taken = examinees.takes()
+    if wanted.q and not wanted.items and (both := [n for n in wanted.q.items or () if fold(n) in taken]):
+        raise InputError(
+            f"{listing(both)} cannot be both an item of {wanted.q.origin} and a column that describes the "
+            "examinees. Check --id, --group, --weight and --frequency, or leave the item out with --items."
+        )
     spelling: dict[str, str] = {}
     for table in tables:
         for name in filter(None, table.columns):
