@@ -1,11 +1,11 @@
 """How often the 95% intervals of indices.csv hold the index's value in the population.
 
-python benches/intervals.py [--replications 200] [--bootstrap 50] [--seed 1] [--out FOLDER]
+python benches/intervals.py [--replications 100] [--bootstrap 50] [--seed 1] [--out FOLDER]
 """
 
 import argparse
 import logging
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 
 import gdmkit
@@ -25,6 +25,11 @@ def true_model(model, length):
     rng, q = np.random.default_rng(length), pl.DataFrame(ROWS * (length // 12), SKILLS, orient="row")
     names = pl.DataFrame({"item": [f"I{j + 1}" for j in range(length)]})
     values = dict(zip(("guess", "slip"), rng.uniform(0.1, 0.25, (2, length)), strict=True))
+    if model == "gdina":
+        rise = pl.Series(1 - values["slip"] - values["guess"]) / q.sum_horizontal() ** 2
+        effects = {f"slope_{s}": q[s] * rise for s in SKILLS}
+        effects |= {f"interaction_{s}:{t}": q[s] * q[t] * 2 * rise for s, t in combinations(SKILLS, 2)}
+        values = {"intercept": values["guess"]} | effects
     if model == "gdm":
         slopes = {
             f"slope_{s}": q[s].replace(0, None) * pl.Series(rng.uniform(0.6, 1, length)) for s in SKILLS
@@ -32,12 +37,11 @@ def true_model(model, length):
         values = slopes | {"intercept": rng.normal(0, 0.7, length)}
     profiles = pl.DataFrame(list(product((0, 1), repeat=3)), SKILLS, orient="row")
     profiles = profiles.with_columns(probability=np.array([0.2, 0.05, 0.07, 0.08, 0.1, 0.09, 0.11, 0.3]))
-    return gdmkit.build(
-        names.with_columns(**values), names.hstack(q), profiles=profiles, model=model
-    ), names.hstack(q)
+    q = names.hstack(q)
+    return gdmkit.build(names.with_columns(**values), q, profiles=profiles, model=model), q
 
 
-def coverage(model, length, examinees, weighted, replications=200, bootstrap=50, seed=1):
+def coverage(model, length, examinees, weighted, replications=100, bootstrap=50, seed=1):
     """A row for each replication, kind of interval and index."""
     (true, q), rng, tables = true_model(model, length), np.random.default_rng(seed), []
     short = length <= 12
@@ -71,7 +75,7 @@ def summary(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replications", type=int, default=200)
+    parser.add_argument("--replications", type=int, default=100)
     parser.add_argument("--bootstrap", type=int, default=50, help="refits in each replication; 0 for none")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--out", type=Path, help="a folder for the tables as CSV")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from plain_models import estimates, fit
+from plain_models import Plain, estimates, fit
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 WITHOUT_Q = ("rasch", "pcm", "2pl", "gpcm", "lca")
@@ -64,7 +64,11 @@ def test_guess_and_slip(data):
 
 
 def test_many_starts_find_a_high_maximum(data):
-    summary = fit(*data("fraction"), model="gdina", starts=50).summary
+    responses, q = (pl.read_csv(path) for path in data("fraction"))
+    plain = Plain("gdina", q.drop("item").rows(), [[0, 1]] * 8)
+    responses = pl.DataFrame(responses.select(*q["item"]).to_numpy(), plain.names)
+    # The plain formulas confirm a likelihood that lies well above the peers'.
+    summary = plain.fit(responses, starts=50).summary
     assert summary.log_likelihood >= -4230
     assert summary.starts.tried == 50
     assert 1 <= summary.starts.reached_best <= 50

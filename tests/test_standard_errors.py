@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit import standard_errors
-from plain_models import GRID, Q2, Q3, example, fit, normal, warned
+from plain_models import GRID, Q2, Q3, estimates, example, fit, normal, warned
 from polars.testing import assert_frame_equal
 from scipy.linalg import null_space
 from scipy.special import softmax
@@ -36,7 +36,7 @@ class Numerical:
         self.priors = priors or self._saturated
         if values is None:
             values = np.concatenate([np.log(p[1:] / p[0]) for p in map(self.found.priors.get, truth.priors)])
-        self.groups, self.point = list(truth.priors), np.concatenate([result.items["estimate"], values])
+        self.point = np.concatenate([result.items["estimate"], values])
         scores = derivatives(lambda at: np.log(self._model(at).posteriors(responses).sum(1)), self.point)
         weights = responses.get_column("weight", default=pl.ones(len(responses), eager=True)).to_numpy()
         equalities = [[float(rule(row)) for row in self.rows] + [0] * len(values) for rule in held]
@@ -47,13 +47,20 @@ class Numerical:
         """Parameters × examinees."""
 
     def _saturated(self, values):
-        return {g: softmax([0, *own]) for g, own in zip(self.groups, np.split(values, 2), strict=True)}
+        """Two groups of one size."""
+        x, y = (softmax([0, *own]) for own in np.split(values, 2))
+        return {"x": x, "y": y, "all": (x + y) / 2}
 
     def _model(self, point):
-        items = deepcopy(self.found.items)
+        items, severities = deepcopy(self.found.items), {}
         for row, value in zip(self.rows, point, strict=False):
-            items[row["item"], row.get("class", 1) - 1, row.get("group")][row["parameter"]] = value
-        return replace(self.found, items=items, priors=self.priors(point[len(self.rows) :]))
+            if row["parameter"] == "severity":
+                severities[row["item"].split("|")[1]] = value
+            else:
+                items[row["item"], row.get("class", 1) - 1, row.get("group")][row["parameter"]] = value
+        return replace(
+            self.found, items=items, severities=severities, priors=self.priors(point[len(self.rows) :])
+        )
 
     @property
     def items(self):
@@ -134,6 +141,38 @@ def test_a_normal_trait_in_two_groups():
     assert errors_of(result.structure) == close([0, 0, *np.linalg.norm(expected.influence[-2:], axis=1)])
 
 
+def test_examinees_of_unknown_group_inform_every_group():
+    truth, responses = two_groups("dina", False, q=Q2)
+    unknown = pl.int_range(pl.len()) % 3 == 0
+    hidden = responses.with_columns(group=pl.when(~unknown).then("group"))
+    result = fit(hidden, truth.q_frame, model="dina", group="group", se=True, tolerance=1e-7)
+    expected = Numerical(truth, result, hidden.with_columns(pl.col("group").fill_null("all")))
+    assert errors_of(result.items) == close(expected.items)
+    rates = expected.errors(lambda priors: priors["y"] @ indicators(truth))
+    assert errors_of(result.skills.filter(group="y")) == close(rates)
+
+
+def test_raters_severities():
+    truth = example("facets", [[1]] * 3, [GRID[::2]], {"all": normal([GRID[::2]])}, categories=3)
+    truth.severities = {"a": -0.3, "b": 0.0, "c": 0.3}
+    responses = truth.draw(600, columns=[f"{item}|{rater}" for item in truth.names for rater in "abc"])
+    result = truth.fit(responses, facet=["rater"], se=True)
+    expected = Numerical(
+        truth,
+        result,
+        responses,
+        lambda values: {"all": normal(truth.levels, 0, values[0] ** 2)},
+        estimates(result, "sd_A"),
+        [lambda row: row["parameter"] == "severity"]
+        + [
+            lambda row, item=item: (row["item"], row["parameter"]) == (item, "slope_A")
+            for item in truth.names
+        ],
+    )
+    assert errors_of(result.items) == close(expected.items)
+    assert errors_of(result.structure) == close([0, np.linalg.norm(expected.influence[-1])])
+
+
 def test_fixed_equal_and_mean_parameters():
     truth, responses = two_groups("gdm", False, q=Q2)
     result = truth.fit(
@@ -198,6 +237,7 @@ def ratios(monkeypatch, truth, responses, words, **limits):
     rough = fit(responses, truth.q_frame, model=truth.model, group="group", weight="weight", se=True)
     assert words in rough.summary.standard_errors
     assert words not in whole.summary.standard_errors
+    assert warned(rough, "too small", "--bootstrap") == (words == "item by item")
     return np.concatenate(
         [errors_of(getattr(rough, n)) / errors_of(getattr(whole, n)) for n in ("items", "skills")]
     )

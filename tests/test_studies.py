@@ -40,3 +40,10 @@ def test_the_intervals_of_a_known_model_cover_as_they_should(study):
     known = results.filter(intervals="parameters known")
     assert known.filter(method="wang")["covered"].mean() == pytest.approx(0.95, abs=0.04)
     assert known.filter(method="cui")["covered"].mean() > 0.9
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_standard_errors_give_intervals_that_cover(study, weighted):
+    results = study("standard_errors").coverage("gdm", 24, 1000, weighted, replications=40)
+    assert len(results) == 40 * (24 + 36 + 3)
+    assert 0.93 <= results["covered"].mean() <= 0.97

@@ -80,6 +80,11 @@ def standard_errors(cohort: Cohort, parameters: Floats) -> Errors:
         for subject, empty in ((listing(lacking), lacking), ("mastery rates", np.isnan(rates).any()))
         if empty
     ]
+    if not joint:
+        warnings.append(
+            f"With over {_JOINT:,} parameters the standard errors are taken item by item and group by group, "
+            "and are too small, above all for mastery rates. Use --bootstrap for any that you publish."
+        )
     share = 1 - (1 - shares) @ sizes / sizes.sum()
     return Errors(_method(weighted, share, exact, joint), items, structure, rates, warnings)
 
@@ -99,7 +104,7 @@ def _sampled_shares(cohort: Cohort, sizes: Floats, directions: list[Directions],
     least = max(least, _EACH / responses[responses > 0].min())
     needed = np.array([*(max(_EACH, _PER_PARAMETER * len(group.columns)) for group in directions), 0])
     doublings = np.ceil(np.log2(np.maximum(needed / np.maximum(sizes, 1) / least, 1)))
-    return np.minimum(least * 2**doublings, 1)  # type: ignore[no-any-return]
+    return np.asarray(np.minimum(least * 2**doublings, 1))
 
 
 def _information(sample: Sample, parameters: Floats, request: engine.Request, shares: Floats) -> Floats:
@@ -120,7 +125,7 @@ def _between_groups(cohort: Cohort, priors: Floats) -> Floats:
     if len(levels) == 2:
         return np.zeros(levels.shape[1])
     weights, squares = np.sum(cohort.shards.gather(_group_weights), axis=0)
-    return squares @ (levels[:-1] - levels[-1]) ** 2 / weights.sum() ** 2  # type: ignore[no-any-return]
+    return np.asarray(squares @ (levels[:-1] - levels[-1]) ** 2 / weights.sum() ** 2)
 
 
 def _group_weights(sample: Sample) -> Floats:
@@ -135,7 +140,7 @@ def _group_weights(sample: Sample) -> Floats:
 def _structure(
     compiled: Compiled, directions: list[Directions], covariances: list[Floats], proportions: Floats
 ) -> dict[int, float]:
-    variances = {}
+    variances: dict[int, float] = {}
     for group, (own, covariance) in enumerate(zip(directions, covariances, strict=True)):
         variances |= dict(enumerate(proportions[group].tolist(), compiled.proportions(group).start))
         variances |= {index: float(covariance[at, at]) for index, at in own.parameters.items()}

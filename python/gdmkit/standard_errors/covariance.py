@@ -1,6 +1,7 @@
 """Covariances from the sums of cross-products: of the whole matrix, or of the blocks on its diagonal."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdmkit.design.compiled import Compiled
 from gdmkit.engine import Floats
@@ -9,7 +10,7 @@ from gdmkit.standard_errors.directions import Directions
 _RIDGE = 1e-10
 
 
-def _covariance(products: Floats, equalities: Floats) -> tuple[Floats, Floats]:
+def _covariance(products: Floats, equalities: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """The covariance from the information (and its twin with squared weights), and which parameters it
     leaves undetermined. Those have a vast variance, which cancels in any function that is determined."""
     scales = 1 / np.sqrt(np.maximum(products[0].diagonal(), 1e-12))
@@ -24,7 +25,7 @@ def _covariance(products: Floats, equalities: Floats) -> tuple[Floats, Floats]:
     return covariance * scales * scales[:, None], undetermined
 
 
-def _block(covariance: Floats, undetermined: Floats, columns: list[int | None]) -> Floats:
+def _block(covariance: Floats, undetermined: NDArray[np.bool_], columns: list[int | None]) -> Floats:
     """The covariance of some columns: zero for a fixed parameter, NaN for an undetermined one."""
     places = [at for at, column in enumerate(columns) if column is not None]
     chosen = [column for column in columns if column is not None]
@@ -74,7 +75,7 @@ def solve_separately(
     blocks = [part.reshape(len(products), size, size) for part, size in zip(parts, sizes, strict=False)]
     diagonal = np.zeros((len(products), len(columns)))
     for slot, block in zip(compiled.slots, blocks, strict=False):
-        np.add.at(diagonal, (slice(None), slot.indices), block.diagonal(axis1=1, axis2=2))
+        np.add.at(diagonal.T, slot.indices, block.diagonal(axis1=1, axis2=2).T)
     items = []
     for slot, block in zip(compiled.slots, blocks, strict=False):
         free = sorted({index for index in slot.indices if columns[index] is not None})

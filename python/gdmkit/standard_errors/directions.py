@@ -80,7 +80,7 @@ def _saturated(compiled: Compiled, prior: Floats, examinees: int) -> Floats:
     classes, admissible = compiled.equivalence, compiled.equivalence != engine.NONE
     totals = np.bincount(classes[admissible], prior[admissible])
     kept = np.setdiff1d(np.flatnonzero(totals * examinees > 0.01), totals.argmax())
-    return (classes[:, None] == kept).astype(float)
+    return np.asarray(classes[:, None] == kept, float)
 
 
 def _parametric(compiled: Compiled, parameters: Floats, group: int) -> tuple[Floats, dict[int, int]]:
