@@ -184,6 +184,14 @@ def test_no_group_value_takes_the_mixture_of_the_groups():
     assert result.examinees["profile_probability"][0] == pytest.approx(posterior.max() / posterior.sum())
 
 
+def test_what_was_never_given_together_is_left_out_of_the_diagnostics():
+    first, second = RESPONSES[:150].drop("E1", "E2"), RESPONSES[150:].drop("E7", "E8")
+    booklets = pl.concat([first.with_columns(g=1), second.with_columns(g=2)], how="diagonal")
+    found = gdmkit.diagnose(fit(booklets, group="g").model, booklets, irt=False)
+    assert found.model_fit.pairs == len(found.item_pairs) == 28 - 4 and found.model_fit.srmsr > 0
+    assert found.item_fit.filter(group="1")["item"].to_list() == first.columns[1:]
+
+
 def test_text_stays_text():
     ids = ["007", "1e5", "12345678901234567890", "=1+1", "@x", "+a", "-a", 'a,"b"']
     responses = RESPONSES.with_columns(

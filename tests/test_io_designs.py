@@ -195,3 +195,8 @@ def test_a_fixed_width_line_that_may_be_shifted(save):
     says(read(save("ab01\ncd110\nef10  \n"), layouts=layouts).warnings, "row 2", "past column 4")
     for sound in ("ab01x\ncd10y\nef10\n", "üb01\ncd10\né 11\n"):
         assert read(save(sound), layouts=layouts).warnings == []
+
+
+def test_a_huge_entry_of_q_is_refused(save):
+    with pytest.raises(InputError, match="row 2, column 'bank': '10234567' is not an entry"):
+        read_q(save("item,s,bank\nA,1,10234567\n"))

@@ -3,6 +3,7 @@
 import gzip
 from contextlib import suppress
 
+import gdmkit
 import numpy as np
 import polars as pl
 import pyreadstat
@@ -106,6 +107,27 @@ def test_any_bytes_as_q_key_or_layout(folder, content):
         read(pl.DataFrame({"A": ["a", "c"], "B": ["b", "1"]}), key=read_key(path))
     with suppress(InputError):
         read(fixed, layouts=[read_layout(path)])
+
+
+WHOLE = {
+    "responses": b"id,g,w,A,B,C\n1,x,1.5,a,1,0\n2,y,2,b,,1\n3,x,1,a,0,2\n4,y,1,c,1,1\n",
+    "q": b"item,s,t\nA,1,0\nB,0,1\nC,1,1\n",
+    "key": b"item,key\nA,a\n",
+}
+
+
+@settings(seeded, max_examples=60)
+@given(data=st.data(), role=st.sampled_from(sorted(WHOLE)), model=st.sampled_from(["gdm", "gpcm"]))
+def test_what_passes_the_reader_is_checked_and_fitted(folder, data, role, model):
+    for name, content in (WHOLE | {role: data.draw(damaged([WHOLE[role]]))}).items():
+        (folder / name).write_bytes(content)
+    options = {name: folder / name for name in WHOLE} | {"group": "g", "weight": "w", "model": model}
+    options |= {"levels": "-1,0,1", "max_iterations": 5, "threads": 1}
+    try:
+        found = gdmkit.check(**options)
+    except InputError:
+        return
+    assert gdmkit.fit(**options).summary.examinees == found.summary.examinees > 0
 
 
 @pytest.mark.parametrize("form", ["parquet", "xlsx", "sav"])

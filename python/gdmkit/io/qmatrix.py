@@ -14,6 +14,7 @@ from gdmkit.io.tables import Sheet, read_sheet
 from gdmkit.io.words import fold, number, whole
 
 _NAME_HEADERS = ("item", "items", "item id", "item_id", "itemid", "item name", "item_name", "id", "name")
+_LARGEST_ENTRY = 10**6
 _GENERIC_SKILLS = ("skill", "skills", "attribute", "attributes", "dimension", "domain")
 
 
@@ -135,7 +136,7 @@ def _item_names(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> l
 @lru_cache(maxsize=256)
 def _entry(cell: str) -> float | None:
     value = number(cell) if cell else 0.0
-    return None if value is None or value < 0 else value
+    return None if value is None or not 0 <= value <= _LARGEST_ENTRY else value
 
 
 def _entries(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> NDArray[np.float64]:
@@ -147,7 +148,7 @@ def _entries(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> NDAr
             problems.add(
                 f"{sheet.table.where(sheet.rows[row], at)}: "
                 f"{quoted(cells[row])} is not an entry of a Q-matrix. "
-                "Write 1 or another positive number where the item needs the skill, "
+                f"Write 1, or another number up to {_LARGEST_ENTRY:,}, where the item needs the skill, "
                 "and 0 or nothing elsewhere."
             )
     return np.array([_entry(cells[row]) or 0.0 for row in rows])
