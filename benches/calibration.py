@@ -90,11 +90,11 @@ def rejections(model, design, seed):
     }
 
 
-def false_drift(calibration, design, seed):
+def false_drift(sizes, design, seed):
     """Under DINA with no drift: what a second sitting of abler examinees shows."""
     rng = np.random.default_rng(seed)
-    model = fitted(*sitting(rng, *draw(rng, "dina", calibration), design))
-    table, _ = sitting(rng, *draw(rng, "dina", level=0.5), design)
+    model = fitted(*sitting(rng, *draw(rng, "dina", sizes[0]), design))
+    table, _ = sitting(rng, *draw(rng, "dina", sizes[1], level=0.5), design)
     drift = gdmkit.diagnose(model, table, irt=False).drift
     return {
         "drift": (drift["p"] < 0.05).mean(),
@@ -145,7 +145,7 @@ def main():
     quarter = max(arguments.replications // 4, 1)
     studies = {
         "size": (rejections, CONDITIONS, arguments.replications),
-        "drift": (false_drift, list(product([500, 2000], DESIGNS)), quarter),
+        "drift": (false_drift, list(product([(2000, 2000), (500, 8000)], DESIGNS)), quarter),
         "power": (detections, list(product(FAULTS, DESIGNS)), quarter),
     }
     for name in [arguments.study] if arguments.study else studies:
@@ -153,7 +153,7 @@ def main():
         for number, (subject, design) in enumerate(conditions):
             found = rates(study, subject, design, range(number * count, (number + 1) * count))
             figures = "  ".join(f"{key} {value:.3f}" for key, value in found.items())
-            print(f"{subject:<12}{design:<18}{figures}", flush=True)
+            print(f"{subject!s:<14}{design:<18}{figures}", flush=True)
 
 
 if __name__ == "__main__":

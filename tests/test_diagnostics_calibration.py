@@ -37,12 +37,10 @@ def test_random_responders_are_found():
 
 
 def test_an_abler_population_is_not_drift_even_after_a_small_calibration():
-    rng = np.random.default_rng(1)
-    model = study.fitted(*study.sitting(rng, *study.draw(rng, "dina", 600)))
-    table, _ = study.sitting(rng, *study.draw(rng, "dina", 8000, level=1))
-    drift = gdmkit.diagnose(model, table, irt=False).drift
-    assert not drift["flagged"].any()
-    assert drift["statistic"].sum() / drift["df"].sum() == pytest.approx(1, abs=0.5)
+    found = study.rates(study.false_drift, (500, 8000), "complete", range(8))
+    # Three standard errors of 8 chi-squares on 42 df.
+    assert found["statistic / df"] == pytest.approx(1, abs=0.23)
+    assert found["any drift flag"] <= 1 / 8
 
 
 def test_groups_that_the_fit_lacked_show_dif_and_not_their_ability():

@@ -63,7 +63,7 @@ def test_the_clouds_give_their_correlations(fit, checks):
 def test_the_worst_item_shows_the_skill_that_its_row_lacks(checks):
     figure = gdmkit.plots.item_fit(checks)
     expected, having, lacking = (line.get_ydata() for line in figure.axes[0].lines)
-    assert (figure.axes[0].get_title("left"), texts(figure)[0]) == ("i2", "△▽ B")
+    assert (figure.axes[0].get_title("left"), texts(figure)[0]) == ("i2", "△ with, ▽ without B")
     np.testing.assert_allclose(expected, checks.item_cells.filter(item="i2")["expected"])
     assert (having - lacking > 0.2).all()
     assert texts(gdmkit.plots.item_quality(checks))[0] == "i2"

@@ -88,6 +88,16 @@ def _common_change(groups: list[Evidence]) -> tuple[float, int]:
     return max(float(scores @ scores) - between, 0), len(scores) - df
 
 
+def _two_samples(observed: Floats, expected: Floats, share: float) -> float:
+    """What allows for the sampling error of the saved parameters, if the new sitting is this share of both.
+
+    The variance is moved to the rates of both samples pooled: at the saved ones, a rate that was
+    underestimated would have its error underestimated too."""
+    gaps = observed - expected
+    saved, pooled = (ratio(gaps**2, rates).sum() for rates in (expected, expected + share * gaps))
+    return float((1 - share) * (pooled / saved if saved else 1))
+
+
 class Invariance:
     """Takes each response column's counts, and then tests them all."""
 
@@ -98,6 +108,7 @@ class Invariance:
         self._examinees = np.zeros((len(curves.forms), len(curves.priors)))
         self._effective = np.zeros_like(self._examinees)
         self._gaps: dict[int, _Gaps] = {}
+        self._totals: dict[int, tuple[Floats, Floats]] = {}
         self._slots: dict[int, list[int]] = {}
 
     def _tested(self, slot: int) -> Floats:
@@ -112,6 +123,7 @@ class Invariance:
         self._gaps[counts.slot] = _Gaps(
             cells.observed.sum(axis=1), shares @ (cells.observed - cells.expected)
         )
+        self._totals[counts.slot] = cells.observed.sum(axis=0), cells.expected.sum(axis=0)
         self._slots[counts.slot] = list(counts.by_cell)
         for slot, observed in counts.by_cell.items():
             scaled = observed / np.maximum(self._curves.by_cell[slot], 1e-100)
@@ -163,12 +175,9 @@ class Invariance:
         effects = np.array([np.abs(residuals).sum(), residuals.sum()]) / (examinees or np.nan)
         tests = [_common_change(list(evidence[own].values())) for own in self._slots[slot] if evidence[own]]
         statistic, df = np.sum([(0, 0), *tests], axis=0)
-        # The saved parameters have a sampling error of their own.
-        now, then = (
-            self._effective[self._slots[slot]].sum(),
-            self._compiled.slots[slot].variant.item.examinees,
-        )
-        return [*effects, statistic / (1 + now / (then or np.inf)), df]
+        now = self._effective[self._slots[slot]].sum()
+        then = self._compiled.slots[slot].variant.item.examinees or np.inf
+        return [*effects, statistic * _two_samples(*self._totals[slot], now / (now + then)), df]
 
     def _dif(self, slot: int, evidence: dict[int, Evidence]) -> tuple[str | None, list[float]]:
         description = self._compiled.description

@@ -41,17 +41,14 @@ def _name_cells(axes: Axes, cells: list[str]) -> None:
     axes.set_xlabel(", ".join(short(skill, most) for skill, _ in levels[0]), color=GREY, size=7.5)
 
 
-def _mark_split(axes: Axes, split: pl.DataFrame, cells: list[str]) -> dict[str, Any]:
-    """Marks each cell's examinees with and without one more skill, and returns the legend's entries."""
-    marks = {}
-    for level, marker, label in ((1, "^", "with the further skill"), (0, "v", "without it")):
-        if len(own := split.filter(level=level)):
-            places = [cells.index(cell) + 0.2 for cell in own["cell"]]
-            (marks[label],) = axes.plot(places, own["observed"], marker, mfc="white", mec=INK, mew=0.8)
-    if marks:
-        name = f"△▽ {short(split['skill'][0], 18)}"
-        axes.text(0.98, 0.06, name, transform=axes.transAxes, ha="right", va="bottom", size=7.5, color=GREY)
-    return marks
+def _mark_split(axes: Axes, split: pl.DataFrame, cells: list[str]) -> None:
+    """Marks each cell's examinees with and without one more skill."""
+    for level, marker in ((1, "^"), (0, "v")):
+        own = split.filter(level=level)
+        places = [cells.index(cell) + 0.2 for cell in own["cell"]]
+        axes.plot(places, own["observed"], marker, mfc="none", mec=INK, mew=0.8)
+    key = f"△ with, ▽ without {short(split['skill'][0], 16)}"
+    axes.text(0.99, 0.05, key, transform=axes.transAxes, ha="right", va="bottom", size=7, color=GREY)
 
 
 @styled()
@@ -99,8 +96,8 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, 
             )
             label = group_label(group) if few or group == ALL else "the group that fits worst"
             legend["observed" + f", {label}" * checks.grouped] = dots
-        if split:
-            legend |= _mark_split(panel, splits.filter(item=name), cells)
+        if split and name in splits["item"]:
+            _mark_split(panel, splits.filter(item=name), cells)
         where = f" in {short(fit['group'], 10)}" * (not few and fit["group"] != ALL)
         panel.set_title(short(name, 14), weight="bold")
         panel.set_title(f"RMSD {fit['rmsd']:.3f}{where}", loc="right", size=7.5, color=GREY)
@@ -108,7 +105,7 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, 
         panel.grid(axis="y")
         _name_cells(panel, cells or [""])
     sheet.supylabel("share of the highest score")
-    sheet.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=4 if len(legend) < 5 else 3)
+    sheet.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=3)
     return sheet
 
 
