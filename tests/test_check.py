@@ -142,6 +142,7 @@ def test_the_statistics_never_replace_an_input():
 
 def test_a_notebook_gets_escaped_html():
     found = gdmkit.check(RESPONSES.rename({"E1": "<b>"}), model="2pl")
+    assert "Q-matrix" not in str(found)
     assert "&lt;b&gt;" in found._repr_html_() and "<b>" not in found._repr_html_()
 
 

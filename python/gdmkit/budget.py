@@ -10,7 +10,7 @@ from gdmkit.io.memory import available, examinee_bytes, refuse_beyond
 
 __all__ = ["available", "memory", "refuse_too_large"]
 
-_BASE = 120e6
+_BASE = 170e6
 """The interpreter, the libraries and one batch of each table."""
 
 

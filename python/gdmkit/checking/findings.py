@@ -117,7 +117,7 @@ def _verdict(found: Check) -> list[str]:
         lines.append("An item-rest correlation is empty where the item or the rest does not vary.")
     sizes = f"{counted(summary.parameters, 'parameter')}, {counted(summary.profiles, 'profile')}"
     lines.append(f"Model: {summary.model}, {summary.structure}, {sizes}")
-    if len(found.skills) and summary.complete:
+    if summary.complete and any(source.role == "q" for source in summary.inputs):
         lines.append("The Q-matrix is complete: the items tell every two profiles apart.")
     lines += summary.identification or ["Nothing was found that keeps the design from identifying the model."]
     memory = f"{summary.predicted_bytes / 1e6:,.0f} MB, of {summary.available_bytes / 1e6:,.0f} MB free"
