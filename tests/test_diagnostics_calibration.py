@@ -43,6 +43,18 @@ def test_an_abler_population_is_not_drift_even_after_a_small_calibration():
     assert found["any drift flag"] <= 1 / 8
 
 
+def test_with_many_profiles_chance_raises_rmsd_but_flags_only_a_wrong_item():
+    rng, q = np.random.default_rng(1), np.vstack([np.eye(9, dtype=int)] * 4)
+    mastered = (rng.random((1000, 9)) < 0.5) @ q.T
+    mastered[:, 0] &= mastered[:, 1]
+    scores = (rng.random(mastered.shape) < 0.1 + 0.8 * mastered).astype(int)
+    model = gdmkit.fit(scores, q, model="dina", structure="independent", se=False, cui=False).model
+    found = gdmkit.diagnose(model, scores, irt=False)
+    assert found.model_fit.sparse
+    assert (found.item_fit["rmsd"] > 0.1).mean() > 0.5
+    assert found.item_fit["flagged"].arg_true().to_list() == [0]
+
+
 def test_groups_that_the_fit_lacked_show_dif_and_not_their_ability():
     rng = np.random.default_rng(2)
     table, _ = study.sitting(rng, *study.draw(rng, "dina", 4000, easier=[0, -0.7]))

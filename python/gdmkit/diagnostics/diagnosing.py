@@ -15,7 +15,7 @@ from gdmkit.diagnostics.curves import Curves
 from gdmkit.diagnostics.invariance import Invariance
 from gdmkit.diagnostics.pairs import NO_PAIRS, Pairs
 from gdmkit.diagnostics.population import log_likelihood, repopulated, sample_of
-from gdmkit.diagnostics.q_validation import Validation
+from gdmkit.diagnostics.q_validation import PER_PROFILE, Validation
 from gdmkit.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit, check_folder
 from gdmkit.diagnostics.splits import split_rows
 from gdmkit.diagnostics.testing import UnavailableError
@@ -103,6 +103,7 @@ def _record(cohort: Cohort, chosen: DiagnoseOptions, **others: Any) -> ModelFit:
     sizes = [round(census.groups[name].examinees) for name in names] if len(names) > 1 else [census.examinees]
     return ModelFit(
         examinees=census.examinees,
+        sparse=census.examinees < PER_PROFILE * cohort.compiled.equivalence_classes,
         groups=dict(zip(names, sizes, strict=True)),
         **chosen.model_dump(include={"alpha", "min_effect", "pvaf"}),
         **_criteria(cohort, log_likelihood(cohort)),
@@ -118,14 +119,14 @@ def _check_items(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
     splits: dict[int, pl.DataFrame] = {}
     for column in counts.by_column(sample, curves):
         cells = items.cells_of(curves, column)
-        fit[column.slot] = items.fit_rows(curves, column)
         by_cell[column.slot] = items.cell_rows(curves, column.slot, cells)
         splits[column.slot] = split_rows(curves, column, cells)
+        fit[column.slot] = items.fit_rows(curves, column, cells, splits[column.slot])
         validation.add(column)
         invariance.add(column, cells)
     if validation.reason:
         record.reasons["q_validation"] = validation.reason
-    record.warn(validation.warnings(record.examinees))
+    record.warn(validation.warnings(record.sparse))
     dif, drift = invariance.tables(sample, record.alpha, record.min_effect)
     return {
         "item_fit": items.by_group(curves, fit),

@@ -14,6 +14,8 @@ from gdmkit.engine import Floats
 LARGE_RMSD = 0.1
 _ENOUGH = 100
 """With fewer examinees an RMSD is large by chance, and is not flagged."""
+_PER_PROFILE = 50
+"""With fewer examinees for each profile, an RMSD is flagged only if coarser cells show the misfit too."""
 _COMBINATIONS, _BANDS = 32, 12
 _TAIL = 0.05
 """On a continuous trait, discrimination leaves out this share of the examinees at either end."""
@@ -76,19 +78,29 @@ def _discrimination(curves: Curves, means: Floats, prior: Floats) -> float:
     return float(np.ptp(means))
 
 
-def fit_rows(curves: Curves, counts: Counts) -> pl.DataFrame:
+def _coarse_rmsd(curves: Curves, cells: Cells, split: pl.DataFrame) -> Floats:
+    """Each reported group's over the item's own cells; everybody's over the split cells if that is more."""
+    observed, expected = (_reported(curves, table)[1] for table in (cells.observed, cells.expected))
+    n = observed.sum(axis=1)
+    squares = ratio(((observed - expected) ** 2).mean(axis=1), n).sum(axis=1)
+    squares[0] = max(squares[0], ((split["observed"] - split["expected"]) ** 2 * split["examinees"]).sum())
+    return np.sqrt(ratio(squares, n.sum(axis=1)))
+
+
+def fit_rows(curves: Curves, counts: Counts, cells: Cells, split: pl.DataFrame) -> pl.DataFrame:
     """One column's rows of item_fit.csv."""
     names, observed = _reported(curves, counts.observed)
     expected, examinees = _reported(curves, counts.expected)[1], observed.sum(axis=1)
     priors, shares = np.roll(curves.priors, 1, axis=0), shares_of_highest(observed.shape[1])
-    rows = []
+    rows, coarse = [], dict(zip(names, _coarse_rmsd(curves, cells, split), strict=True))
     for name, seen, implied, n, prior in zip(names, observed, expected, examinees, priors, strict=False):
         if (reached := n > 0).any():
             gaps, weights = ratio(seen - implied, n), prior / prior[reached].sum()
             rmsd, md = np.sqrt((gaps**2).mean(axis=0) @ weights), shares @ gaps @ weights
             spread = _discrimination(curves, (shares @ ratio(implied, n))[reached], weights[reached])
             column = curves.compiled.slots[counts.slot].column
-            flagged = bool(rmsd > LARGE_RMSD) and round(n.sum()) >= _ENOUGH
+            sure = round(n.sum()) >= _PER_PROFILE * len(curves.distinct) or coarse[name] > LARGE_RMSD
+            flagged = bool(rmsd > LARGE_RMSD and round(n.sum()) >= _ENOUGH and sure)
             rows.append((name, column, rmsd, md, spread, n.sum(), flagged))
     numbers = dict.fromkeys(("rmsd", "md", "discrimination", "examinees"), pl.Float64)
     return pl.DataFrame(

@@ -16,7 +16,7 @@ from gdmkit.engine import Floats
 
 _MARGINS = 3**15
 """The most cells of all the candidate rows together: fifteen skills of two levels."""
-_PER_PROFILE = 20
+PER_PROFILE = 20
 
 
 class Suggestion(NamedTuple):
@@ -112,15 +112,15 @@ class Validation:
         heading = "item" if "item" not in map(str.lower, description.skill_names) else "item name"
         return pl.DataFrame({heading: names} | dict(zip(description.skill_names, entries.T, strict=True)))
 
-    def warnings(self, examinees: int) -> list[str]:
+    def warnings(self, sparse: bool) -> list[str]:
         if self.reason:
             return []
         skills, profiles = self._compiled.lattice.names, self._compiled.equivalence_classes
-        sparse = (
+        few = (
             f"The examinees are few for {profiles:,} distinct profiles, so chance raises each RMSD "
             "and PVAF suggests too many skills."
         )
-        return [sparse] * (examinees < _PER_PROFILE * profiles) + [
+        return [few] * sparse + [
             f"No item of the suggested Q-matrix needs {name!r}. Drop that skill before fitting with it."
             for k, name in enumerate(skills)
             if not any(found.q[k] for found in self._found.values())

@@ -50,6 +50,7 @@ class ModelFit(BaseModel):
     model: str
     examinees: int
     groups: dict[str, int]
+    sparse: bool
     alpha: float
     min_effect: float
     pvaf: float
@@ -140,7 +141,7 @@ class Diagnostics:
         worst = overall.sort("rmsd", descending=True).row(0, named=True)
         found = [("M2", fit.reasons.get("m2") or _m2_text(fit))]
         where = " in some group" * (len(fit.groups) > 1)
-        largest = f"largest RMSD {worst['rmsd']:.3f} ({worst['item']}); above {fit.large_rmsd}{where}: "
+        largest = f"largest RMSD {worst['rmsd']:.3f} ({worst['item']}); flagged{where}: "
         share = fit.persons_flagged / fit.persons_tested
         changes = f"changes suggested for {_items(self.q_validation, 'changed')}"
         found += [

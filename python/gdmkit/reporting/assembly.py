@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gdmkit.engine import VERSION
 from gdmkit.io.problems import counted
-from gdmkit.reporting import canvas, check_sections, fit_sections, spread
+from gdmkit.reporting import canvas, check_sections, fit_sections, item_checks, spread
 from gdmkit.reporting.checks import Checks, as_checks, has_checks, own_checks, same_responses
 from gdmkit.reporting.index_section import indices
 from gdmkit.reporting.item_section import parameters
@@ -78,10 +78,11 @@ def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool)
         sections += [
             one_score(outcome, checks, spread.of_checks(checks)),
             check_sections.model_fit(checks),
-            check_sections.item_fit(checks),
-            check_sections.q_matrix(checks),
-            check_sections.dif(checks),
-            check_sections.drift(checks, new_sitting),
+            item_checks.item_fit(checks),
+            item_checks.q_matrix(checks),
+            item_checks.shifts(checks, "dif") if checks.grouped else None,
+            # A model cannot drift from the responses that it was fitted to.
+            item_checks.shifts(checks, "drift") if new_sitting else None,
             check_sections.person_fit(checks),
         ]
     elif outcome:

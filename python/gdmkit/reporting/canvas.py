@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from math import ceil
@@ -119,6 +119,11 @@ def panels(count: int, across: int, height: float, **shared: Any) -> tuple[Figur
         axes[at].remove()
         axes[at - across].tick_params(labelbottom=True)
     return sheet, axes[:count]
+
+
+def legend_columns(labels: Iterable[str]) -> int:
+    """How many entries of a legend fit side by side."""
+    return 105 // (max(map(len, labels)) + 9)
 
 
 def density(axes: Axes, counts: Floats, extent: tuple[float, float, float, float]) -> None:

@@ -52,7 +52,10 @@ def _estimates(table: pl.DataFrame, groups: list[str], label: str, shares: bool)
             )
         _rows(axes[0], [short(name, 32) for name in measures])
         if len(groups) > 1:
-            sheet.legend(axes[0].lines, list(map(group_label, groups)), loc="outside upper right", ncols=5)
+            labels = list(map(group_label, groups))
+            sheet.legend(
+                axes[0].lines, labels, loc="outside upper right", ncols=canvas.legend_columns(labels)
+            )
     else:
         measures = measures[:_MOST_PANELS]
         sheet, axes = canvas.panels(len(measures), 4, 0.5 + 0.18 * len(groups), sharex=True, sharey=True)
@@ -60,7 +63,7 @@ def _estimates(table: pl.DataFrame, groups: list[str], label: str, shares: bool)
             own = table.filter(measure=name)
             _dots(panel, own, [groups.index(group) for group in own["group"]], 1)
             _rows(panel, list(map(group_label, groups)))
-            panel.set_title(short(name))
+            panel.set_title(short(name, 20))
     if shares:
         axes[0].set_xlim(-0.02, 1.02)
         axes[0].xaxis.set_major_formatter(canvas.PercentFormatter(1))
@@ -192,7 +195,7 @@ def certainty(result: Result | Outcome, skills: Sequence[str] | None = None) -> 
     names = chosen(outcome.summary.skills, skills)
     columns = {name: pl.col(outcome.value(name)) for name in names}
     errors = {name: pl.col(f"{name}_sd") for name in names if outcome.continuous and not outcome.binary(name)}
-    titles = [short(name) for name in names]
+    titles = [short(name, 20) for name in names]
     labels = ["probability of mastery" if outcome.binary(name) else "posterior mean" for name in names]
     wanted = list(columns.values())
     if "class" in outcome.columns and skills is None:
@@ -210,5 +213,5 @@ def certainty(result: Result | Outcome, skills: Sequence[str] | None = None) -> 
         panel.set(title=title, xlabel=label)
     for at, name in enumerate(errors, len(wanted)):
         canvas.density(axes[at], *spread.binned(values[:, names.index(name)], values[:, at]))
-        axes[at].set(title=short(name), xlabel="posterior mean", ylabel="posterior SD", ylim=(0, None))
+        axes[at].set(title=short(name, 20), xlabel="posterior mean", ylabel="posterior SD", ylim=(0, None))
     return sheet

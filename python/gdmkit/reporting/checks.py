@@ -13,11 +13,13 @@ from gdmkit.diagnostics import Diagnostics, ModelFit
 from gdmkit.errors import InputError
 from gdmkit.io.sources import digest
 from gdmkit.reporting.outcome import Outcome, find_table, intact, scan
+from gdmkit.reporting.page import rest
 from gdmkit.spec import validated
 from gdmkit.summary import InputRecord
 
 Diagnosed: TypeAlias = Diagnostics | str | os.PathLike[str]
 
+MOST_ROWS, _FEWEST_ROWS = 20, 5
 _TESTED = ("item", "effect_size", "difference", "statistic", "df", "p", "adjusted_p", "flagged")
 _COLUMNS = {
     "item_fit": ("group", "item", "rmsd", "md", "discrimination", "examinees", "flagged"),
@@ -89,3 +91,10 @@ def own_checks(outcome: Outcome) -> Checks | None:
 
 def same_responses(outcome: Outcome, inputs: list[InputRecord]) -> bool:
     return _hashes(outcome.summary.inputs, "responses") == _hashes(inputs, "responses")
+
+
+def leading(table: pl.DataFrame, file: str) -> tuple[pl.DataFrame, str]:
+    """The flagged rows of a table that has them first, or else its worst few, and a note that says which."""
+    flagged = int(table["flagged"].sum())
+    shown = table.head(min(max(flagged, _FEWEST_ROWS), MOST_ROWS))
+    return shown, "Flagged rows are in bold." * bool(flagged) + rest(len(shown), flagged, file)

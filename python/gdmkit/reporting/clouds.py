@@ -67,7 +67,7 @@ def skill_against_skill(result: Result | Diagnosed | Spread, skills: Sequence[st
     size = len(names) - 1
     width = min(canvas.WIDTH, 1.2 + 1.9 * size)
     sheet = canvas.figure(0.9 * width, width)
-    grid, most = sheet.add_gridspec(size, size), int(11 * (width - 1) / size) + 3
+    grid, most = sheet.add_gridspec(size, size), int(11 * (width - 1) / size) + 1
     for a, b in combinations(range(len(names)), 2):
         axes, pair = sheet.add_subplot(grid[b - 1, a]), (names[a], names[b])
         _cloud(
@@ -102,7 +102,7 @@ def skill_against_ability(result: Diagnosed | Checks | Spread, skills: Sequence[
         bins = found.bins.get(pair)
         turned = bins and Bins(bins.counts.T, (*bins.extent[2:], *bins.extent[:2]))
         _cloud(panel, turned, found.correlations.get(pair), (False, found.logit[name]))
-        panel.set_title(short(name, 22))
+        panel.set_title(short(name, 20))
     sheet.supxlabel("one-dimensional ability")
     sheet.supylabel("logit of mastery" if any(found.logit[name] for name in names) else _scale(False))
     return sheet
@@ -138,7 +138,7 @@ def form_against_form(
         correlation = paired.select(pl.corr(f"x{k}", f"y{k}").fill_nan(None)).item()
         bins = spread.binned(*np.array([paired[f"x{k}"], paired[f"y{k}"]]))
         _cloud(panel, bins, correlation, (one.binary(skill), other.binary(skill)))
-        panel.set_title(short(skill, 22))
+        panel.set_title(short(skill, 20))
     sheet.supxlabel(f"{short(names[0])}: {_scales([one.binary(skill) for skill in shared])}")
     sheet.supylabel(short(names[1]))
     return sheet

@@ -105,7 +105,9 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, 
         panel.grid(axis="y")
         _name_cells(panel, cells or [""])
     sheet.supylabel("share of the highest score")
-    sheet.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=3)
+    sheet.legend(
+        legend.values(), legend.keys(), loc="outside upper right", ncols=canvas.legend_columns(legend)
+    )
     return sheet
 
 
