@@ -17,8 +17,8 @@ log = logging.getLogger("gdmkit")
 _SHORT_RUN = 40
 """The iterations that every one of several starts gets."""
 _SAMPLE_RUN = 100
-_SAMPLE_TOLERANCE = 1e-3
-_SAMPLE_PRIOR = 1.0
+_SAMPLE_TOLERANCE = 5e-3
+_SAMPLE_PRIOR = 4.0
 """A sample lacks rare profiles and responses, and EM would be slow to bring their probabilities back."""
 _SAME_MAXIMUM = 0.1
 """Log-likelihoods this close, or 1e-6 an examinee, count as one maximum."""

@@ -1,12 +1,11 @@
-//! Blocks, the EM loop's state, and the cross-products for standard errors.
+//! Blocks, and the EM loop's state.
 
 use gdmkit_core::block::{self, Selection};
 use gdmkit_core::em::{self, Options};
 use gdmkit_core::estep;
-use gdmkit_core::information::{Directions, Request};
 use gdmkit_core::statistics::Statistics;
 use gdmkit_core::tables::Tables;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -107,40 +106,4 @@ impl Em {
     fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
         postcard::from_bytes(bytes).map(Self).map_err(|error| PyValueError::new_err(error.to_string()))
     }
-}
-
-#[derive(FromPyObject)]
-pub struct RequestFields<'py> {
-    share: f64,
-    columns: Vec<Option<usize>>,
-    directions: Vec<(Vec<usize>, PyReadonlyArray2<'py, f64>, Vector<'py>)>,
-    sandwich: bool,
-    /// The order of the whole matrix, or none for the blocks on its diagonal alone.
-    size: Option<usize>,
-}
-
-#[pyfunction]
-pub fn information<'py>(
-    py: Python<'py>,
-    model: &Model,
-    parameters: Vector,
-    responses: &Responses,
-    request: RequestFields,
-) -> PyResult<Array<'py>> {
-    let (parameters, RequestFields { share, columns, directions, sandwich, size }) =
-        (parameters.as_slice()?, request);
-    let directions = directions.iter().map(|(columns, matrix, centre)| {
-        Ok(Directions { columns: columns.clone(), matrix: matrix.as_slice()?, centre: centre.as_slice()? })
-    });
-    let directions = directions.collect::<PyResult<Vec<_>>>()?;
-    let products = run(py, |interrupt| {
-        let blocks = block::Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
-        let tables = Tables::new(&model.0, parameters)?;
-        let request = Request { tables: &tables, columns: &columns, directions: &directions, sandwich };
-        size.map_or_else(
-            || request.separate(&blocks, interrupt),
-            |size| request.joint(&blocks, size, interrupt),
-        )
-    })?;
-    Ok(products.concat().into_pyarray(py))
 }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::booklet::Booklets;
 use crate::error::Result;
-use crate::kernel::{Kernel, Packing, Workload};
+use crate::kernel::{Kernel, Packed, TILE, Workload};
 use crate::model::Model;
 use crate::responses::Responses;
 use crate::scores::answered;
@@ -33,6 +33,12 @@ pub(crate) struct Segment {
     pub places: Range<usize>,
 }
 
+impl Segment {
+    pub fn tiles(&self) -> impl Iterator<Item = Range<usize>> {
+        self.places.clone().step_by(TILE).map(|start| start..self.places.end.min(start + TILE))
+    }
+}
+
 #[derive(Debug)]
 pub struct Block {
     pub(crate) kernel: Kernel,
@@ -42,8 +48,7 @@ pub struct Block {
     pub weights: Vec<f64>,
     /// Only for a thinned selection.
     pub(crate) squared_weights: Vec<f64>,
-    /// Places × the packing's chunks.
-    pub(crate) codes: Vec<u8>,
+    pub(crate) packed: Packed,
 }
 
 #[derive(Debug)]
@@ -105,8 +110,8 @@ impl Blocks {
         selection: &Selection,
         choose: &(dyn Fn(&Workload) -> (Kernel, f64) + Sync),
     ) -> Result<Self> {
-        responses.check(model)?;
         let rows = if let Selection::Rows(rows) = selection { rows.clone() } else { 0..responses.rows() };
+        responses.check(model, rows.clone())?;
         let booklets = Booklets::infer(&responses, rows.clone(), model.items.len());
         let mut keys = keys(&responses, rows, &booklets, selection);
         keys.par_sort_unstable();
@@ -125,6 +130,7 @@ impl Blocks {
             let (kernel, cycles) = choose(&Workload {
                 booklet: keys[0].booklet().map(|booklet| &booklets.list[booklet].items[..]),
                 omits: keys[0].omits(),
+                sums: matches!(selection, Selection::Share(_)),
                 responses: responses_given.sum::<usize>() as f64 / some.len() as f64,
                 rows: size.min(usual),
                 groups: keys[keys.len() - 1].group() - keys[0].group() + 1,
@@ -216,12 +222,23 @@ impl Block {
         }
         let rows: Vec<u32> = merged.iter().map(|row| row.key.row).collect();
         let booklet = merged.first().and_then(|row| row.key.booklet()).map(|booklet| &booklets.list[booklet]);
-        let pack = |(packing, booklet): (&Packing, _)| {
-            packing.pack(booklet, rows.iter().map(|&row| responses.record(row as usize)))
-        };
+        let mut packed = Packed::default();
+        if let Some((packing, booklet)) = kernel.packing().zip(booklet) {
+            let tiles: usize = segments.iter().map(|segment| segment.places.len().div_ceil(TILE)).sum();
+            packed.codes.reserve_exact(rows.len() * packing.chunks.len());
+            packed.words.reserve_exact(tiles * packing.words.len());
+            // Touching all the records first lets their cache misses overlap.
+            let records: Vec<_> = rows.iter().map(|&row| responses.record(row as usize)).collect();
+            std::hint::black_box(
+                records.iter().fold(0, |any, record| any | record.bytes().last().unwrap_or(&0)),
+            );
+            for segment in &segments {
+                packing.pack(booklet, &records[segment.places.clone()], &mut packed);
+            }
+        }
         let thinned = merged.iter().filter(|_| matches!(selection, Selection::Thinned(_)));
         Self {
-            codes: kernel.packing().zip(booklet).map(pack).unwrap_or_default(),
+            packed,
             weights: merged.iter().map(|row| row.weight).collect(),
             squared_weights: thinned.map(|row| row.squared_weight).collect(),
             kernel,

@@ -65,6 +65,11 @@ pub struct Em {
 /// takes long to come back from one.
 const MARGIN: f64 = 0.1;
 
+/// A gain per examinee that shows the maximum to be still far.
+const FAR: f64 = 1e-2;
+/// The most secants that are kept.
+const MEMORY: usize = 20;
+
 fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
@@ -87,10 +92,6 @@ fn from_search(model: &Model, mut x: Vec<f64>, inside: &[f64]) -> Vec<f64> {
         p.iter_mut().for_each(|p| *p /= total);
     }
     x
-}
-
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }
 
 impl Em {
@@ -149,7 +150,7 @@ impl Em {
         } else {
             self.failures += 1;
         }
-        let direction = self.direction();
+        let direction = self.direction(model);
         let best = self.best.as_ref().expect("the first point is accepted");
         self.trace.push(best.log_likelihood);
         let least = (tolerance * tolerance).max(4.0 * f64::EPSILON * best.objective.abs());
@@ -161,18 +162,6 @@ impl Em {
             // EM itself falls only by rounding, where nothing is left to gain.
             plain
         };
-        if knob("DBG", 0.0) > 0.0 {
-            eprintln!(
-                "{} ll {:.4} gain {:.2e} pred {:.2e} em {:.2e} len {:.2} next {:.2}",
-                self.iterations,
-                best.log_likelihood,
-                gain,
-                dot(&best.gradient, &direction),
-                dot(&best.gradient, &best.em_step),
-                self.length,
-                length
-            );
-        }
         self.propose(model, &direction, length);
         Ok(())
     }
@@ -183,20 +172,20 @@ impl Em {
         let (moved, gradient) = (difference(&here.x, &best.x), difference(&best.gradient, &here.gradient));
         let (slope, curvature) = (dot(&best.gradient, &moved), dot(&moved, &gradient));
         // Far from the maximum the EM step is its own best guide, and secants mislead.
-        if gain > knob("FAR", 1e-2) {
+        if gain > FAR {
             self.secants.clear();
             return 0.0;
         }
-        if curvature > 0.0 && gain > -knob("BAD", 3.0) * slope {
+        if curvature > 0.0 && gain > -3.0 * slope {
             let em_step = difference(&best.em_step, &here.em_step);
             self.secants.push_back(Secant { moved, gradient, em_step, curvature });
-            if self.secants.len() > ((1 << 22) / here.x.len()).clamp(3, knob("MEM", 20.0) as usize) {
+            if self.secants.len() > ((1 << 22) / here.x.len()).clamp(3, MEMORY) {
                 self.secants.pop_front();
             }
         }
         if gain >= 0.0 {
             // With little curvature met, the move was too short.
-            return if curvature < knob("FLAT", 0.1) * slope { 2.0 * self.length.max(1.0) } else { 1.0 };
+            return if curvature < 0.1 * slope { 2.0 * self.length.max(1.0) } else { 1.0 };
         }
         if self.failures > 0 || slope <= 0.0 {
             self.secants.clear();
@@ -206,7 +195,7 @@ impl Em {
     }
 
     /// The two-loop recursion, with changes of the EM step standing for preconditioned gradients.
-    fn direction(&self) -> Vec<f64> {
+    fn direction(&self, model: &Model) -> Vec<f64> {
         let best = self.best.as_ref().expect("the first point is accepted");
         let (mut gradient, mut direction) = (best.gradient.clone(), best.em_step.clone());
         let mut shares = Vec::with_capacity(self.secants.len());
@@ -216,11 +205,32 @@ impl Em {
             add_scaled(&mut direction, -share, &secant.em_step);
             shares.push(share);
         }
+        if !self.secants.is_empty() {
+            direction.iter_mut().zip(self.stretch(model, best)).for_each(|(step, stretch)| *step *= stretch);
+        }
         for (secant, share) in self.secants.iter().zip(shares.iter().rev()) {
             let correction = share - dot(&secant.gradient, &direction) / secant.curvature;
             add_scaled(&mut direction, correction, &secant.moved);
         }
         direction
+    }
+
+    /// How many times too short the EM step is in each coordinate. It falls short by the share of the
+    /// information that is missing, which is largest for rare profiles. The last moves give the scale.
+    fn stretch(&self, model: &Model, best: &Visited) -> Vec<f64> {
+        let mut stretch = vec![1.0; best.x.len()];
+        for simplex in model.simplices() {
+            let even = 1.0 / simplex.len() as f64;
+            simplex.for_each(|index| stretch[index] = (1.0 + 0.5 * even / best.parameters[index]).min(4.0));
+        }
+        let ratios = self.secants.iter().rev().take(3).map(|secant| {
+            let terms = secant.gradient.iter().zip(&secant.em_step).zip(&stretch);
+            secant.curvature / terms.map(|((gradient, step), stretch)| gradient * step * stretch).sum::<f64>()
+        });
+        let logarithms: Vec<f64> = ratios.filter(|ratio| *ratio > 0.0).map(f64::ln).collect();
+        let scale = (logarithms.iter().sum::<f64>() / logarithms.len().max(1) as f64).exp().clamp(1.0, 10.0);
+        stretch.iter_mut().for_each(|stretch| *stretch *= scale);
+        stretch
     }
 
     fn propose(&mut self, model: &Model, direction: &[f64], length: f64) {

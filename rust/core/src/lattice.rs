@@ -56,6 +56,20 @@ impl Lattice {
         profile / self.strides[axis] % self.shape[axis]
     }
 
+    /// A bit for each skill on which two skill profiles differ, and how much higher the second's levels sum.
+    #[inline]
+    pub fn compare(&self, a: usize, b: usize) -> (u32, isize) {
+        // Thousands of profiles can tie, and divisions are slow.
+        if self.skill_profiles() == 1 << self.skills() {
+            let differing = ((a ^ b) as u32).reverse_bits() >> (32 - self.skills());
+            return (differing, b.count_ones() as isize - a.count_ones() as isize);
+        }
+        (0..self.skills()).fold((0, 0), |(differing, rise), skill| {
+            let step = self.level(b, skill + 1) as isize - self.level(a, skill + 1) as isize;
+            (differing | u32::from(step != 0) << skill, rise + step)
+        })
+    }
+
     pub fn admits(&self, profile: usize) -> bool {
         self.admissible[profile % self.skill_profiles()]
     }

@@ -4,13 +4,14 @@
 //! distribution of skill profiles for each class.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use crate::cells::CellMap;
 pub use crate::cells::Equivalence;
 use crate::constraints::{Component, Constraints, components};
 use crate::error::{Error, Result, require};
 use crate::item::{Design, Item, Link};
-use crate::kernel::Additive;
+use crate::kernel::{Additive, Interaction, expand};
 use crate::lattice::Lattice;
 use crate::solve::Skyline;
 use crate::structure::{Family, LEAST, Structure};
@@ -42,6 +43,7 @@ pub struct Model {
     pub(crate) saturations: Vec<Option<Skyline>>,
     pub(crate) components: Vec<Component>,
     pub(crate) additive: Option<Additive>,
+    interactions: OnceLock<Option<Vec<Vec<Interaction>>>>,
     /// Where each item's cells × categories start in a table of all items', and where the last ends.
     count_starts: Vec<usize>,
 }
@@ -81,6 +83,7 @@ impl Model {
             components: components(&items, &designs, |design| saturations[design].is_some(), &constraints),
             equivalence: Equivalence::new(&lattice, &maps),
             additive: Additive::detect(&lattice, &designs),
+            interactions: OnceLock::new(),
             lattice,
             designs,
             items,
@@ -109,6 +112,12 @@ impl Model {
 
     pub fn categories(&self, item: usize) -> usize {
         self.design(item).categories
+    }
+
+    /// Each design's. An additive model has a better kernel than the one that needs them.
+    pub(crate) fn interactions(&self) -> Option<&[Vec<Interaction>]> {
+        let wanted = || self.additive.is_none().then(|| expand(&self.lattice, &self.designs)).flatten();
+        self.interactions.get_or_init(wanted).as_deref()
     }
 
     pub(crate) fn map_index(&self, item: usize) -> usize {

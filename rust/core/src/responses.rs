@@ -1,5 +1,6 @@
 //! Examinees: their scores, groups and weights.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, require};
@@ -83,15 +84,20 @@ impl Responses {
         counts
     }
 
-    /// Fails unless the model knows every item, score and group.
-    pub fn check(&self, model: &Model) -> Result<()> {
+    /// Fails unless the model knows every item and score, and the group of each of the rows.
+    pub fn check(&self, model: &Model, rows: Range<usize>) -> Result<()> {
         let lengths = [
             self.groups.as_ref().map(Vec::len),
             self.weights.as_ref().map(Vec::len),
             self.frequencies.as_ref().map(Vec::len),
         ];
         require(lengths.iter().flatten().all(|&n| n == self.rows()), Error::Responses("a column's length"))?;
-        let groups = self.groups.iter().flatten().all(|&group| group as usize <= model.groups());
+        require(rows.end <= self.rows(), Error::Responses("rows past the end"))?;
+        let groups = self
+            .groups
+            .iter()
+            .flat_map(|groups| &groups[rows.clone()])
+            .all(|&group| group as usize <= model.groups());
         require(groups, Error::Responses("a group that the model lacks"))?;
         let known = self.scores.counts().chunks(MAX_CATEGORIES).enumerate().all(|(item, counts)| {
             let categories = if item < model.items.len() { model.categories(item) } else { 0 };

@@ -149,17 +149,14 @@ impl<'a> Classifier<'a> {
     #[inline(always)]
     fn best_profile<S: Simd>(&mut self, simd: S) -> usize {
         let (lattice, enough) = (&self.tables.model.lattice, max(simd, &self.scratch) * (1.0 - TIE));
-        let axes = 1..=lattice.skills();
-        let height = |profile: usize| axes.clone().map(|axis| lattice.level(profile, axis)).sum::<usize>();
         let mut best: Option<usize> = None;
         for (i, merits) in self.scratch.chunks(16).enumerate() {
             if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
                 for tied in (0..merits.len()).filter(|&j| merits[j] >= enough).map(|j| 16 * i + j) {
                     let Some(known) = best.replace(tied) else { continue };
-                    let differing =
-                        axes.clone().filter(|&axis| lattice.level(known, axis) != lattice.level(tied, axis));
-                    differing.for_each(|axis| self.undetermined |= 1 << (axis - 1));
-                    best = Some(if height(tied) < height(known) { tied } else { known });
+                    let (differing, rise) = lattice.compare(known, tied);
+                    self.undetermined |= differing;
+                    best = Some(if rise < 0 { tied } else { known });
                 }
             }
         }
@@ -189,9 +186,13 @@ impl<'a> Classifier<'a> {
         let equivalence = &self.tables.model.equivalence;
         let classes = equivalence.first.partition_point(|&first| (first as usize) < self.profiles.len());
         let totals = &equivalence.totals(&self.profiles)[..classes];
-        let likelihoods =
-            || equivalence.first[..classes].iter().map(|&c| self.scratch[c as usize]).collect::<Vec<_>>();
-        decision(if self.rule.method == Method::Mle { mode(&likelihoods()) } else { mode(totals) }.0, totals)
+        if self.rule.method != Method::Mle {
+            return decision(mode(totals).0, totals);
+        }
+        let priors = equivalence.totals(&self.prior.1);
+        let likelihoods: Vec<f64> =
+            totals.iter().zip(priors).map(|(total, p)| total / p.max(f64::MIN_POSITIVE)).collect();
+        decision(mode(&likelihoods).0, totals)
     }
 }
 

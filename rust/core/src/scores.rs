@@ -49,20 +49,29 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn unpack(self, scores: &mut Vec<u8>) {
         let runs = self.runs();
-        let (bits, words) = (1 << (self.0[0] >> RUN_BITS), &self.0[1 + 2 * runs.len()..]);
-        scores.clear();
+        let (bits, words) = (1usize << (self.0[0] >> RUN_BITS), &self.0[1 + 2 * runs.len()..]);
+        scores.resize(words.len() * 16 / bits, 0);
         if bits == 1 {
             // Copies a byte eight times, keeps one bit of each copy, and carries that bit to the top.
-            let spread = |byte: u16| {
+            let spread = |byte: u8| {
                 let kept = u64::from(byte).wrapping_mul(0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
                 ((kept + 0x7f7f_7f7f_7f7f_7f7f) >> 7 & 0x0101_0101_0101_0101).to_le_bytes()
             };
-            for word in words {
-                scores.extend_from_slice([spread(word & 255), spread(word >> 8)].as_flattened());
-            }
+            let eights = scores.as_chunks_mut().0.iter_mut().zip(bytemuck::cast_slice(words));
+            eights.for_each(|(eight, &byte)| *eight = spread(byte));
+        } else if bits == 2 {
+            // Moves the upper half away from the lower, three times over.
+            let spread = |word: u16| {
+                let halves = (u64::from(word) | u64::from(word) << 24) & 0x0000_00ff_0000_00ff;
+                let quarters = (halves | halves << 12) & 0x000f_000f_000f_000f;
+                ((quarters | quarters << 6) & 0x0303_0303_0303_0303).to_le_bytes()
+            };
+            scores.as_chunks_mut().0.iter_mut().zip(words).for_each(|(eight, &word)| *eight = spread(word));
         } else {
-            for word in words {
-                scores.extend((0..16 / bits).map(|i| (word >> (i * bits) & ((1 << bits) - 1)) as u8));
+            for (scores, word) in scores.chunks_exact_mut(16 / bits).zip(words) {
+                (0..)
+                    .zip(scores)
+                    .for_each(|(i, score)| *score = (word >> (i * bits) & ((1 << bits) - 1)) as u8);
             }
         }
         scores.truncate(answered(runs));

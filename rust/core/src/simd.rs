@@ -1,6 +1,6 @@
 //! Vector arithmetic for the kernels. The instruction set is chosen at run time.
 
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use aligned_vec::{AVec, ConstAlign};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -49,6 +49,27 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
         *bits <<= 52;
     }
     simd.select_f64s(underflow, simd.splat_f64s(0.0), simd.mul_f64s(series, power))
+}
+
+/// ln(x) for a positive normal x, to 3 ulp.
+#[inline(always)]
+pub(crate) fn ln<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+    const TWO_52: f64 = 4_503_599_627_370_496.0;
+    // x = mantissa × 2^exponent, with the mantissa between √½ and √2.
+    let (mut mantissa, mut exponent) = (x, x);
+    for bits in cast_slice_mut::<_, u64>(std::slice::from_mut(&mut mantissa)) {
+        *bits = (bits.wrapping_sub(FRAC_1_SQRT_2.to_bits()) & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits();
+    }
+    for bits in cast_slice_mut::<_, u64>(std::slice::from_mut(&mut exponent)) {
+        *bits = bits.wrapping_add(1.0_f64.to_bits() - FRAC_1_SQRT_2.to_bits()) >> 52 | TWO_52.to_bits();
+    }
+    let (exponent, one) = (simd.sub_f64s(exponent, simd.splat_f64s(TWO_52 + 1023.0)), simd.splat_f64s(1.0));
+    let ratio = simd.div_f64s(simd.sub_f64s(mantissa, one), simd.add_f64s(mantissa, one));
+    let (square, mut series) = (simd.mul_f64s(ratio, ratio), simd.splat_f64s(2.0 / 21.0));
+    for odd in [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
+        series = simd.mul_add_e_f64s(series, square, simd.splat_f64s(2.0 / odd));
+    }
+    simd.mul_add_e_f64s(exponent, simd.splat_f64s(std::f64::consts::LN_2), simd.mul_f64s(series, ratio))
 }
 
 /// Replaces logarithms by their exponentials relative to the largest, which it returns.
@@ -233,6 +254,13 @@ mod tests {
         let points: Vec<f64> = (0..70_000).map(|i| -0.0101 * i as f64).collect();
         for (x, y) in points.iter().zip(exponentials(points.clone())) {
             assert!((y / x.exp() - 1.0).abs() < 1e-15, "{x}");
+        }
+    }
+
+    #[test]
+    fn ln_matches_the_standard_library() {
+        for x in (-70_000..70_000).map(|i| (0.0101 * f64::from(i)).exp()) {
+            assert!((ln(pulp::Scalar, x) - x.ln()).abs() <= 1e-15 * x.ln().abs(), "{x}");
         }
     }
 

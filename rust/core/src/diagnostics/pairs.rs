@@ -17,7 +17,7 @@ pub fn cross_table(
     group: usize,
     interrupt: &Interrupt,
 ) -> Result<Vec<f64>> {
-    responses.check(model)?;
+    responses.check(model, 0..responses.rows())?;
     let starts = starts((0..model.items.len()).map(|item| model.categories(item)));
     let side = starts[model.items.len()];
     let members = (0..responses.rows()).filter(|&row| responses.group(row) == group && responses.counts(row));

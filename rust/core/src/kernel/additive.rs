@@ -61,33 +61,37 @@ impl Additive {
         self.starts[axis]..self.starts[axis + 1]
     }
 
-    /// Cells × categories that have the given sums: each cell's `exposure`, each category's `mass`, and
-    /// each category's feature `moments`, whose rows are `width` apart. They may be negative.
+    pub fn of_item(&self, model: &Model, item: usize) -> impl Iterator<Item = usize> {
+        model.design(item).axes.iter().flat_map(|&axis| self.of_axis(axis))
+    }
+
+    /// Cells × categories that have the given sums: each cell's `exposure` and, for each category above 0,
+    /// its `mass` and its `moments` of all the features. They may be negative.
     pub fn stand_in_counts(
         &self,
         model: &Model,
         item: usize,
         exposure: &[f64],
-        sums: (&[f64], &[f64], usize),
+        mass: &[f64],
+        moments: &[f64],
     ) -> Vec<f64> {
-        let (design, (mass, moments, width)) = (model.design(item), sums);
+        let design = model.design(item);
         let (categories, combinations) = (design.categories, design.cells.len() as f64);
         let (mut counts, mut table, mut next) =
             (vec![0.0; exposure.len() * categories], Vec::new(), Vec::new());
-        for x in 1..categories {
+        for ((x, &mass), moments) in
+            (1..categories).zip(mass).zip(moments.chunks_exact(self.features().max(1)))
+        {
             // An even spread, tilted along each axis to give its moments.
             table.clear();
-            table.push(mass[x] / combinations);
+            table.push(mass / combinations);
             for &axis in &design.axes {
-                let (levels, moments) =
-                    (model.lattice.shape[axis], &moments[x * width..][self.of_axis(axis)]);
+                let (levels, moments) = (model.lattice.shape[axis], &moments[self.of_axis(axis)]);
                 let (count, middle) = (levels as f64, (levels - 1) as f64 / 2.0);
                 let tilt = |level: usize| match moments {
-                    [sum] => {
-                        (level as f64 - middle) * (sum - middle * mass[x]) * 12.0 / (count.powi(3) - count)
-                    }
-                    _ if level > 0 => moments[level - 1] - mass[x] / count,
-                    _ => mass[x] - moments.iter().sum::<f64>() - mass[x] / count,
+                    [sum] => (level as f64 - middle) * (sum - middle * mass) * 12.0 / (count.powi(3) - count),
+                    _ if level > 0 => moments[level - 1] - mass / count,
+                    _ => mass - moments.iter().sum::<f64>() - mass / count,
                 };
                 next.clear();
                 next.extend(
@@ -113,8 +117,8 @@ impl Additive {
 #[derive(Debug)]
 pub(crate) struct Terms {
     pub constants: Vec<f64>,
-    /// (category, feature, coefficient)
-    pub coefficients: Vec<(usize, usize, f64)>,
+    /// The item's features × categories.
+    pub coefficients: Vec<f64>,
     /// For each cell.
     pub normaliser: Vec<f64>,
 }
@@ -134,10 +138,10 @@ impl Terms {
         let mut coefficients = Vec::new();
         for (&axis, (levels, stride)) in design.axes.iter().zip(strides(&model.lattice, &design.axes)) {
             let features = additive.of_axis(axis);
-            for (i, feature) in features.clone().enumerate() {
+            for i in 0..features.len() {
                 let (level, steps) = if features.len() == 1 { (levels - 1, levels - 1) } else { (i + 1, 1) };
                 let coefficient = |x| (logit(level * stride, x) - logit(0, x)) / steps as f64;
-                coefficients.extend((0..categories).map(|x| (x, feature, coefficient(x))));
+                coefficients.extend((0..categories).map(coefficient));
             }
         }
         Self { constants: (0..categories).map(|x| logit(0, x)).collect(), coefficients, normaliser }

@@ -30,11 +30,6 @@ macro_rules! in_strips {
     )*};
 }
 
-#[inline(always)]
-fn combine<S: Simd, const PRODUCT: bool>(simd: S, a: S::f64s, b: S::f64s) -> S::f64s {
-    if PRODUCT { simd.mul_f64s(a, b) } else { simd.add_f64s(a, b) }
-}
-
 impl<'a> CodeTable<'a> {
     #[inline(always)]
     pub fn zero<S: Simd>(packing: &'a Packing, width: usize) -> Self {
@@ -44,30 +39,29 @@ impl<'a> CodeTable<'a> {
         Self { packing, width, starts, values: zeros(packing.codes() * width) }
     }
 
-    /// Each row is the sum, or the `PRODUCT`, of its items' rows. `fill` writes the row of an item's
+    /// Each row is the product of its items' rows. `fill` writes the row of an item's
     /// place and digit over one that changes nothing.
     #[inline(always)]
-    pub fn build<S: Simd, const PRODUCT: bool>(
+    pub fn build<S: Simd>(
         simd: S,
         packing: &'a Packing,
         width: usize,
         fill: impl Fn(usize, usize, &mut [f64]),
     ) -> Self {
         let mut table = Self::zero::<S>(packing, width);
-        let (width, vectors, neutral) = (table.width, table.width / S::F64_LANES, f64::from(PRODUCT));
+        let (width, vectors) = (table.width, table.width / S::F64_LANES);
         let mut row = zeros(width);
         for chunk in &packing.chunks {
             let rows = &mut table.values[chunk.codes.start * width..chunk.codes.end * width];
-            rows[..width].fill(neutral);
+            rows[..width].fill(1.0);
             let (rows, mut filled): (&mut [S::f64s], _) = (cast_slice_mut(rows), vectors);
             for place in chunk.places.clone() {
                 for digit in (0..packing.radices[place]).rev() {
-                    row.fill(neutral);
+                    row.fill(1.0);
                     fill(place, digit, &mut row);
                     for start in (0..filled).step_by(vectors) {
                         for (i, &value) in cast_slice::<_, S::f64s>(&row).iter().enumerate() {
-                            rows[digit * filled + start + i] =
-                                combine::<S, PRODUCT>(simd, rows[start + i], value);
+                            rows[digit * filled + start + i] = simd.mul_f64s(rows[start + i], value);
                         }
                     }
                 }
@@ -77,15 +71,9 @@ impl<'a> CodeTable<'a> {
         table
     }
 
-    /// `out` = `first` plus, or times, the rows of an examinee's codes.
+    /// `out` = `first` times the rows of an examinee's codes.
     #[inline(always)]
-    pub fn gather<S: Simd, const PRODUCT: bool>(
-        &self,
-        simd: S,
-        codes: &[u8],
-        first: &[f64],
-        out: &mut [f64],
-    ) {
+    pub fn gather<S: Simd>(&self, simd: S, codes: &[u8], first: &[f64], out: &mut [f64]) {
         let (values, first): (&[S::f64s], &[S::f64s]) = (cast_slice(&self.values), cast_slice(first));
         let (out, vectors): (&mut [S::f64s], _) = (cast_slice_mut(out), self.width / S::F64_LANES);
         in_strips!(vectors, |at, N| {
@@ -93,7 +81,7 @@ impl<'a> CodeTable<'a> {
             for (&start, &code) in self.starts.iter().zip(codes) {
                 let row = &values[start + code as usize * vectors + at..][..N];
                 for i in 0..N {
-                    strip[i] = combine::<S, PRODUCT>(simd, strip[i], row[i]);
+                    strip[i] = simd.mul_f64s(strip[i], row[i]);
                 }
             }
             out[at..at + N].copy_from_slice(&strip)

@@ -6,22 +6,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::Additive;
+use super::bits::{Line, TILE, lines_mut};
 use crate::lattice::Lattice;
 use crate::simd::{Aligned, add_scaled, exp, multiply, product, zeros};
-
-/// Examinees in a tile.
-pub(super) const TILE: usize = 32;
-
-/// One number for each examinee of a tile.
-pub(super) type Line = [f64; TILE];
-
-pub(super) fn lines(values: &[f64]) -> &[Line] {
-    values.as_chunks().0
-}
-
-pub(super) fn lines_mut(values: &mut [f64]) -> &mut [Line] {
-    values.as_chunks_mut().0
-}
 
 pub(super) struct Half {
     /// The number of levels and the features of each axis.

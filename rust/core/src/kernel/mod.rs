@@ -1,26 +1,33 @@
 //! The kernels that turn responses into posteriors, and the choice among them.
 //!
-//! The design and the block decide, by estimated cost. Two kernels multiply probabilities, and leave
-//! any examinee whose product underflows to the third, which adds logarithms.
+//! The design and the block decide, by estimated cost. Those that multiply probabilities leave
+//! what would underflow to the itemwise kernel, which adds logarithms.
 
 mod additive;
+mod bits;
 mod codes;
 #[cfg(test)]
 mod dense;
 mod factorised;
+mod interactions;
 mod itemwise;
 mod kronecker;
 mod packing;
 #[cfg(test)]
 pub(crate) mod random_case;
+mod score_sums;
+mod subsets;
 mod tabulated;
 #[cfg(test)]
 mod tests;
+mod tile;
 
 use std::sync::Arc;
 
 pub(crate) use additive::{Additive, Terms};
-pub(crate) use packing::Packing;
+pub(crate) use bits::TILE;
+pub(crate) use interactions::{Interaction, expand};
+pub(crate) use packing::{Packed, Packing};
 use pulp::{Arch, Simd};
 
 use crate::block::Block;
@@ -38,6 +45,9 @@ pub(crate) enum Kernel {
     Factorised(Arc<Packing>),
     /// For any design: a product of table rows, one for each few items.
     Tabulated(Arc<Packing>),
+    /// For items of a few skills each: a subset transform. It gives statistics only, and hands
+    /// posteriors and extreme parameters to the tabulated kernel.
+    Subsets(Arc<Packing>, Arc<subsets::Plan>),
     /// For scattered responses and vast lattices: one sum for each response given.
     Itemwise,
 }
@@ -46,6 +56,8 @@ pub(crate) enum Kernel {
 pub(crate) struct Workload<'a> {
     pub booklet: Option<&'a [usize]>,
     pub omits: bool,
+    /// Statistics are wanted, and not each examinee's posterior.
+    pub sums: bool,
     /// The mean number of responses in a row.
     pub responses: f64,
     pub rows: usize,
@@ -59,13 +71,21 @@ impl Kernel {
         let mut candidates =
             vec![(Kernel::Itemwise, work.responses * (0.7 * profiles + 25.0) + 6.0 * profiles)];
         let Some(items) = work.booklet else { return candidates };
-        let pack = |width: usize| Packing::cheapest(model, items, work.omits, work.rows, width);
-        if let Some((packing, cycles)) = pack(model.equivalence.first.len()) {
-            candidates.push((Kernel::Tabulated(Arc::new(packing)), cycles + 60.0 + profiles / 2.0));
+        let plain = Packing::new(model, items, work.omits);
+        if let Some((packing, cycles)) = plain.with_cheapest_codes(work.rows, model.equivalence.first.len()) {
+            candidates.push((Kernel::Tabulated(Arc::new(packing.clone())), cycles + 60.0 + profiles / 2.0));
+            let packing = packing.with_words();
+            if let Some((plan, cycles)) = work.sums.then(|| subsets::Plan::new(model, &packing)).flatten() {
+                let setup = 4.0 * profiles * (items.len() + 10 * work.groups) as f64 + 100.0 * cycles;
+                let kernel = Kernel::Subsets(Arc::new(packing), Arc::new(plan));
+                candidates.push((kernel, cycles + setup / work.rows as f64));
+            }
         }
-        if let Some((packing, cycles)) =
-            model.additive.as_ref().and_then(|additive| pack(additive.features()))
-        {
+        if let Some(additive) = &model.additive {
+            let packing = plain.with_words();
+            let features = |&(place, _): &(usize, usize)| additive.of_item(model, items[place]).count();
+            let cycles =
+                0.5 * (packing.words.len() + packing.words.iter().map(features).sum::<usize>()) as f64;
             let products = if work.omits {
                 let omissions = items.len() as f64 - work.responses;
                 100.0 + 20.0 * halves.rows as f64 + profiles * (1.5 + 0.7 * omissions)
@@ -85,7 +105,9 @@ impl Kernel {
 
     pub fn packing(&self) -> Option<&Packing> {
         match self {
-            Kernel::Factorised(packing) | Kernel::Tabulated(packing) => Some(packing),
+            Kernel::Factorised(packing) | Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
+                Some(packing)
+            }
             Kernel::Itemwise => None,
         }
     }
@@ -105,7 +127,14 @@ pub(crate) fn statistics_with<'a, S: Simd>(
     let mut partial = Partial::default();
     let left = match &block.kernel {
         Kernel::Factorised(packing) => factorised::statistics(simd, tables, packing, block, &mut partial),
-        Kernel::Tabulated(packing) => tabulated::statistics(simd, tables, packing, block, &mut partial),
+        Kernel::Subsets(packing, plan)
+            if subsets::statistics(simd, tables, (packing, plan), block, &mut partial) =>
+        {
+            Vec::new()
+        }
+        Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
+            tabulated::statistics(simd, tables, packing, block, &mut partial)
+        }
         Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
     itemwise::statistics(simd, tables, responses, block, &left, &mut partial);
@@ -124,7 +153,9 @@ pub fn posteriors_with<'a, 'v, S: Simd>(
 ) {
     let left = match &block.kernel {
         Kernel::Factorised(packing) => factorised::posteriors(simd, tables, packing, block, visit),
-        Kernel::Tabulated(packing) => tabulated::posteriors(simd, tables, packing, block, visit),
+        Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
+            tabulated::posteriors(simd, tables, packing, block, visit)
+        }
         Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
     itemwise::posteriors(simd, tables, responses, block, &left, visit);

@@ -1,7 +1,11 @@
-//! A few items' scores as one byte, which indexes a table that has done their work beforehand.
+//! A block's scores in the two forms that kernels read.
+//!
+//! A *code* is a few items' scores as one byte, which indexes a table that has done their work beforehand.
+//! A *word* has a bit for each examinee of a tile, set for those who have one score on one item.
 
 use std::ops::Range;
 
+use super::bits::TILE;
 use crate::booklet::Booklet;
 use crate::model::Model;
 use crate::scores::Record;
@@ -21,15 +25,34 @@ pub(crate) struct Packing {
     /// The digits of each: its categories and, if the block has omissions, a last one for those.
     pub radices: Vec<usize>,
     pub omits: bool,
+    /// Empty if no codes are wanted.
     pub chunks: Vec<Chunk>,
+    /// What a tile's words stand for: each item's place with each digit above 0. Empty if none are wanted.
+    pub words: Vec<(usize, usize)>,
+}
+
+/// A block's codes, places × chunks, and its words, tiles × `Packing::words`.
+#[derive(Debug, Default)]
+pub(crate) struct Packed {
+    pub codes: Vec<u8>,
+    pub words: Vec<u32>,
 }
 
 impl Packing {
-    fn new(model: &Model, items: &[usize], omits: bool, capacity: usize) -> Self {
-        let radices: Vec<usize> =
-            items.iter().map(|&item| model.categories(item) + usize::from(omits)).collect();
+    pub fn new(model: &Model, items: &[usize], omits: bool) -> Self {
+        let radices = items.iter().map(|&item| model.categories(item) + usize::from(omits)).collect();
+        Self { items: items.to_vec(), radices, omits, chunks: Vec::new(), words: Vec::new() }
+    }
+
+    pub fn with_words(self) -> Self {
+        let radices = self.radices.iter().enumerate();
+        let words = radices.flat_map(|(place, &radix)| (1..radix).map(move |digit| (place, digit))).collect();
+        Self { words, ..self }
+    }
+
+    fn with_codes(self, capacity: usize) -> Self {
         let mut chunks: Vec<Chunk> = Vec::new();
-        for (place, &radix) in radices.iter().enumerate() {
+        for (place, &radix) in self.radices.iter().enumerate() {
             match chunks.last_mut() {
                 Some(chunk) if chunk.codes.len() * radix <= capacity => {
                     chunk.places.end += 1;
@@ -41,21 +64,15 @@ impl Packing {
                 }
             }
         }
-        Self { items: items.to_vec(), radices, omits, chunks }
+        Self { chunks, ..self }
     }
 
-    /// The best packing for tables `width` wide, and its cycles a row. None if all are too large.
+    /// The best codes for tables `width` wide, and their cycles a row. None if all are too large.
     /// Longer codes mean fewer look-ups, but larger tables to build and to keep in cache.
-    pub fn cheapest(
-        model: &Model,
-        items: &[usize],
-        omits: bool,
-        rows: usize,
-        width: usize,
-    ) -> Option<(Self, f64)> {
+    pub fn with_cheapest_codes(&self, rows: usize, width: usize) -> Option<(Self, f64)> {
         let vectors = width.div_ceil(4) as f64;
         let costed = [2, 4, 9, 16, 32, 64, 128, 256].into_iter().filter_map(|capacity| {
-            let packing = Self::new(model, items, omits, capacity);
+            let packing = self.clone().with_codes(capacity);
             let cache = match packing.codes() * width * 8 {
                 0..16_000 => 0.7,
                 16_000..200_000 => 1.0,
@@ -75,51 +92,52 @@ impl Packing {
         self.chunks.last().map_or(0, |chunk| chunk.codes.end)
     }
 
-    /// Each row's code for each chunk.
-    pub fn pack<'a>(&self, booklet: &Booklet, records: impl ExactSizeIterator<Item = Record<'a>>) -> Vec<u8> {
-        let mut strides = vec![1u8; self.items.len()];
-        for chunk in &self.chunks {
-            chunk
-                .places
-                .clone()
-                .skip(1)
-                .for_each(|i| strides[i] = strides[i - 1] * self.radices[i - 1] as u8);
+    /// Appends the codes and the words of some rows. They begin a new tile.
+    pub fn pack(&self, booklet: &Booklet, records: &[Record], packed: &mut Packed) {
+        let items = self.items.len();
+        let mut strides = vec![1u8; items];
+        for place in self.chunks.iter().flat_map(|chunk| chunk.places.clone().skip(1)) {
+            strides[place] = strides[place - 1] * self.radices[place - 1] as u8;
         }
         let omitted: Vec<u8> = self.radices.iter().map(|radix| *radix as u8 - 1).collect();
-        let (mut scores, mut digits) = (Vec::new(), omitted.clone());
-        let mut codes = Vec::with_capacity(records.len() * self.chunks.len());
-        for record in records {
-            if self.omits {
-                record.unpack(&mut scores);
-                digits.copy_from_slice(&omitted);
-                let mut rest = &scores[..];
-                for &[first, length] in record.runs() {
-                    let run = rest.split_off(..length as usize).expect("a score for each item");
-                    digits[booklet.place(first as usize)..][..run.len()].copy_from_slice(run);
+        // For each byte of a word and each digit above 0, that byte of every item's word.
+        let plane = items * self.words.iter().map(|word| word.1).max().unwrap_or(0);
+        let (mut scores, mut digits, mut planes) = (Vec::new(), Vec::new(), vec![0u8; 4 * plane]);
+        for tile in records.chunks(TILE) {
+            for (n, record) in tile.iter().enumerate() {
+                if self.omits {
+                    record.unpack(&mut scores);
+                    digits.clone_from(&omitted);
+                    let mut rest = &scores[..];
+                    for &[first, length] in record.runs() {
+                        let run = rest.split_off(..length as usize).expect("a score for each item");
+                        digits[booklet.place(first as usize)..][..run.len()].copy_from_slice(run);
+                    }
+                } else {
+                    record.unpack(&mut digits);
                 }
-            } else {
-                record.unpack(&mut digits);
+                for (x, bytes) in (1..).zip(planes[n / 8 * plane..][..plane].chunks_exact_mut(items)) {
+                    let bit = |&digit: &u8| if digit == x { 1 << (n % 8) } else { 0 };
+                    bytes.iter_mut().zip(&digits).for_each(|(byte, digit)| *byte |= bit(digit));
+                }
+                if !self.chunks.is_empty() {
+                    digits.iter_mut().zip(&strides).for_each(|(digit, stride)| *digit *= stride);
+                    digits.extend([0; 8]);
+                    packed.codes.extend(self.chunks.iter().map(|chunk| chunk.sum(&digits)));
+                }
             }
-            digits.iter_mut().zip(&strides).for_each(|(digit, stride)| *digit *= stride);
-            let code =
-                |chunk: &Chunk| digits[chunk.places.clone()].iter().fold(0, |code, digit| code + digit);
-            codes.extend(self.chunks.iter().map(code));
-        }
-        codes
-    }
-
-    /// For each code, a bit for each of its chunk's items that is omitted.
-    pub fn omissions(&self) -> Vec<u8> {
-        let mut masks = Vec::with_capacity(self.codes());
-        for chunk in &self.chunks {
-            masks.extend((0..chunk.codes.len()).map(|mut code| {
-                self.radices[chunk.places.clone()].iter().enumerate().fold(0, |mask, (bit, radix)| {
-                    let digit = code % radix;
-                    code /= radix;
-                    mask | u8::from(digit == radix - 1) << bit
-                })
+            packed.words.extend(self.words.iter().map(|&(place, x)| {
+                u32::from_le_bytes([0, 1, 2, 3].map(|byte| planes[byte * plane + (x - 1) * items + place]))
             }));
+            planes.fill(0);
         }
-        masks
+    }
+}
+
+impl Chunk {
+    /// A chunk has at most eight items. The product adds their bytes in its top one.
+    fn sum(&self, bytes: &[u8]) -> u8 {
+        let eight = u64::from_le_bytes(*bytes[self.places.start..].first_chunk().expect("padded"));
+        ((eight << (64 - 8 * self.places.len())).wrapping_mul(0x0101_0101_0101_0101) >> 56) as u8
     }
 }

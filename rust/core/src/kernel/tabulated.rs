@@ -17,7 +17,7 @@ const HEADROOM: f64 = 1e280;
 fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
     let (model, first) = (tables.model, &tables.model.equivalence.first);
     let cells = class_cells(tables, packing);
-    CodeTable::build::<S, true>(simd, packing, first.len(), |place, x, row| {
+    CodeTable::build(simd, packing, first.len(), |place, x, row| {
         let item = packing.items[place];
         let (categories, p) = (model.categories(item), &tables.curves[item].p);
         if x < categories {
@@ -83,8 +83,8 @@ pub(super) fn statistics<S: Simd>(
     for segment in &block.segments {
         let (prior, mut totals) = (Prior::new(tables, segment.group, width), zeros(width));
         for place in segment.places.clone() {
-            let (codes, weight) = (&block.codes[place * chunks..][..chunks], block.weights[place]);
-            likelihoods.gather::<S, true>(simd, codes, &prior.classes, &mut posterior);
+            let (codes, weight) = (&block.packed.codes[place * chunks..][..chunks], block.weights[place]);
+            likelihoods.gather(simd, codes, &prior.classes, &mut posterior);
             let normaliser = sum(simd, &posterior);
             if normaliser < SAFE {
                 left.push(place);
@@ -129,9 +129,9 @@ pub(super) fn posteriors<S: Simd>(
     for segment in &block.segments {
         let prior = Prior::new(tables, segment.group, likelihoods.width);
         for place in segment.places.clone() {
-            likelihoods.gather::<S, true>(
+            likelihoods.gather(
                 simd,
-                &block.codes[place * chunks..][..chunks],
+                &block.packed.codes[place * chunks..][..chunks],
                 &prior.classes,
                 &mut by_class,
             );

@@ -85,7 +85,7 @@ fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
 
 #[test]
 fn random_designs() {
-    assert_eq!(check_all((0..60).map(|seed| (seed, Shape::small(seed)))), 5, "a kernel never ran");
+    assert_eq!(check_all((0..60).map(|seed| (seed, Shape::small(seed)))), 7, "a kernel never ran");
 }
 
 #[test]
