@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# As the command line does: idle BLAS threads would spin on the cores that the engine needs.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

@@ -32,7 +32,6 @@ RULES = {
     "indifference": {"rule": "marginal", "cutoff": {"s0": 0.6, "s1": 0.5, "s2": 0.4}, "indifference": 0.12},
 }
 CASES = [(model, rule) for model in MODELS for rule in RULES if model != "lca" or rule == "map"]
-CASES.remove(("mixture with merged profiles", "mle"))
 
 
 @cache

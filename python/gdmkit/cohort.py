@@ -17,6 +17,9 @@ from gdmkit.shards import Local, Shards
 
 P = ParamSpec("P")
 
+_SKETCH = 256
+"""How many of its least hashes each shard reports."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -51,8 +54,11 @@ class Patterns:
     def __init__(self, shards: Shards[Sample], share: float) -> None:
         self._shards = shards.map(_pack, share)
 
-    def __len__(self) -> int:
-        return sum(self._shards.gather(_count))
+    def count(self) -> float:
+        """Roughly how many there are. The figure does not depend on how the file is cut into shards."""
+        sketches = self._shards.gather(_sketch)
+        least = sorted({chance for sketch in sketches for chance in sketch})[:_SKETCH]
+        return len(least) / least[-1] if least and least[-1] else len(least)
 
     def statistics(self, parameters: Floats) -> Floats:
         """The log-likelihood, each group's profile totals and the items' counts, end to end."""
@@ -128,8 +134,8 @@ def _pack(sample: Sample, share: float) -> Packed:
     return Packed(sample.compiled.engine, engine.Blocks(sample.compiled.engine, sample.responses, share))
 
 
-def _count(packed: Packed) -> int:
-    return len(packed.blocks)
+def _sketch(packed: Packed) -> list[float]:
+    return packed.blocks.sketch
 
 
 def _statistics(packed: Packed, parameters: Floats) -> Floats:

@@ -20,6 +20,8 @@ _SAMPLE_RUN = 100
 _SAMPLE_TOLERANCE = 5e-3
 _SAMPLE_PRIOR = 4.0
 """A sample lacks rare profiles and responses, and EM would be slow to bring their probabilities back."""
+_REVIVAL = 0.01
+"""The share of a refit's profile probabilities that is spread evenly: EM never leaves a probability of 0."""
 _SAME_MAXIMUM = 0.1
 """Log-likelihoods this close, or 1e-6 an examinee, count as one maximum."""
 
@@ -64,7 +66,14 @@ def estimate(cohort: Cohort, effort: Effort, checkpoint: Checkpoint, start: Floa
 
 def refit(cohort: Cohort, start: Floats, tolerance: float = Effort.tolerance) -> Estimate:
     """The estimate for a replicate of the data, from the estimate for the data."""
-    return estimate(cohort, Effort(tolerance=tolerance), Checkpoint(), start)
+    compiled, start = cohort.compiled, start.copy()
+    for group in range(len(compiled.description.groups)):
+        for latent in range(0 if compiled.family.names else compiled.description.classes):
+            span = compiled.distribution(group, latent)
+            start[span] += _REVIVAL * (compiled.family.start - start[span])
+    return estimate(
+        cohort, Effort(tolerance=tolerance), Checkpoint(), start.clip(compiled.lower, compiled.upper)
+    )
 
 
 class _Schedule:
@@ -74,7 +83,7 @@ class _Schedule:
 
     def run(self, start: Floats | None) -> Estimate:
         effort, whole = self.effort, _Stage(self.cohort.patterns(), self.effort.tolerance, self.prior, True)
-        stages = [whole] if start is not None else [*self._samples(len(whole.patterns)), whole]
+        stages = [whole] if start is not None else [*self._samples(whole.patterns.count()), whole]
         starts = self._starts() if start is None else [start]
         runs = [self._begin(str(n), point, stages[0]) for n, point in enumerate(starts)]
         chosen = list(range(len(runs)))
@@ -99,7 +108,7 @@ class _Schedule:
             reached,
         )
 
-    def _samples(self, patterns: int) -> list[_Stage]:
+    def _samples(self, patterns: float) -> list[_Stage]:
         """Ever larger samples of the patterns, if the file is many times what the parameters need."""
         enough = max(4000, 15 * self.cohort.compiled.free_parameters)
         halvings = math.floor(math.log2(patterns / enough)) if patterns > 4 * enough else 0

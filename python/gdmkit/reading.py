@@ -17,7 +17,7 @@ from gdmkit.io.problems import Problems
 from gdmkit.io.selection import Wanted
 from gdmkit.io.table import Batch, Request, Table
 from gdmkit.io.wide import choose_items
-from gdmkit.responses import Input, Responses, _open, count_categories, read_responses, vet_scores
+from gdmkit.responses import Input, Responses, count_categories, open_tables, read_responses, vet_scores
 from gdmkit.shards import Part, Shards
 
 
@@ -103,7 +103,7 @@ def _is_whole(part: Part) -> bool:
 
 def _headers(part: Part, wanted: Wanted) -> list[Table]:
     """The tables without their rows, which stay on the worker."""
-    return [replace(table, read=_no_rows) for table in _open(part.sources, part.coding, wanted)]
+    return [replace(table, read=_no_rows) for table in open_tables(part.sources, part.coding, wanted)]
 
 
 def _no_rows(_: Request) -> Iterator[Batch]:

@@ -19,7 +19,7 @@ from gdmkit.io.problems import Problems, counted, quoted
 from gdmkit.io.qmatrix import QMatrix
 from gdmkit.io.ranges import count_categories, vet_scores
 from gdmkit.io.reading import Job, Outcome
-from gdmkit.io.selection import Wanted
+from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink
 from gdmkit.io.sources import Input, Source, digest, expand_sources, path_of
 from gdmkit.io.table import Table
@@ -71,20 +71,20 @@ def read_responses(
     items: Sequence[str] | None = None,
     known: Mapping[str, int] | None = None,
     carry: Sequence[str] = (),
-    part: bool = False,
+    part: Selection | None = None,
 ) -> Responses:
     """Read and vet responses, appending their scores to an empty `sink`.
 
     The items are those of `q`, or of `items` (names and ranges `first:last`), or every column that no option
     names. `known` gives a saved model's items and their numbers of categories, and lifts the rules on the
-    observed range. `carry` names further numeric columns to keep. With `part` the sources are one shard of
-    a data set, and the rules on the whole are left to the caller: see `vet_scores`.
+    observed range. `carry` names further numeric columns to keep. With `part`, the items chosen for a whole
+    data set, the sources are one shard of it, and the rules on the whole are left to the caller.
     """
     expanded = [
         source.collect() if isinstance(source, pl.LazyFrame) else source for source in expand_sources(sources)
     ]
     wanted = Wanted(q, items, known, bool(coding.facets), part)
-    tables = _open(expanded, coding, wanted)
+    tables = open_tables(expanded, coding, wanted)
     problems = Problems()
     job = Job(
         tables, coding, wanted, Examinees(tables, coding, carry, known is not None, problems), sink, problems
@@ -103,7 +103,7 @@ def read_responses(
     return _responses(job, outcome, inputs)
 
 
-def _open(sources: Sequence[Source], coding: Coding, wanted: Wanted) -> list[Table]:
+def open_tables(sources: Sequence[Source], coding: Coding, wanted: Wanted) -> list[Table]:
     if not sources:
         raise InputError("No responses were given. Name a response file.")
     roles = [name for name in (coding.id or "id", coding.group, coding.weight, coding.frequency) if name]

@@ -24,8 +24,9 @@ impl Blocks {
         run(py, |_| block::Blocks::new(&model.0, responses.0.clone(), &Selection::Share(share))).map(Self)
     }
 
-    fn __len__(&self) -> usize {
-        self.0.blocks.iter().map(|block| block.rows.len()).sum()
+    #[getter]
+    fn sketch(&self) -> Vec<f64> {
+        self.0.sketch.clone()
     }
 
     /// The log-likelihood, the profile totals and the items' counts, end to end.

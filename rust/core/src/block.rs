@@ -2,6 +2,7 @@
 //!
 //! The data alone decide where blocks are cut, so the number of threads cannot change a result.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -55,6 +56,9 @@ pub struct Block {
 pub struct Blocks {
     pub responses: Arc<Responses>,
     pub blocks: Vec<Block>,
+    /// The least of the patterns' hashes, as numbers in [0, 1). The sketches of a file's shards tell how
+    /// many distinct patterns it has, however it was cut.
+    pub sketch: Vec<f64>,
 }
 
 /// Sorts a row by booklet, whether it has omissions, group, and then hash.
@@ -65,6 +69,7 @@ struct Key {
     row: u32,
 }
 
+const SKETCH: usize = 256;
 const HASH_BITS: u32 = 36;
 const GROUP_BITS: u32 = 16;
 const NO_BOOKLET: u64 = 2047;
@@ -156,8 +161,19 @@ impl Blocks {
         };
         let blocks =
             tasks.into_par_iter().with_max_len(1).map(pack).filter(|block| !block.rows.is_empty()).collect();
-        Ok(Self { responses, blocks })
+        Ok(Self { responses, blocks, sketch: sketch(&keys) })
     }
+}
+
+fn sketch(keys: &[Key]) -> Vec<f64> {
+    let (mut least, mut bound) = (BTreeSet::new(), f64::INFINITY);
+    for chance in keys.iter().map(|key| key.chance()) {
+        // Positive floats are ordered as their bits.
+        if chance < bound && least.insert(chance.to_bits()) && least.len() > SKETCH {
+            bound = least.pop_last().map_or(bound, f64::from_bits);
+        }
+    }
+    least.into_iter().map(f64::from_bits).collect()
 }
 
 fn keys(responses: &Responses, rows: Range<usize>, booklets: &Booklets, selection: &Selection) -> Vec<Key> {

@@ -60,7 +60,7 @@ impl Lattice {
     #[inline]
     pub fn compare(&self, a: usize, b: usize) -> (u32, isize) {
         // Thousands of profiles can tie, and divisions are slow.
-        if self.skill_profiles() == 1 << self.skills() {
+        if self.shape[1..].iter().all(|&levels| levels == 2) {
             let differing = ((a ^ b) as u32).reverse_bits() >> (32 - self.skills());
             return (differing, b.count_ones() as isize - a.count_ones() as isize);
         }
