@@ -25,12 +25,11 @@ class Starts:
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """A random start or, without a generator, the regular one."""
         compiled = self.compiled
-        start = compiled.parameters.copy()
+        start: Floats = compiled.parameters.copy()
         for batch in self._batches:
             start[batch.indices] = batch.draw(rng)
-        return np.where(np.isnan(compiled.parameters), start, compiled.parameters).clip(
-            compiled.lower, compiled.upper
-        )
+        np.copyto(start, compiled.parameters, where=~np.isnan(compiled.parameters))
+        return start.clip(compiled.lower, compiled.upper, out=start)
 
 
 class _Batch:

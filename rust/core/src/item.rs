@@ -135,9 +135,9 @@ impl Design {
                 Link::Logit => {
                     (0..width).for_each(|i| mean[i] = (1..categories).map(|x| p[x] * row(x)[i]).sum());
                     add(total * p[0], &mean);
-                    for x in 1..categories {
+                    for (x, p) in p[..categories].iter().enumerate().skip(1) {
                         (0..width).for_each(|i| centred[i] = row(x)[i] - mean[i]);
-                        add(total * p[x], &centred);
+                        add(total * p, &centred);
                     }
                 }
             }

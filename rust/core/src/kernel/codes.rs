@@ -22,7 +22,7 @@ macro_rules! in_strips {
         in_strips!(@ $vectors, $at, $n, $body, 8 4 2 1);
     }};
     (@ $vectors:expr, $at:ident, $n:ident, $body:expr, $($length:literal)*) => {$(
-        while $at + $length <= $vectors {
+        while $vectors - $at >= $length {
             const $n: usize = $length;
             $body;
             $at += $length;

@@ -32,11 +32,11 @@ fn of_design(lattice: &Lattice, design: &Design) -> Vec<Interaction> {
     let (mut profiles, mut stride) = (vec![0; signs.len()], signs.len());
     for &axis in &design.axes {
         stride /= lattice.shape[axis];
-        for combination in 0..signs.len() {
+        for (combination, profile) in profiles.iter_mut().enumerate() {
             let level = combination / stride % lattice.shape[axis];
             if let Ok([own, lowest]) = signs.get_disjoint_mut([combination, combination - level * stride]) {
                 own.iter_mut().zip(lowest).for_each(|(own, lowest)| *own -= *lowest);
-                profiles[combination] += level * lattice.stride(axis);
+                *profile += level * lattice.stride(axis);
             }
         }
     }

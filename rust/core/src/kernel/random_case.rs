@@ -36,7 +36,7 @@ impl Shape {
         let mut rng = Pcg64Mcg::seed_from_u64(!seed);
         let (skills, most_levels) = [(1, 21), (2, 9), (3, 4), (5, 2), (8, 2)][rng.random_range(0..5)];
         let (items, examinees) = (rng.random_range(1..40), rng.random_range(1..300));
-        Self { additive: seed % 3 != 0, skills, most_levels, items, examinees, steepness: 1.0 }
+        Self { additive: !seed.is_multiple_of(3), skills, most_levels, items, examinees, steepness: 1.0 }
     }
 }
 

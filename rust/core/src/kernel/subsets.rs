@@ -115,6 +115,7 @@ fn join_binary<S: Simd, const UP: bool, const N: usize>(simd: S, values: &mut [S
         let mut parts = values.chunks_exact_mut(stride);
         let parts: [&mut [S::f64s]; N] =
             std::array::from_fn(|_| &mut parts.next().expect("N parts")[..stride]);
+        #[expect(clippy::needless_range_loop, reason = "it indexes within each part")]
         for at in 0..stride {
             let mut own = [parts[0][at]; N];
             for i in 1..N {
