@@ -20,7 +20,14 @@ class Starts:
         by_form: dict[int, list[Variant]] = {}
         for variant in compiled.items.variants:
             by_form.setdefault(id(variant.form), []).append(variant)
-        self._batches = [_Batch(compiled, variants, counts) for variants in by_form.values()]
+        # Forms that differ only in which skills they need are solved together.
+        alike: dict[object, tuple[list[Variant], Floats]] = {}
+        for variants in by_form.values():
+            form = variants[0].form
+            abilities = _abilities(compiled, form, variants[0].item.q)
+            arrays = [(array.shape, array.tobytes()) for array in (form.design, form.constant, abilities)]
+            alike.setdefault((form.link, *arrays), ([], abilities))[0].extend(variants)
+        self._batches = [_Batch(variants, abilities, counts) for variants, abilities in alike.values()]
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """A random start or, without a generator, the regular one."""
@@ -33,17 +40,17 @@ class Starts:
 
 
 class _Batch:
-    """The items of one form."""
+    """Items with the same design and the same abilities in its cells."""
 
     def __init__(
-        self, compiled: Compiled, variants: list[Variant], counts: Mapping[str, NDArray[np.floating]]
+        self, variants: list[Variant], abilities: Floats, counts: Mapping[str, NDArray[np.floating]]
     ) -> None:
         self.form = form = variants[0].form
         self.indices = np.array([variant.indices for variant in variants])
         observed = np.array([counts[variant.item.name][: form.categories] for variant in variants])
         observed = observed / np.maximum(observed.sum(axis=1, keepdims=True), 1e-300) + 0.005
         self.odds = np.log(observed[:, 1:] / observed[:, :1])[:, None, None]
-        self.abilities = _abilities(compiled, form, variants[0].item.q)
+        self.abilities = abilities
         design = form.design[..., : len(form.names)].reshape(form.constant.size, -1)
         self.solver = np.linalg.solve(design.T @ design + 1e-9 * np.eye(len(form.names)), design.T).T
 

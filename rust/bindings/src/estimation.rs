@@ -5,6 +5,7 @@ use gdmkit_core::em::{self, Options};
 use gdmkit_core::estep;
 use gdmkit_core::statistics::Statistics;
 use gdmkit_core::tables::Tables;
+use gdmkit_core::tasks::Interrupt;
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,6 +13,9 @@ use pyo3::prelude::*;
 use crate::model::{Array, Model, Vector};
 use crate::responses::Responses;
 use crate::run::{here, run};
+
+/// A pass of fewer cycles ends about as soon as sleeping threads could wake.
+const SHORT_PASS: f64 = 1e6;
 
 #[pyclass(frozen)]
 pub struct Blocks(block::Blocks);
@@ -32,8 +36,14 @@ impl Blocks {
     /// The log-likelihood, the profile totals and the items' counts, end to end.
     fn statistics<'py>(&self, py: Python<'py>, model: &Model, parameters: Vector) -> PyResult<Array<'py>> {
         let parameters = parameters.as_slice()?;
-        let statistics =
-            run(py, |interrupt| estep::statistics(&Tables::new(&model.0, parameters)?, &self.0, interrupt))?;
+        let pass = |interrupt: &Interrupt| {
+            estep::statistics(&Tables::new(&model.0, parameters)?, &self.0, interrupt)
+        };
+        let statistics = if self.0.cycles < SHORT_PASS {
+            py.detach(|| here(|| pass(&Interrupt::default())))?
+        } else {
+            run(py, pass)?
+        };
         Ok(statistics.flatten().into_pyarray(py))
     }
 }

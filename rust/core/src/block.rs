@@ -59,6 +59,8 @@ pub struct Blocks {
     /// The least of the patterns' hashes, as numbers in [0, 1). The sketches of a file's shards tell how
     /// many distinct patterns it has, however it was cut.
     pub sketch: Vec<f64>,
+    /// Roughly what a pass over them all costs.
+    pub cycles: f64,
 }
 
 /// Sorts a row by booklet, whether it has omissions, group, and then hash.
@@ -128,7 +130,7 @@ impl Blocks {
         let total = (patterns(&keys) as f64 * kept) as usize;
         let usual = (total / 32).clamp((total / 4).clamp(256, 4096), 32768);
 
-        let mut tasks: Vec<(Kernel, &[Key])> = Vec::new();
+        let (mut tasks, mut all_cycles) = (Vec::<(Kernel, &[Key])>::new(), 0.0);
         for mut keys in keys.chunk_by(|a, b| a.form() == b.form()) {
             let (size, some) = ((patterns(keys) as f64 * kept) as usize + 1, &keys[..keys.len().min(64)]);
             let responses_given = some.iter().map(|key| answered(responses.record(key.row as usize).runs()));
@@ -140,8 +142,9 @@ impl Blocks {
                 rows: size.min(usual),
                 groups: keys[keys.len() - 1].group() - keys[0].group() + 1,
             });
-            // Short tasks keep an interrupt prompt.
-            let longest = usual.min((6e8 / cycles) as usize).max(8);
+            all_cycles += cycles * size as f64;
+            // A task must be worth its setting up, and short enough to keep an interrupt prompt.
+            let longest = usual.clamp((5e5 / cycles) as usize, (6e8 / cycles) as usize).max(8);
             let pieces = if size > longest + longest / 4 {
                 size.div_ceil(longest + longest / 4).next_multiple_of(2)
             } else {
@@ -161,7 +164,7 @@ impl Blocks {
         };
         let blocks =
             tasks.into_par_iter().with_max_len(1).map(pack).filter(|block| !block.rows.is_empty()).collect();
-        Ok(Self { responses, blocks, sketch: sketch(&keys) })
+        Ok(Self { responses, blocks, sketch: sketch(&keys), cycles: all_cycles })
     }
 }
 

@@ -66,8 +66,8 @@ pub struct Classifier<'a> {
     pub undetermined: u32,
     /// The posterior of each level of each axis.
     pub margins: Vec<Vec<f64>>,
-    /// The posterior of the skill profiles.
-    profiles: Vec<f64>,
+    /// In a mixture, the posterior of the skill profiles over all the classes.
+    pooled: Vec<f64>,
     scratch: Vec<f64>,
     /// The group last seen, and its prior of the skill profiles.
     prior: (usize, Vec<f64>),
@@ -82,8 +82,8 @@ impl<'a> Classifier<'a> {
             rule,
             decisions: vec![Decision::default(); SKILLS + lattice.skills()],
             undetermined: 0,
-            margins: lattice.shape.iter().map(|&levels| vec![0.0; levels]).collect(),
-            profiles: vec![0.0; lattice.skill_profiles()],
+            margins: lattice.shape.iter().map(|&levels| vec![1.0; levels]).collect(),
+            pooled: Vec::new(),
             scratch: vec![0.0; lattice.skill_profiles()],
             prior: (usize::MAX, Vec::new()),
             merges: tables.model.equivalence.merges(),
@@ -101,56 +101,55 @@ impl<'a> Classifier<'a> {
         (mean, levels().map(|(score, p)| (score - mean).powi(2) * p).sum())
     }
 
+    /// Each skill's margin. Summing the skills away one by one keeps the work in proportion to the profiles.
     #[inline(always)]
-    fn marginalise<S: Simd>(&mut self, simd: S, posterior: &[f64]) {
-        let (first, others) = posterior.split_at(self.profiles.len());
-        self.profiles.copy_from_slice(first);
-        for class in others.chunks_exact(first.len()) {
-            add_scaled(simd, &mut self.profiles, 1.0, class);
-        }
-        for (margin, class) in self.margins[0].iter_mut().zip(posterior.chunks_exact(first.len())) {
-            *margin = if others.is_empty() { 1.0 } else { sum(simd, class) };
-        }
-        self.scratch.copy_from_slice(&self.profiles);
+    fn marginalise<S: Simd>(&mut self, simd: S, profiles: &[f64]) {
         for (axis, margins) in self.margins.iter_mut().enumerate().skip(1) {
             let length = self.tables.model.lattice.stride(axis);
+            let (kept, rest) = self.scratch.split_at_mut(length);
+            let rest = if axis == 1 {
+                kept.copy_from_slice(&profiles[..length]);
+                &profiles[length..]
+            } else {
+                rest
+            };
             if length == 1 {
-                let levels = margins.len();
-                margins.copy_from_slice(&self.scratch[..levels]);
+                let higher = margins.len() - 1;
+                margins[0] = kept[0];
+                margins[1..].copy_from_slice(&rest[..higher]);
                 continue;
             }
-            let (kept, rest) = self.scratch.split_at_mut(length);
             margins[0] = sum(simd, kept);
-            for (level, margin) in margins[1..].iter_mut().enumerate() {
-                let part = &rest[level * length..][..length];
+            for (margin, part) in margins[1..].iter_mut().zip(rest.chunks_exact(length)) {
                 *margin = sum(simd, part);
                 add_scaled(simd, kept, 1.0, part);
             }
         }
     }
 
-    /// Leaves in `scratch` what the rule maximises over the profiles.
-    #[inline(always)]
-    fn merits(&mut self, group: usize) {
-        self.scratch.copy_from_slice(&self.profiles);
-        if self.rule.method == Method::Mle {
-            if self.prior.0 != group {
-                let (prior, size) = (&self.tables.priors[group], self.profiles.len());
-                self.prior = (group, (0..size).map(|c| prior[c..].iter().step_by(size).sum()).collect());
-            }
-            self.scratch
-                .iter_mut()
-                .zip(&self.prior.1)
-                .for_each(|(merit, p)| *merit /= p.max(f64::MIN_POSITIVE));
+    /// Leaves in `scratch` what is proportional to each profile's likelihood.
+    fn likelihoods(&mut self, group: usize, profiles: &[f64]) {
+        if self.prior.0 != group {
+            let (prior, size) = (&self.tables.priors[group], profiles.len());
+            self.prior = (group, (0..size).map(|c| prior[c..].iter().step_by(size).sum()).collect());
+        }
+        for ((likelihood, posterior), prior) in self.scratch.iter_mut().zip(profiles).zip(&self.prior.1) {
+            *likelihood = posterior / prior.max(f64::MIN_POSITIVE);
         }
     }
 
     /// Among ties, the smallest sum of levels and then the first profile.
     #[inline(always)]
-    fn best_profile<S: Simd>(&mut self, simd: S) -> usize {
-        let (lattice, enough) = (&self.tables.model.lattice, max(simd, &self.scratch) * (1.0 - TIE));
+    fn best_profile<S: Simd>(&mut self, simd: S, group: usize, profiles: &[f64]) -> usize {
+        let merits = if self.rule.method == Method::Mle {
+            self.likelihoods(group, profiles);
+            &self.scratch
+        } else {
+            profiles
+        };
+        let (lattice, enough) = (&self.tables.model.lattice, max(simd, merits) * (1.0 - TIE));
         let mut best: Option<usize> = None;
-        for (i, merits) in self.scratch.chunks(16).enumerate() {
+        for (i, merits) in merits.chunks(16).enumerate() {
             if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
                 for tied in (0..merits.len()).filter(|&j| merits[j] >= enough).map(|j| 16 * i + j) {
                     let Some(known) = best.replace(tied) else { continue };
@@ -182,10 +181,35 @@ impl<'a> Classifier<'a> {
         profile
     }
 
-    fn equivalence_class(&self) -> Decision {
+    /// Decides all but the latent class, from the posterior of the skill profiles.
+    #[inline(always)]
+    fn decide<S: Simd>(&mut self, simd: S, group: usize, profiles: &[f64]) {
+        self.marginalise(simd, profiles);
+        self.undetermined = 0;
+        if self.rule.continuous {
+            return;
+        }
+        let label = match self.rule.method {
+            Method::Marginal => self.by_margins(),
+            _ => self.best_profile(simd, group, profiles),
+        };
+        let (mut rest, mut any_withheld) = (label as u32, false);
+        for (skill, margin) in self.decisions[SKILLS..].iter_mut().zip(&self.margins[1..]).rev() {
+            *skill = Decision { withheld: skill.withheld, ..decision(rest as usize % margin.len(), margin) };
+            rest /= margin.len() as u32;
+            any_withheld |= skill.withheld;
+        }
+        let (probability, consistency) = (profiles[label].min(1.0), dot(simd, profiles, profiles).min(1.0));
+        self.decisions[PROFILE] = Decision { label, withheld: any_withheld, probability, consistency };
+        if self.merges {
+            self.decisions[EQUIVALENCE_CLASS] = self.equivalence_class(profiles);
+        }
+    }
+
+    fn equivalence_class(&self, profiles: &[f64]) -> Decision {
         let equivalence = &self.tables.model.equivalence;
-        let classes = equivalence.first.partition_point(|&first| (first as usize) < self.profiles.len());
-        let totals = &equivalence.totals(&self.profiles)[..classes];
+        let classes = equivalence.first.partition_point(|&first| (first as usize) < profiles.len());
+        let totals = &equivalence.totals(profiles)[..classes];
         if self.rule.method != Method::Mle {
             return decision(mode(totals).0, totals);
         }
@@ -212,25 +236,18 @@ fn decision(label: usize, posterior: &[f64]) -> Decision {
 #[pulp::with_simd(classify = Arch::new())]
 #[inline(always)]
 fn classify_with<'a, 'b, S: Simd>(simd: S, this: &'a mut Classifier<'b>, group: usize, posterior: &'a [f64]) {
-    this.marginalise(simd, posterior);
+    let (size, mut pooled) = (this.scratch.len(), std::mem::take(&mut this.pooled));
+    if posterior.len() == size {
+        this.decide(simd, group, posterior);
+    } else {
+        pooled.clear();
+        pooled.resize(size, 0.0);
+        for (margin, class) in this.margins[0].iter_mut().zip(posterior.chunks_exact(size)) {
+            *margin = sum(simd, class);
+            add_scaled(simd, &mut pooled, 1.0, class);
+        }
+        this.decide(simd, group, &pooled);
+    }
     this.decisions[CLASS] = decision(mode(&this.margins[0]).0, &this.margins[0]);
-    this.undetermined = 0;
-    if this.rule.continuous {
-        return;
-    }
-    this.merits(group);
-    let label =
-        if this.rule.method == Method::Marginal { this.by_margins() } else { this.best_profile(simd) };
-    let (mut rest, mut any_withheld) = (label as u32, false);
-    for (skill, margin) in this.decisions[SKILLS..].iter_mut().zip(&this.margins[1..]).rev() {
-        *skill = Decision { withheld: skill.withheld, ..decision(rest as usize % margin.len(), margin) };
-        rest /= margin.len() as u32;
-        any_withheld |= skill.withheld;
-    }
-    let (probability, consistency) =
-        (this.profiles[label].min(1.0), dot(simd, &this.profiles, &this.profiles).min(1.0));
-    this.decisions[PROFILE] = Decision { label, withheld: any_withheld, probability, consistency };
-    if this.merges {
-        this.decisions[EQUIVALENCE_CLASS] = this.equivalence_class();
-    }
+    this.pooled = pooled;
 }

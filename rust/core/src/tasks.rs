@@ -23,7 +23,8 @@ impl Interrupt {
 /// Room for the partial results that wait to be merged.
 const WAITING_BYTES: usize = 32 << 20;
 
-/// Runs `work` on the threads, and hands its results, of about `bytes` each, to `merge` in order.
+/// Runs `work` on the pool's threads, and hands its results, of about `bytes` each, to `merge` in order.
+/// Outside a pool it runs on the caller's thread.
 pub fn in_order<T: Sync, R: Send>(
     tasks: &[T],
     bytes: usize,
@@ -31,6 +32,12 @@ pub fn in_order<T: Sync, R: Send>(
     work: impl Fn(&T) -> Result<R> + Sync,
     mut merge: impl FnMut(&T, R),
 ) -> Result<()> {
+    if rayon::current_thread_index().is_none() {
+        return tasks.iter().try_for_each(|task| {
+            interrupt.check()?;
+            work(task).map(|result| merge(task, result))
+        });
+    }
     let wave = rayon::current_num_threads() * (WAITING_BYTES / bytes.max(1) / 8).max(1);
     for tasks in tasks.chunks(wave) {
         let run = |task| interrupt.check().and_then(|()| work(task));
