@@ -1,11 +1,10 @@
 """A real scheduler and worker processes on loopback give the result of one machine."""
 
-import logging
 import os
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import gdmkit
 import polars as pl
@@ -16,6 +15,7 @@ from gdmkit import dispatch
 from gdmkit.cluster import cluster_parts
 from gdmkit.io.coding import Coding
 from polars.testing import assert_frame_equal
+from progress import listening
 from test_io_support import small_test
 
 # `dask scheduler` and `dask worker` without their HTTP servers' routes, and with every port on loopback.
@@ -118,22 +118,8 @@ def assert_same(result, expected):
             assert_frame_equal(getattr(result, table), getattr(expected, table), rel_tol=1e-7, abs_tol=1e-9)
 
 
-@contextmanager
 def at_iteration(number, action):
-    class Trigger(logging.Handler):
-        def emit(self, record):
-            if record.getMessage().startswith(f"iteration {number},"):
-                action()
-
-    log, handler = logging.getLogger("gdmkit"), Trigger()
-    level = log.level
-    log.addHandler(handler)
-    log.setLevel(logging.DEBUG)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
+    return listening(lambda message: message.startswith(f"iteration {number},") and action())
 
 
 def test_the_cluster_listens_on_loopback_only(cluster):

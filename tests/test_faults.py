@@ -1,18 +1,17 @@
 """Kills, Ctrl-C, a full disk and a fault in the engine lose nothing, and a broken fit can go on."""
 
-import logging
 import os
 import shutil
 import signal
 import sys
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import gdmkit
 import numpy as np
 import pytest
 from gdmkit import checkpoint, engine, fitting
+from progress import listening
 from test_io_support import contents, here, run, says, summary_of  # noqa: F401
 
 if sys.platform != "win32":
@@ -34,20 +33,6 @@ def old():
 def whole(folder):
     """All of a result that does not depend on the clock."""
     return contents(folder), summary_of(folder)["log_likelihood"], Path(folder, "spec.toml").read_text()
-
-
-@contextmanager
-def listening(hear):
-    """Call a function with each message of progress."""
-    log, handler = logging.getLogger("gdmkit"), logging.Handler()
-    handler.emit, level = lambda record: hear(record.getMessage()), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.DEBUG)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
 
 
 def steps(*arguments, stop=None, **options):

@@ -5,7 +5,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from gdmkit.errors import InputError
-from gdmkit.io import read_layout, read_q, read_table
+from gdmkit.io.layout import read_layout
+from gdmkit.io.qmatrix import read_q
+from gdmkit.io.tables import read_table
 from test_io_support import NA, read, refusal, says
 
 pytest_plugins = ["test_io_support"]

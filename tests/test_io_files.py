@@ -10,7 +10,9 @@ import polars as pl
 import pyreadstat
 import pytest
 import xlsxwriter
-from gdmkit.io import read_key, read_layout, text
+from gdmkit.io import text
+from gdmkit.io.key import read_key
+from gdmkit.io.layout import read_layout
 from gdmkit.responses import expand_sources
 from test_io_support import NA, read, refusal, says
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 from gdmkit.errors import GdmkitError, InputError
-from gdmkit.io import read_q, staging
+from gdmkit.io import staging
 from gdmkit.io.folder import check_writable, read_checkpoint, replacing, replacing_file, write_checkpoint
+from gdmkit.io.qmatrix import read_q
 from gdmkit.io.writing import read_result, write_table
 from test_io_support import read, says
 

@@ -9,7 +9,9 @@ import polars as pl
 import pyreadstat
 import pytest
 from gdmkit.errors import InputError
-from gdmkit.io import read_key, read_layout, read_q
+from gdmkit.io.key import read_key
+from gdmkit.io.layout import read_layout
+from gdmkit.io.qmatrix import read_q
 from gdmkit.io.writing import read_result, write_table
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.errors import InputError
-from gdmkit.io import read_key, table
+from gdmkit.io import table
 from gdmkit.io.coding import Coding
+from gdmkit.io.key import read_key
 from gdmkit.io.selection import Selection
 from gdmkit.responses import vet_scores
 from pydantic import ValidationError

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 from gdmkit.cli import app
 from gdmkit.errors import InputError
-from gdmkit.io import read_q
 from gdmkit.io.coding import Coding
+from gdmkit.io.qmatrix import read_q
 from gdmkit.responses import Responses, read_responses
 from typer.testing import CliRunner
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from gdmkit import engine
 from gdmkit.errors import InputError
-from gdmkit.io import QMatrix, limits
+from gdmkit.io import limits
 from gdmkit.io.coding import Coding
 from gdmkit.io.examinees import Examinees
 from gdmkit.io.problems import Problems
+from gdmkit.io.qmatrix import QMatrix
 from gdmkit.io.selection import Wanted
 from gdmkit.io.table import Batch, Request, Table
 from gdmkit.io.wide import choose_items

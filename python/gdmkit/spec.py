@@ -13,7 +13,6 @@ import tomli_w
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
-from gdmkit import io
 from gdmkit.description import (
     PROFILES,
     Cutoff,
@@ -122,6 +121,10 @@ class InputOptions(Record):
     threads: int | None = Field(default=None, ge=1, le=1024)
 
     def coding(self, recorded: Coding | None = None) -> Coding:
+        # Not at the top: a spec's `threads` must be known before polars is loaded.
+        from gdmkit.io.key import read_key
+        from gdmkit.io.layout import read_layout
+
         given = {name: getattr(self, name) for name in self.model_fields_set}
         values = {name: value for name, value in given.items() if name in Coding.model_fields}
         # An empty name takes back what the model recorded.
@@ -129,9 +132,9 @@ class InputOptions(Record):
         if "facet" in given:
             values["facets"] = self.facet
         if values.get("key") is not None:
-            values["key"] = io.read_key(self.key)
+            values["key"] = read_key(self.key)
         if "layout" in given:
-            values["layouts"] = [io.read_layout(layout) for layout in self.layout if not is_empty(layout)]
+            values["layouts"] = [read_layout(layout) for layout in self.layout if not is_empty(layout)]
         return validated(Coding, dict(recorded or {}) | values)
 
     def inputs(self) -> list[object]:

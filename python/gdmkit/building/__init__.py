@@ -14,10 +14,11 @@ from gdmkit.design.custom import tabulate
 from gdmkit.design.models import MODELS
 from gdmkit.engine import VERSION
 from gdmkit.errors import InputError
-from gdmkit.io import Source, limits
+from gdmkit.io import limits
 from gdmkit.io.coding import Coding
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.problems import listing, nearest
+from gdmkit.io.sources import Source
 from gdmkit.io.words import fold
 from gdmkit.model import Model, Place
 from gdmkit.model_file import estimated, write_model

@@ -11,8 +11,8 @@ from gdmkit.design.lattice import Lattice
 from gdmkit.design.structures import build_family
 from gdmkit.engine import Floats
 from gdmkit.errors import InputError
-from gdmkit.io import Source
 from gdmkit.io.problems import listing, quoted
+from gdmkit.io.sources import Source
 from gdmkit.io.tables import Sheet, read_sheet
 from gdmkit.io.words import fold, number, whole
 from gdmkit.spec import validated

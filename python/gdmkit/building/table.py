@@ -9,8 +9,8 @@ from typing import NamedTuple
 from gdmkit.description import Values
 from gdmkit.design.models import MODELS
 from gdmkit.errors import InputError
-from gdmkit.io import Source
 from gdmkit.io.problems import Problems, quoted
+from gdmkit.io.sources import Source
 from gdmkit.io.tables import Sheet, read_sheet
 from gdmkit.io.words import BLANKS, fold, number, whole
 

@@ -12,8 +12,8 @@ from gdmkit.description import PROFILES, Description, ModelName, Projection, Rul
 from gdmkit.design.lattice import closure
 from gdmkit.design.models import MODELS, all_effects
 from gdmkit.errors import InputError
-from gdmkit.io import QMatrix, read_q
 from gdmkit.io.problems import listing, nearest
+from gdmkit.io.qmatrix import QMatrix, read_q
 from gdmkit.io.words import fold
 from gdmkit.spec import ScoreOptions, Spec
 

@@ -140,8 +140,8 @@ class Diagnostics:
         fit, overall = self.model_fit, self.item_fit.filter(group=ALL)
         worst = overall.sort("rmsd", descending=True).row(0, named=True)
         found = [("M2", fit.reasons.get("m2") or _m2_text(fit))]
-        where = " in some group" * (len(fit.groups) > 1)
-        largest = f"largest RMSD {worst['rmsd']:.3f} ({worst['item']}); flagged{where}: "
+        pooled, where = (" overall", " overall or in a group") if len(fit.groups) > 1 else ("", "")
+        largest = f"largest RMSD{pooled} {worst['rmsd']:.3f} ({worst['item']}); flagged{where}: "
         share = fit.persons_flagged / fit.persons_tested
         changes = f"changes suggested for {_items(self.q_validation, 'changed')}"
         found += [
