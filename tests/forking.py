@@ -30,7 +30,12 @@ def _child(job, errors):
     for name, limit in job.get("limits", {}).items():
         resource.setrlimit(getattr(resource, name), (limit, limit))
     sys.argv[1:] = job["arguments"].split()
-    main()
+    try:
+        main()
+    except SystemExit as leaving:
+        # At exit polars 2.0 waits for a thread that a fork does not have.
+        sys.stderr.flush()
+        os._exit(leaving.code or 0)
 
 
 def _serve():

@@ -44,7 +44,7 @@ def test_bad_weights(save, weight):
 
 
 def test_weights_are_kept_as_given(save):
-    assert read(save("w;A\n0;0\n2,5;1\n1e3;1\n"), weight="W").weights.tolist() == [0, 2.5, 1000]
+    assert read(save("w;A\n0;0\n2,5;0\n1e3;1\n"), weight="W").weights.tolist() == [0, 2.5, 1000]
     says(refusal(pl.DataFrame({"w": [1.0, np.nan], "A": [0, 1]}), weight="w"), "row 2", "missing")
     says(refusal(save("w,A\n0,0\n0,1\n1,\n"), weight="w"), "weight of zero")
     says(refusal(save("wgt,A\n1,0\n"), weight="wt"), "no column 'wt'", "'wgt'", "--weight")

@@ -112,7 +112,7 @@ def test_several_keys_and_partial_credit(save):
 def test_codes_that_look_like_no_option_are_pointed_out(save):
     key = {"A": {"B": 1}, "B": {"A": 1}}
     says(read(save("A,B\nB,*\nC,A\n9,D\n"), key=key).warnings, "'*', '9'", "scored wrong")
-    says(read(save("A,B\n0,1\n"), key=key, known={"A": 2, "B": 2}).warnings, "'0', '1'", "scored wrong")
+    says(refusal(save("A,B\n0,1\n"), key=key, known={"A": 2, "B": 2}), "'0', '1'", "scored already")
     says(refusal(save("X,Y\n0,1\n1,0\n"), key=key), "The key names none of the items")
 
 
@@ -202,9 +202,10 @@ def test_scoring_refuses_what_the_model_does_not_know(save):
 
 def test_a_shard_leaves_the_rules_on_the_whole_to_the_caller(save):
     options = {"weight": "w", "part": Selection(["A", "B"], {"a": 0, "b": 1}, [0, 1])}
-    shard = read(save("w,A\n0,3\n"), **options)
+    shard = read(save("w,A\n1,3\n"), **options)
     other = read(save("w,B,A\n1,0,0\n1,1,2\n"), **options)
     assert (shard.scores, shard.warnings) == ([[3, NA]], [])
+    assert read(save("w,A\n0,3\n"), **options).scores == [[3, NA]]
     assert read(save("w,A\n"), **options).weights.tolist() == []
     says(vet_scores(shard.items, shard.counts + other.counts, Coding()), "Nobody scored 1 on 'A'")
     with pytest.raises(InputError, match="No item has a 0"):

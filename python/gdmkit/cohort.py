@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from gdmkit import engine
 from gdmkit.design.compiled import Compiled
 from gdmkit.engine import Floats
+from gdmkit.errors import InputError
+from gdmkit.io.problems import counted, listing
 from gdmkit.reading import Census, Read, Reading, group_codes
 from gdmkit.shards import Local, Shards
 
@@ -99,9 +101,25 @@ class Cohort:
 
 def encode(reading: Reading, compiled: Compiled) -> Cohort:
     census = reading.census
+    census = replace(census, warnings=census.warnings + _groupless_warnings(census, compiled))
     scale = census.examinees / census.weight if census.weight else 1.0
     first_rows = np.cumsum([0, *census.rows]).tolist()
     return Cohort(compiled, census, reading.shards.map(_encode, compiled, scale, first_rows))
+
+
+def _groupless_warnings(census: Census, compiled: Compiled) -> list[str]:
+    description = compiled.description
+    freed = dict.fromkeys(slot.variant.item.name for slot in compiled.slots if slot.variant.group is not None)
+    known = description.group_names
+    groupless = round(sum(size.examinees for label, size in census.groups.items() if label not in known))
+    if not (freed and groupless and len(known) > 1):
+        return []
+    lead = f"The group of {counted(groupless, 'examinee')} is missing or unknown"
+    if len(freed) == len(description.items):
+        raise InputError(
+            f"{lead}, and every item has parameters for each group. Give each one of {listing(known)}."
+        )
+    return [f"{lead}, so their responses to {listing(freed)} are left out: those items differ by group."]
 
 
 def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]) -> Sample:
@@ -112,11 +130,12 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
         groups = unknown if read.groups is None else group_codes(read.groups, names)
     columns = {item: number for number, item in enumerate(read.items)}
     common = {slot.column: number for number, slot in enumerate(compiled.slots) if slot.variant.group is None}
-    own = {
-        (columns[slot.column], names.index(slot.variant.group)): number
-        for number, slot in enumerate(compiled.slots)
-        if slot.variant.group is not None and slot.column in columns
-    }
+    own: dict[tuple[int, int], int | None] = {}
+    for number, slot in enumerate(compiled.slots):
+        if slot.variant.group is not None and slot.column in columns:
+            own[columns[slot.column], names.index(slot.variant.group)] = number
+            # With no group there is no telling which parameters apply, so the response is left out.
+            own[columns[slot.column], len(names)] = None
     targets, scores = [common.get(item) for item in read.items], shard.scores
     if own or targets != list(range(len(targets))):
         scores = engine.Responses(scores, groups, None, None).renumbered(targets, own)

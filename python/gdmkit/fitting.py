@@ -22,6 +22,7 @@ from gdmkit.design.describe import describe
 from gdmkit.errors import InputError
 from gdmkit.estimation import Effort, Estimate, estimate
 from gdmkit.identification import design_warnings, size_warnings
+from gdmkit.io.sources import path_of
 from gdmkit.linkage import refuse_unlinked
 from gdmkit.model import Model, Place, as_model
 from gdmkit.model_file import write_model
@@ -37,6 +38,8 @@ from gdmkit.summary import Seconds, StartsRecord, Summary, announce, summarise
 from gdmkit.text import scores_html, scores_text
 
 _MIXTURE_STARTS = 20
+_IMPLIED = ("levels", "projection", "structure", "classes", "rule", "starts")
+"""Options whose defaults follow from the others, so that a saved spec can be run with another --model."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,6 +51,7 @@ class Fit(Scores):
     skills: pl.DataFrame
     structure: pl.DataFrame
     _description: Description
+    _implied: list[str]
 
     _verb: ClassVar[str] = "fit"
 
@@ -57,7 +61,8 @@ class Fit(Scores):
 
     def _write_model(self, folder: Path) -> None:
         write_model(self._description, folder / "model.json")
-        (folder / "spec.toml").write_text(to_toml(self.summary.settings), "utf-8")
+        stated = {key: value for key, value in self.summary.settings.items() if key not in self._implied}
+        (folder / "spec.toml").write_text(to_toml(stated), "utf-8")
 
     def __repr__(self) -> str:
         return scores_text(self.summary, self.indices, self.confusion, self.structure)
@@ -108,6 +113,8 @@ def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
     """The responses with the model compiled for them, once all that can be refused has been."""
     if not options.responses:
         raise InputError("No responses were given. Name a response file, or give `responses` in the spec.")
+    if specs := [str(source) for source in options.responses if str(path_of(source)).endswith(".toml")]:
+        raise InputError(f"{specs[0]} is a spec, and holds no responses. Give it with --spec.")
     with seconds.phase("read", "Reading the responses"):
         blueprint = draft(
             options, None if options.anchor is None else as_model(options.anchor)._compiled.description
@@ -144,7 +151,6 @@ def _fingerprint(cohort: Cohort, effort: Effort) -> str:
 
 def _summary(cohort: Cohort, options: Spec, effort: Effort, found: Estimate, **others: Any) -> Summary:
     description = cohort.compiled.description
-    # Defaults are spelled out, so that the spec means the same to a later version.
     resolved = {
         "model": description.model,
         "levels": {skill.name: skill.levels for skill in description.skills},
@@ -212,6 +218,7 @@ def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, fo
         _examinees=Examinees(cohort, parameters, options, options.inputs()),
         profiles=parameter_tables.profiles_table(compiled, parameters),
         _description=description,
+        _implied=[key for key in _IMPLIED if not getattr(options, key)],
         **tables,
     )
     summary.warn(

@@ -116,6 +116,11 @@ def confounded(compiled: Compiled) -> list[str]:
 def size_warnings(cohort: Cohort) -> list[str]:
     census, names = cohort.census, cohort.compiled.description.group_names
     warnings = []
+    if weightless := [label for label in census.groups if label is not None and label not in names]:
+        warnings.append(
+            f"Nobody in the groups {listing(weightless)} both answered and has a weight, so the model lacks "
+            "them. Their examinees take the mixture of its groups."
+        )
     if len(names) > 1 and (small := [name for name in names if census.groups[name].examinees < _HANDFUL]):
         warnings.append(
             f"These groups have fewer than {_HANDFUL} examinees, so their distributions are poorly "

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import polars as pl
 
@@ -58,26 +58,36 @@ class Model:
         return f"Model({description.model}, {len(description.items)} items, skills {description.skill_names})"
 
 
+@runtime_checkable
+class Fitted(Protocol):
+    @property
+    def model(self) -> Model: ...
+
+
+ModelLike: TypeAlias = Model | Fitted | Place
+
+
 def load(path: Place) -> Model:
     """Read a model file, or the one in a fit's folder. Loading runs no code."""
     return Model(read_model(path), model_path(path))
 
 
-def as_model(model: Model | Place) -> Model:
+def as_model(model: ModelLike) -> Model:
+    model = model.model if isinstance(model, Fitted) else model
     if not isinstance(model, Model | str | os.PathLike):
         raise InputError(
-            f"A model is a gdmkit.Model or the path of a model.json, not a {type(model).__name__}."
+            f"A model is a gdmkit.Model, a Fit or the path of a model.json, not a {type(model).__name__}."
         )
     return model if isinstance(model, Model) else load(model)
 
 
-def score(model: Model | Place, responses: Any, **keywords: Any) -> Scores:
+def score(model: ModelLike, responses: Any, **keywords: Any) -> Scores:
     """Classify new examinees with a frozen model; see `Model.score`."""
     return as_model(model).score(responses, **keywords)
 
 
 def simulate(
-    model: Model | Place,
+    model: ModelLike,
     examinees: int,
     seed: int = 1,
     *,

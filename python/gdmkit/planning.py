@@ -23,7 +23,7 @@ from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.problems import counted, nearest
 from gdmkit.io.selection import expand_ranges
 from gdmkit.io.writing import write_table
-from gdmkit.model import Model, Place, as_model
+from gdmkit.model import ModelLike, Place, as_model
 from gdmkit.spec import ScoreOptions, options
 from gdmkit.text import INDICES, LEGEND, Table, number, table_text
 
@@ -70,7 +70,7 @@ class Plan:
         return "\n\n".join([heading, table_text(*table), "\n".join(legend)])
 
 
-def plan(model: Model | Place, items: str | Sequence[str] | None = None, **keywords: Any) -> Plan:
+def plan(model: ModelLike, items: str | Sequence[str] | None = None, **keywords: Any) -> Plan:
     """The indices that a form of these items would have, and each item's cognitive diagnostic index.
 
     `items` are names or ranges `first:last`; by default, all the model's. The keywords are `rule`, `cutoff`

@@ -91,8 +91,8 @@ def read(
     selection = choose_items(headers, examinees, wanted)[0]
     shards = parts.map(_read, replace(wanted, part=selection), carry)
     census = _combined(shards.gather(_census), coding, calibrating=known is None)
-    if coding.frequency and any(shards.gather(_exceeds, census.categories)):
-        # Only all the shards together show that a score in a row of frequency 0 has no category.
+    if (coding.weight or coding.frequency) and any(shards.gather(_exceeds, census.categories)):
+        # Only all the shards together show that a score in a row that does not count has no category.
         selection = replace(selection, highest=[count - 1 for count in census.categories])
         shards = parts.map(_read, replace(wanted, part=selection), carry)
     return Reading(shards, census, coding)

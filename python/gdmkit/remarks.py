@@ -1,7 +1,8 @@
-"""What to warn of in the estimates."""
+"""What to warn of in the estimates, in a rule, and in responses that a saved model scores."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
+from math import lgamma, log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ _NONE = 1e-6
 """An effect, or a distance from a bound, that counts as zero."""
 _EDGE = 0.02
 """The share of a group that may lie on an end point of a grid."""
+_ENOUGH = 20
 
 
 def estimate_warnings(cohort: Cohort, parameters: Floats) -> list[str]:
@@ -25,6 +27,36 @@ def estimate_warnings(cohort: Cohort, parameters: Floats) -> list[str]:
         *_slope_warnings(cohort, parameters),
         *_reversed_warnings(cohort, parameters),
         *_bound_warnings(cohort.compiled, parameters),
+    ]
+
+
+def misreading_warnings(cohort: Cohort, log_likelihood: float) -> list[str]:
+    """A model should beat the items' own rates of each score. If it is far behind, the file is misread."""
+    examinees = cohort.census.examinees
+    # The marginal likelihood under a flat prior, which a small file cannot overfit.
+    rates, counts = 0.0, cohort.counts()
+    for item in cohort.compiled.description.items:
+        own = counts.get(item.name, np.zeros(1))[: item.categories]
+        rates += lgamma(len(own)) - lgamma(own.sum() + len(own)) + sum(map(lgamma, own + 1))
+    # Examinees who all share one profile cost the model about this much, through no fault of the file.
+    allowance = examinees * log(cohort.compiled.profiles)
+    if examinees < _ENOUGH or log_likelihood > rates - allowance:
+        return []
+    return [
+        f"These responses are far less likely than the model allows: a log-likelihood of "
+        f"{log_likelihood / examinees:.1f} an examinee, where the items' mean scores alone give "
+        f"{rates / examinees:.1f}. Do not use the results before you have checked the key, the item names "
+        "and the layouts, which go to the files in the order given."
+    ]
+
+
+def cutoff_warnings(compiled: Compiled) -> list[str]:
+    names, cutoffs = compiled.lattice.names, compiled.description.rule.cutoffs
+    return [
+        f"The cut-off of {names[first]!r} is above that of {names[then]!r}, which needs it, so some "
+        "examinees may get a profile that the hierarchy rules out, with an accuracy of 0."
+        for first, then in sorted(compiled.lattice.prerequisites)
+        if cutoffs.get(names[first], 0.5) > cutoffs.get(names[then], 0.5)
     ]
 
 

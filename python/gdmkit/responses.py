@@ -45,7 +45,7 @@ class Responses:
     items: list[str]
     categories: list[int]
     counts: NDArray[np.int64]
-    """Items x 64: how many rows have each score, leaving out rows of frequency 0."""
+    """Items x 64: how many rows have each score, leaving out rows of weight or frequency 0."""
     answered: NDArray[np.uint32]
     ids: pl.Series
     numbered: bool

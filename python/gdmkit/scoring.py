@@ -20,6 +20,7 @@ from gdmkit.io.coding import Coding
 from gdmkit.io.problems import listing, printable
 from gdmkit.io.sources import digest, path_of
 from gdmkit.reading import Census, read
+from gdmkit.remarks import cutoff_warnings, misreading_warnings
 from gdmkit.results import Examinees, Scores, check_folder, examinee_paths, staging
 from gdmkit.shards import Local, Part, Shards
 from gdmkit.spec import InputOptions, ScoreOptions, is_empty, settings
@@ -121,6 +122,7 @@ def classify_and_assess(
             sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
             retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
+    warnings += cutoff_warnings(compiled)
     if not census.examinees:
         warnings.append("Nobody both answered an item and has a weight, so there are no indices.")
     return Classified(sums, table, draws, warnings)
@@ -162,6 +164,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 [
                     *cohort.census.warnings,
                     *unknown_group_warnings(cohort),
+                    *misreading_warnings(cohort, log_likelihood),
                     *classified.warnings,
                     *indices.index_warnings(table, judge=cohort.census.examinees >= _ENOUGH_TO_JUDGE),
                 ]

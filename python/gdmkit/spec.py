@@ -205,10 +205,14 @@ def validated(kind: type[R], values: Mapping[str, Any] | bytes, origin: str = ""
             place = ".".join(str(part) for part in fault["loc"] if part != "*")
             message = fault["msg"].removeprefix("Value error, ")
             if fault["type"] == "extra_forbidden":
-                nearest = get_close_matches(str(fault["loc"][-1]), sorted(_known_keys(kind)), 1, 0)
+                key, known = str(fault["loc"][-1]).lower(), sorted(_known_keys(kind))
+                nearest = get_close_matches(key, known, 1) or [w for w in key.split("_") if w in known]
+                nearest = nearest or get_close_matches(key, known, 1, 0)
                 message = f"unknown key; the nearest known one is {nearest[0]!r}"
                 if isinstance(fault["input"], dict) and fault["input"].keys() & kind.model_fields:
                     message = "unknown table; write its keys at the top of the file, before any [heading]"
+            elif fault["type"] == "string_type" and place in ("id", "group", "weight", "frequency"):
+                message = "give the name of a column of the responses"
             elif fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
                 message += f", not {fault['input']!r:.60}"
             problems.add(": ".join(part for part in (origin, place, message) if part) + ".")

@@ -96,7 +96,8 @@ def _heading(summary: Summary, indices: pl.DataFrame) -> list[str]:
         lines.append(f"{outcome} {counted(summary.iterations, 'iteration')} ({summary.seconds.fit:.2f} s)")
         if (starts := summary.starts) and starts.tried > 1:
             lines[-1] += f"; {starts.reached_best} of {starts.tried} starts reached this maximum"
-            lines[-1] += f" (the best {starts.finished} were finished)" * (starts.finished < starts.tried)
+            unfinished = max(starts.finished, starts.reached_best) < starts.tried
+            lines[-1] += f" (only the best {starts.finished} were run to the end)" * unfinished
     lines.append(f"Log-likelihood {summary.log_likelihood:z,.2f}")
     if summary.parameters is not None:
         criteria = f"AIC {summary.aic:,.1f}, BIC {summary.bic:,.1f}"
@@ -137,11 +138,11 @@ def _overview(summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame) 
 
 def _groups(summary: Summary, confusion: pl.DataFrame) -> Table:
     """Each group's mastery rates, if there are few groups."""
-    if not 1 < len(summary.groups) <= _MOST_GROUPS or confusion.is_empty():
+    groups = [group for group, size in summary.groups.items() if size]
+    if not (groups and 1 < len(summary.groups) <= _MOST_GROUPS) or confusion.is_empty():
         return Table([], [])
     shares = _level_shares(confusion)
     kind = "mastery" if all(len(values) == 2 for values in shares.values()) else "share by level"
-    groups = [group for group, size in summary.groups.items() if size]
     cells = [[_shares_text(shares.get((group, skill), [])) for group in groups] for skill in summary.skills]
     lines = [[f"{kind} in group", *groups], ["examinees", *(f"{summary.groups[g]:,}" for g in groups)]]
     lines += [[skill, *row] for skill, row in zip(summary.skills, cells, strict=True)]
@@ -184,11 +185,16 @@ def _legend(tables: list[Table]) -> list[str]:
     return [LEGEND[name] for table in tables[:1] for name in table.header if name in LEGEND]
 
 
+def _notes(summary: Summary) -> list[str]:
+    unused = f"Not used: the columns {listing(summary.ignored_columns)}."
+    return summary.notes + [unused] * bool(summary.ignored_columns)
+
+
 def scores_text(
     summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame, structure: pl.DataFrame | None = None
 ) -> str:
     tables = _tables(summary, indices, confusion, structure)
-    closing = [f"Note: {note}" for note in summary.notes]
+    closing = [f"Note: {note}" for note in _notes(summary)]
     if summary.warnings:
         closing.append(f"{counted(len(summary.warnings), 'warning')}; see `warnings` in the summary.")
     parts = [_heading(summary, indices), *([table_text(*t)] for t in tables), _legend(tables), closing]
@@ -201,7 +207,7 @@ def scores_html(
     tables = _tables(summary, indices, confusion, structure)
     title, *details = map(escape, _heading(summary, indices))
     notes = [" ".join(_legend(tables)), *(f"Warning: {text}" for text in summary.warnings)]
-    notes += [f"Note: {text}" for text in summary.notes]
+    notes += [f"Note: {text}" for text in _notes(summary)]
     parts = [
         f"<p><strong>{title}</strong><br>{'<br>'.join(details)}</p>",
         *(table_html(*table) for table in tables),

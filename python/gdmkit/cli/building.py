@@ -40,4 +40,4 @@ def build(
     The input options and the rule are recorded in the model, for `score`."""
     with running():
         model = gdmkit.build(items, out=out, **options)
-    print(f"Wrote {out}: {model}")
+    print(f"Wrote a model of {model.items['item'].n_unique():,} items to {out}.")

@@ -71,7 +71,7 @@ def draft(spec: Spec, anchor: Description | None) -> Blueprint:
         _vet_lca(spec, anchor)
     skills = _skills(spec, names, kinds, q, projection, anchor)
     classes = spec.classes or (anchor.classes if anchor else 1)
-    _refuse_vast(skills, classes)
+    _refuse_vast(skills, classes, q)
     usual: Structure = "normal" if family == "irt" else "saturated"
     structure = spec.structure or (anchor.structure if anchor else usual)
     on_grid = any(len(skill.levels) > _LOCATED or skill.levels == _grid(len(names)) for skill in skills)
@@ -219,7 +219,7 @@ def _skills(
     return [Skill(name=name, levels=levels.get(name, usual)) for name in names]
 
 
-def _refuse_vast(skills: list[Skill], classes: int) -> None:
+def _refuse_vast(skills: list[Skill], classes: int, q: QMatrix | None) -> None:
     profiles = classes * prod(len(skill.levels) for skill in skills)
     if profiles > PROFILES:
         levels, room = max(len(skill.levels) for skill in skills), PROFILES // classes
@@ -227,9 +227,10 @@ def _refuse_vast(skills: list[Skill], classes: int) -> None:
         ways = [f"{int(np.log(room) / np.log(levels) + 1e-9)} skills of {levels:,} levels"]
         ways += [f"these {len(skills)} with {fewer_levels:,} levels each (--levels)"] * (fewer_levels > 1)
         shown = f"{profiles:,}" if profiles < 10**15 else f"over 10^{len(f'{profiles:b}') * 3 // 10 - 1}"
+        source = f" The skills are the columns of {q.origin}: {listing(q.skills, 4)}." if q else ""
         raise InputError(
             f"The model has {shown} profiles, and the limit is {PROFILES:,}. What would fit: "
-            f"{' or '.join(ways)}."
+            f"{' or '.join(ways)}.{source}"
         )
 
 

@@ -20,7 +20,7 @@ from gdmkit.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit, ch
 from gdmkit.diagnostics.splits import split_rows
 from gdmkit.diagnostics.testing import UnavailableError
 from gdmkit.errors import InputError
-from gdmkit.model import Model, Place, as_model
+from gdmkit.model import ModelLike, as_model
 from gdmkit.scoring import input_records, open_parts, read_for
 from gdmkit.spec import InputOptions, options
 
@@ -36,7 +36,7 @@ class DiagnoseOptions(InputOptions):
     irt: bool = True
 
 
-def diagnose(model: Model | Place, responses: Any, **keywords: Any) -> Diagnostics:
+def diagnose(model: ModelLike, responses: Any, **keywords: Any) -> Diagnostics:
     """Check a model against responses: its calibration sample, or a new sitting.
 
     The keywords are the options of `gdmkit diagnose`. With `out` the files are written too; see

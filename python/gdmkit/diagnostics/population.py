@@ -35,7 +35,7 @@ def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
     groups = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
     places = {(slot.column, slot.variant.group): place for place, slot in enumerate(compiled.slots)}
     columns = [slot.column for slot in sample.compiled.slots]
-    own = {
+    own: dict[tuple[int, int], int | None] = {
         (old, number): places[column, name]
         for number, name in enumerate(names)
         for old, column in enumerate(columns)

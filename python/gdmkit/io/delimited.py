@@ -159,11 +159,17 @@ class _Reader:
         if kept:
             yield Batch(pl.DataFrame(kept, schema, orient="row"), np.array(lines))
 
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether the lines of one record are whole rows, as between two ditto marks or inch signs."""
+        whole = (line.count(self._separator) + 1 >= self._fields for line in lines if line.strip())
+        return len(lines) > 1 and self._fields > 3 and all(whole)
+
     def _records(self, piece: str, first_line: int, request: Request) -> Iterator[tuple[int, list[str]]]:
         """The rows that have the right fields. Blank lines are passed over, and the others are problems."""
         if '" ' in piece:  # The csv module takes spaces before a quoted cell, but not after it.
             piece = re.sub(rf'(?<![^{self._separator}\n]) *+("(?:[^"]++|"")*+") *', r"\1", piece)
-        reader = csv.reader(io.StringIO(piece), delimiter=self._separator, skipinitialspace=True, strict=True)
+        lines = io.StringIO(piece).readlines()
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
         width = len(self.columns)
         while True:
             line = first_line + reader.line_num
@@ -178,7 +184,12 @@ class _Reader:
                     'too long. Close the quotation, and write a quotation mark inside it as "".'
                 )
                 continue
-            if len(cells) in self._allowed and not "".join(cells[width:]).strip():
+            if self._are_rows(spanned := lines[line - first_line : reader.line_num]):
+                request.problems.add(
+                    f"{self._file.path}, rows {line} to {line + len(spanned) - 1}: quotation marks join "
+                    "these rows into one. Remove them, or quote each such cell and double the mark in it."
+                )
+            elif len(cells) in self._allowed and not "".join(cells[width:]).strip():
                 if len(cells) > 1 or cells[0].strip():
                     yield line, cells
             elif "".join(cells).strip():

@@ -79,6 +79,9 @@ def replacing_file(out: Place, inputs: Iterable[object] = ()) -> Iterator[Path]:
             raise InputError(f"{out} is a folder or a device. Name a file to write.")
         if _identity(path) in _identities(inputs):
             raise InputError(f"{out} is an input, and would be overwritten. Name another file.")
+        for verb, names in _read_manifest(path.parent).items():
+            if path.name in names:
+                raise InputError(f"{out} is part of the result of `gdmkit {verb}`. Name another file.")
         nearest = next(parent for parent in path.parents if parent.exists())
         if not nearest.is_dir() or not os.access(path if path.exists() else nearest, os.W_OK):
             raise InputError(f"Cannot write {out}. Name a file in a folder that can be written.")

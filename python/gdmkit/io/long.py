@@ -14,6 +14,7 @@ from gdmkit.io.marking import MISSING, Marker, Marks, Vocabulary, encode
 from gdmkit.io.problems import SCREENFUL, listing, quoted
 from gdmkit.io.reading import Job, Outcome
 from gdmkit.io.selection import select_items
+from gdmkit.io.sink import idle_rows
 from gdmkit.io.sources import reading
 from gdmkit.io.table import Batch, Table, as_text
 from gdmkit.io.words import fold, tidy
@@ -63,8 +64,8 @@ def read_long(job: Job) -> Outcome:
     order = _ordered(job, gathered, owners, items, selection.items, examinees["id"])
     job.problems.refuse()
     owners, item_places, scores = owners[order], items[order].astype(np.uint32), scores[order]
-    if "frequency" in examinees:
-        uncounted.screen(item_places, scores, (examinees["frequency"].to_numpy() == 0)[owners])
+    if (idle := idle_rows(examinees)) is not None:
+        uncounted.screen(item_places, scores, idle[owners])
     _send(job, examinees.height, owners, item_places, scores)
     ignored += [name for name in gathered.names if fold(name) not in selection.places]
     return Outcome(
@@ -85,7 +86,8 @@ def _gather(job: Job, table: Table, gathered: _Gathered) -> list[str]:
     if absent := [name for name in needed if table.find(name) is None]:
         raise InputError(
             f"{table.origin} has no column {listing(absent)}; its columns are {listing(table.columns)}. "
-            "--long needs id, item, response and any --facet; leave it out for a file with a column an item."
+            "With --long, name the columns item and response, and any others with --id and --facet. "
+            "Leave it out for a file with a column an item."
         )
     *naming, answer = (table.find(name) or 0 for name in needed)
     positions = job.examinees.positions(table)

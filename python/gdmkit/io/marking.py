@@ -10,6 +10,7 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
+from gdmkit.errors import InputError
 from gdmkit.io import limits
 from gdmkit.io.coding import Coding
 from gdmkit.io.problems import SCREENFUL, Problems, counted, listing, quoted
@@ -234,7 +235,8 @@ class Marker:
             )
         return warnings, [
             f"{counted(trailing, 'trailing blank')} taken as not reached ({coding.not_reached_as}), "
-            f"and {counted(inner, 'earlier blank')} as omitted ({coding.omitted_as})."
+            f"and {counted(inner, 'earlier blank')} as omitted ({coding.omitted_as}). The order of the "
+            "file's columns is taken for the order of the test."
         ]
 
     def _unchosen_keys(self) -> list[str]:
@@ -263,11 +265,15 @@ class Marker:
         keyed = {option for key in self._keys for option in key or ()}
         if any(len(option) > 1 for option in keyed):
             return []  # Short answers: any text may be a wrong one.
+        chosen = set().union(*self._chosen)
+        if chosen and chosen <= {"0", "1", "2"} and all(option.isalpha() for option in keyed):
+            raise InputError(
+                f"The keys are letters, but the responses are only {listing(sorted(chosen))}, so they seem "
+                "to be scored already. Leave out --key; --key '' takes back that of a model or a spec."
+            )
         near = {chr(max(ord(option) + step, 0)) for option in keyed if option for step in range(-3, 4)}
         strange = sorted(
-            cell
-            for cell in set().union(*self._chosen) - keyed
-            if cell not in near or not cell.isalnum() or cell == "0"
+            cell for cell in chosen - keyed if cell not in near or not cell.isalnum() or cell == "0"
         )
         if not strange:
             return []

@@ -14,6 +14,7 @@ from gdmkit.io.tables import Sheet, read_sheet
 from gdmkit.io.words import fold, number, whole
 
 _NAME_HEADERS = ("item", "items", "item id", "item_id", "itemid", "item name", "item_name", "id", "name")
+_TICKS = {"x", "×", "✓", "✔", "y", "yes"}
 _LARGEST_ENTRY = 10**6
 _GENERIC_SKILLS = ("skill", "skills", "attribute", "attributes", "dimension", "domain")
 
@@ -49,7 +50,12 @@ def read_q(source: Source) -> QMatrix:
         raise InputError(f"{table.origin} has {len(rows):,} items; the limit is from 1 to {limits.ITEMS:,}.")
     problems = Problems()
     items = None if names is None else _item_names(sheet, names, rows, problems)
-    entries = np.column_stack([_entries(sheet, at, rows, problems) for at in used])
+    # Beside a number or another mark, an x might mean "no".
+    marks = {fold(cell) for at in used for cell in set(sheet.columns[at]) if _entry(cell) != 0}
+    if len(marks) == 1 and marks <= _TICKS:
+        entries = np.array([[float(_entry(sheet.columns[at][row]) != 0) for at in used] for row in rows])
+    else:
+        entries = np.column_stack([_entries(sheet, at, rows, problems) for at in used])
     problems.refuse()
     skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
     warnings = [f"{table.origin}: not taken for skills: the columns {listing(ignored)}."] if ignored else []
@@ -112,12 +118,8 @@ def _holds_names(sheet: Sheet, at: int) -> bool:
         return True
     if len(cells) > 2 and cells == [str(row + 1) for row in range(len(cells))] and sheet.table.find("item"):
         return True
-    # Items that are called by their numbers: no skill has another positive entry for every item.
-    return (
-        sheet.table.named
-        and len(set(cells)) == len(cells) > 4
-        and all((whole(cell) or 0) > 0 for cell in cells)
-    )
+    # Items that are called by their numbers: no skill has another whole entry for every item.
+    return sheet.table.named and len(set(cells)) == len(cells) > 4 and None not in map(whole, cells)
 
 
 def _item_names(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> list[str]:

@@ -9,7 +9,7 @@ from gdmkit.errors import InputError
 from gdmkit.io import limits
 from gdmkit.io.problems import Problems, counted, listing, nearest, quoted
 from gdmkit.io.qmatrix import QMatrix
-from gdmkit.io.words import fold, stem
+from gdmkit.io.words import fold, stem, whole
 
 
 @dataclass(frozen=True)
@@ -183,6 +183,12 @@ def _by_position(names: list[str], columns: list[str], q: QMatrix, wanted: Wante
             f"but {q.origin} has {counted(len(q.entries), 'row')} "
             f"and {origin} has {counted(len(names), 'item column')} ({listing(names)}). "
             "Name the items in both, or choose the columns with --items."
+        )
+    numbers = [number for number in map(whole, names) if number is not None]
+    if q.items is None and not wanted.items and len(numbers) == len(names) and numbers != sorted(numbers):
+        raise InputError(
+            f"The items of {origin} are numbered out of order ({listing(names)}), and {q.origin} names none, "
+            "so its rows may follow the numbers or the columns. Put the names in a column of Q called item."
         )
     selection = _by_name(names, columns, wanted)[0]
     if q.items is not None:

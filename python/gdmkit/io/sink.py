@@ -4,6 +4,7 @@ from collections import deque
 from typing import Protocol
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from gdmkit.io import limits
@@ -28,8 +29,20 @@ class Sink(Protocol):
         """The number of responses in each row."""
 
 
+def idle_rows(examinees: pl.DataFrame) -> NDArray[np.bool_] | None:
+    """The rows of weight or frequency 0, if there is such a column."""
+    zeros = [examinees[role].to_numpy() == 0 for role in ("weight", "frequency") if role in examinees]
+    return np.logical_or.reduce(zeros) if zeros else None
+
+
+def _tops(marks: Marks) -> Marks:
+    """Each item's highest score. Adding 1 wraps what is missing round to 0."""
+    tops: Marks = (marks + np.uint8(1)).max(axis=1, initial=1) - np.uint8(1)
+    return tops
+
+
 class Uncounted:
-    """The scores in rows of frequency 0, which are classified but are no part of the data.
+    """The scores in rows of weight or frequency 0, which are classified but are no part of the data.
 
     Such a row may hold a score above any that counts. Its item has no category for it, so it becomes
     missing; until that is known, the batch waits here.
@@ -42,10 +55,9 @@ class Uncounted:
         self._waiting: deque[tuple[Marks, NDArray[np.bool_], Marks]] = deque()
 
     def append(self, marks: Marks, idle: NDArray[np.bool_]) -> None:
-        """Pass on scores, items x rows, of which the rows `idle` have frequency 0."""
-        given = marks != MISSING
-        np.maximum(self._highest, marks.max(axis=1, where=given & ~idle, initial=0), out=self._highest)
-        self._waiting.append((marks, idle, marks.max(axis=1, where=given & idle, initial=0)))
+        """Pass on scores, items x rows, of which the rows `idle` do not count."""
+        np.maximum(self._highest, _tops(marks[:, ~idle] if idle.any() else marks), out=self._highest)
+        self._waiting.append((marks, idle, _tops(marks[:, idle])))
         while self._waiting and (self._waiting[0][2] <= self._highest).all():
             self._release()
 

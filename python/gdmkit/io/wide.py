@@ -12,6 +12,7 @@ from gdmkit.io.memory import examinee_bytes
 from gdmkit.io.problems import listing
 from gdmkit.io.reading import Job, Outcome
 from gdmkit.io.selection import Selection, Wanted, select_items
+from gdmkit.io.sink import idle_rows
 from gdmkit.io.sources import reading
 from gdmkit.io.table import Table, batch_rows, origin_of
 from gdmkit.io.words import fold
@@ -46,8 +47,8 @@ def read_wide(job: Job) -> Outcome:
         for marks, examinees in _batches(job, table, its_items, len(selection.items), marker):
             if not rows:
                 job.limit_memory(examinee_bytes(np.count_nonzero(marks != MISSING) / marks.shape[1]))
-            if "frequency" in examinees:
-                uncounted.append(marks, examinees["frequency"].to_numpy() == 0)
+            if (idle := idle_rows(examinees)) is not None:
+                uncounted.append(marks, idle)
             else:
                 job.sink.append_dense(marks.T)
             frames.append(examinees)

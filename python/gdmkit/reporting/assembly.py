@@ -32,7 +32,7 @@ def _left_out(outcome: Outcome, folder: Path) -> Section:
     model = [str(folder / "model.json")] if outcome.fitted else named("model")
     command = shlex.join(["gdmkit", "diagnose", *model, *named("responses"), "--out", str(folder)])
     why = (
-        "The diagnostics in this folder are of another model"
+        "The diagnostics in this folder are of another model" + " or sitting" * (not outcome.fitted)
         if has_checks(folder)
         else "This folder has no diagnostics"
     )

@@ -81,12 +81,12 @@ def of_its_model(outcome: Outcome, inputs: list[InputRecord]) -> bool:
 
 
 def own_checks(outcome: Outcome) -> Checks | None:
-    """The diagnostics in a result's folder, unless they are of another model."""
+    """The diagnostics in a result's folder, unless they are of another model or scored sitting."""
     if outcome.folder is None or not has_checks(outcome.folder):
         return None
     checks = as_checks(outcome.folder)
     own = checks.fit.model == outcome.summary.model and of_its_model(outcome, checks.fit.inputs)
-    return checks if own else None
+    return checks if own and (outcome.fitted or same_responses(outcome, checks.fit.inputs)) else None
 
 
 def same_responses(outcome: Outcome, inputs: list[InputRecord]) -> bool:

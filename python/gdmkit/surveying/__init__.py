@@ -18,7 +18,7 @@ from gdmkit.estimation import Effort
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.problems import counted, listing
 from gdmkit.io.writing import write_table
-from gdmkit.model import Model, Place, as_model
+from gdmkit.model import Model, ModelLike, Place, as_model
 from gdmkit.scoring import input_records, read_for
 from gdmkit.shards import Local, Part
 from gdmkit.spec import options, settings
@@ -87,7 +87,7 @@ def _table(table: pl.DataFrame) -> Table:
     return Table(table.columns, rows)
 
 
-def survey(model: Model | Place, responses: Any, **keywords: Any) -> Survey:
+def survey(model: ModelLike, responses: Any, **keywords: Any) -> Survey:
     """Estimate each group's mastery rates or means, and their differences, with replication standard errors.
 
     The keywords are the options of `gdmkit survey`: the design is `zone` with `half`, or `replicate_weights`

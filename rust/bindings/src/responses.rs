@@ -102,9 +102,10 @@ impl Responses {
         &self,
         py: Python,
         targets: Vec<Option<usize>>,
-        by_group: HashMap<(usize, usize), usize>,
+        by_group: HashMap<(usize, usize), Option<usize>>,
     ) -> PyResult<Scores> {
-        let target = |item: usize, group: usize| by_group.get(&(item, group)).copied().or(targets[item]);
+        let target =
+            |item: usize, group: usize| by_group.get(&(item, group)).copied().unwrap_or(targets[item]);
         run(py, |_| self.0.renumbered(target)).map(|scores| Scores(Arc::new(scores)))
     }
 
