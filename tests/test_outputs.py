@@ -139,8 +139,11 @@ def test_paths_frames_and_arrays_give_one_result(here):  # noqa: F811
         (pd.read_csv("r.csv"), pd.read_csv("q.csv", index_col=0)),
         (here.drop("id").to_numpy(), q.drop("item").to_numpy()),
         (Path().glob("r*.csv"), q),
+        (map(Path, ["r.csv"]), q),
     ]:
         assert gdmkit.fit(*given, se=False, cui=False).summary.log_likelihood == expected
+    with Path("r.csv").open() as file, pytest.raises(gdmkit.InputError, match="Expected a path"):
+        gdmkit.fit(file, q)
 
 
 def test_a_fit_that_has_not_converged_is_written_and_exits_3():

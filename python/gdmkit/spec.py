@@ -2,10 +2,10 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from io import IOBase
 from pathlib import Path
-from types import GeneratorType
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import numpy as np
@@ -37,7 +37,9 @@ _CODES = ("missing", "omitted", "not_reached")
 
 
 def _listed(value: object) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | GeneratorType) else [value]
+    if isinstance(value, list | tuple | Iterator) and not isinstance(value, IOBase):
+        return list(value)
+    return [value]
 
 
 def _folded(value: object) -> object:
