@@ -1,5 +1,6 @@
 """The benchmark workloads, and how a whole command is run and measured on one."""
 
+import compileall
 import json
 import os
 import platform
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import gdmkit
 import polars as pl
 
 TOOLS = Path(__file__).resolve().parents[2] / "shared" / "tools"
@@ -73,6 +75,8 @@ def fit(folder, options, repeats=1):
         folder / "q.csv",
         *flags,
     ]
+    # As pip does for a wheel. An editable install may otherwise be compiled anew in every run.
+    compileall.compile_dir(Path(gdmkit.__file__).parent, quiet=1)
     rows = []
     for _ in range(repeats):
         whole = run(*command, "--out", folder / "out")

@@ -122,17 +122,21 @@ impl Blocks {
         let booklets = Booklets::infer(&responses, rows.clone(), model.items.len());
         let mut keys = keys(&responses, rows, &booklets, selection);
         keys.par_sort_unstable();
+        if let Selection::Thinned(share) = selection {
+            // Before the tasks are cut, since the patterns that stay lie together in this order.
+            let stays = |keys: &&[Key]| keys[0].chance() < inclusion(keys, &responses, *share);
+            keys = keys.chunk_by(|a, b| a.order == b.order).filter(stays).flatten().copied().collect();
+        }
         let patterns = |keys: &[Key]| match selection {
             Selection::Rows(_) => keys.len(),
             _ => keys.chunk_by(|a, b| a.order == b.order).count(),
         };
-        let kept = if let Selection::Thinned(share) = selection { *share } else { 1.0 };
-        let total = (patterns(&keys) as f64 * kept) as usize;
+        let total = patterns(&keys);
         let usual = (total / 32).clamp((total / 4).clamp(256, 4096), 32768);
 
         let (mut tasks, mut all_cycles) = (Vec::<(Kernel, &[Key])>::new(), 0.0);
         for mut keys in keys.chunk_by(|a, b| a.form() == b.form()) {
-            let (size, some) = ((patterns(keys) as f64 * kept) as usize + 1, &keys[..keys.len().min(64)]);
+            let (size, some) = (patterns(keys) + 1, &keys[..keys.len().min(64)]);
             let responses_given = some.iter().map(|key| answered(responses.record(key.row as usize).runs()));
             let (kernel, cycles) = choose(&Workload {
                 booklet: keys[0].booklet().map(|booklet| &booklets.list[booklet].items[..]),
@@ -201,6 +205,11 @@ fn keys(responses: &Responses, rows: Range<usize>, booklets: &Booklets, selectio
     rows.into_par_iter().with_min_len(1024).filter_map(key).collect()
 }
 
+/// The probability that thinning keeps a pattern.
+fn inclusion(keys: &[Key], responses: &Responses, share: f64) -> f64 {
+    (share * keys.iter().map(|key| responses.frequency(key.row as usize)).sum::<f64>()).min(1.0)
+}
+
 fn merge(keys: &[Key], responses: &Responses, selection: &Selection) -> Vec<Merged> {
     let same = |a: &Key, b: &Key| {
         !matches!(selection, Selection::Rows(_))
@@ -212,9 +221,7 @@ fn merge(keys: &[Key], responses: &Responses, selection: &Selection) -> Vec<Merg
             keys.iter().map(|key| of(responses, key.row as usize)).sum::<f64>()
         };
         let (inclusion, squared_weight) = match selection {
-            Selection::Thinned(share) => {
-                ((share * sum(Responses::frequency)).min(1.0), sum(Responses::squared_weight))
-            }
+            Selection::Thinned(share) => (inclusion(keys, responses, *share), sum(Responses::squared_weight)),
             _ => (1.0, 0.0),
         };
         (keys[0].chance() < inclusion).then(|| Merged {

@@ -147,21 +147,24 @@ fn add_products_with<'a, S: Simd>(
     weights: &'a [f64],
     width: usize,
 ) {
+    // A tile seldom holds more than one group, so the other groups' panels are zero.
+    let is_used = |panel: &usize| {
+        rows.chunks_exact(width).any(|row| row[panel * PANEL..][..PANEL].iter().any(|&score| score != 0.0))
+    };
+    let used: Vec<usize> = (0..sum.len()).filter(is_used).collect();
     let mut weighted = zeros(TILE * PANEL);
-    for (panel, sum) in sum.iter_mut().enumerate() {
+    for (at, &panel) in used.iter().enumerate() {
         weighted.fill(0.0);
         for ((weighted, row), &weight) in
             weighted.chunks_exact_mut(PANEL).zip(rows.chunks_exact(width)).zip(weights)
         {
             add_scaled(simd, weighted, weight, &row[panel * PANEL..][..PANEL]);
         }
-        matmul::<S, true>(
-            simd,
-            sum,
-            Strided { values: &rows[panel * PANEL..], strides: [1, width] },
-            &weighted,
-            PANEL,
-        );
+        for &below in &used[at..] {
+            let square = &mut sum[panel][(below - panel) * PANEL * PANEL..][..PANEL * PANEL];
+            let left = Strided { values: &rows[below * PANEL..], strides: [1, width] };
+            matmul::<S, true>(simd, square, left, &weighted, PANEL);
+        }
     }
 }
 
@@ -213,13 +216,17 @@ impl Request<'_> {
             for (products, panels) in products.iter_mut().zip(sums) {
                 for (i, &row) in columns.iter().enumerate() {
                     for (j, &column) in columns[..=i].iter().enumerate() {
-                        let value = panels[j / PANEL][(i - j / PANEL * PANEL) * PANEL + j % PANEL];
-                        products[row * size + column] += value;
-                        products[column * size + row] += if i == j { 0.0 } else { value };
+                        products[row * size + column] +=
+                            panels[j / PANEL][(i - j / PANEL * PANEL) * PANEL + j % PANEL];
                     }
                 }
             }
         })?;
+        for products in &mut products {
+            for row in 0..size {
+                (0..row).for_each(|column| products[column * size + row] = products[row * size + column]);
+            }
+        }
         Ok(products)
     }
 
