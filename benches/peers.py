@@ -10,7 +10,7 @@ import json
 
 import polars as pl
 from tables import show
-from workloads import OPTIONS, TOOLS, add_folder, fit, machine, polars_alone, run, workload
+from workloads import OPTIONS, TOOLS, add_folder, fit, machine, run, workload
 
 # The peer and, where it would take too long, the iterations that it runs.
 PEERS = {
@@ -43,9 +43,7 @@ def beside_peer(name, options):
         "log-likelihood gain": None if cap else ours["log_likelihood"] - result["log_likelihood"],
         "peer MB": round(theirs.megabytes),
         "MB": round(ours["megabytes"]),
-        "whole s": ours["whole"],
-        "polars s": polars_alone(folder, options.repeats),
-    } | {f"{phase} s": ours[phase] for phase in ("read", "standard_errors", "score", "cui")}
+    }
 
 
 def main():
