@@ -80,6 +80,12 @@ def test_marks_in_q_are_ones(mark):
     assert_same_fit(gdmkit.fit(RESPONSES, "marks.csv"), fit())
 
 
+def test_a_column_of_marks_needs_a_name():
+    Path("marks.csv").write_text("item,A,,B\nE1,x,,x\nE2,,x,x\n")
+    with pytest.raises(gdmkit.InputError, match="column 3 has entries but no name"):
+        gdmkit.fit(RESPONSES, "marks.csv")
+
+
 def test_items_that_are_called_by_numbers():
     numbered = RESPONSES.rename({f"E{n + 1}": str(n) for n in range(8)}).select("id", *"70123456")
     q = Q.drop("item").with_row_index("Question")

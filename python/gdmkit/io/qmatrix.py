@@ -52,10 +52,8 @@ def read_q(source: Source) -> QMatrix:
     items = None if names is None else _item_names(sheet, names, rows, problems)
     # Beside a number or another mark, an x might mean "no".
     marks = {fold(cell) for at in used for cell in set(sheet.columns[at]) if _entry(cell) != 0}
-    if len(marks) == 1 and marks <= _TICKS:
-        entries = np.array([[float(_entry(sheet.columns[at][row]) != 0) for at in used] for row in rows])
-    else:
-        entries = np.column_stack([_entries(sheet, at, rows, problems) for at in used])
+    ticked = len(marks) == 1 and marks <= _TICKS
+    entries = np.column_stack([_entries(sheet, at, rows, ticked, problems) for at in used])
     problems.refuse()
     skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
     warnings = [f"{table.origin}: not taken for skills: the columns {listing(ignored)}."] if ignored else []
@@ -141,10 +139,10 @@ def _entry(cell: str) -> float | None:
     return None if value is None or not 0 <= value <= _LARGEST_ENTRY else value
 
 
-def _entries(sheet: Sheet, at: int, rows: list[int], problems: Problems) -> NDArray[np.float64]:
+def _entries(sheet: Sheet, at: int, rows: list[int], ticked: bool, problems: Problems) -> NDArray[np.float64]:
     if not sheet.table.columns[at]:
         problems.add(f"{sheet.table.origin}: column {at + 1} has entries but no name. Name the skill.")
-    cells = sheet.columns[at]
+    cells = ["1" if ticked and _entry(cell) != 0 else cell for cell in sheet.columns[at]]
     for row in rows:
         if _entry(cells[row]) is None:
             problems.add(
