@@ -82,6 +82,12 @@ class Cohort:
             return sample.responses.sittings()
         return engine.Sittings([sitting for part in self.shards.gather(_sittings) for sitting in part])
 
+    @property
+    def unknown_groups(self) -> list[str]:
+        """The labels in the responses for which the model has no distribution."""
+        known = self.compiled.description.group_names
+        return [label for label in self.census.groups if label is not None and label not in known]
+
     def counts(self) -> dict[str, Floats]:
         """For each item of the description, the weight of those with each score."""
         counts: dict[str, Floats] = {}

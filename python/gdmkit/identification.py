@@ -116,7 +116,7 @@ def confounded(compiled: Compiled) -> list[str]:
 def size_warnings(cohort: Cohort) -> list[str]:
     census, names = cohort.census, cohort.compiled.description.group_names
     warnings = []
-    if weightless := [label for label in census.groups if label is not None and label not in names]:
+    if weightless := cohort.unknown_groups:
         warnings.append(
             f"Nobody in the groups {listing(weightless)} both answered and has a weight, so the model lacks "
             "them. Their examinees take the mixture of its groups."

@@ -74,8 +74,7 @@ def read_for(
 
 
 def unknown_group_warnings(cohort: Cohort) -> list[str]:
-    known = cohort.compiled.description.group_names
-    unknown = [label for label in cohort.census.groups if label is not None and label not in known]
+    unknown = cohort.unknown_groups
     return [
         f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
     ] * bool(unknown)
