@@ -1,6 +1,6 @@
 //! What the responses show without a model.
 
-use gdmkit_core::classical;
+use gdmkit_core as engine;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -15,7 +15,7 @@ pub fn item_moments<'py>(
     highest: Vec<f64>,
     complete: usize,
 ) -> PyResult<Array<'py>> {
-    let moments = run(py, |interrupt| classical::item_moments(&responses.0, &highest, complete, interrupt))?;
+    let moments = run(py, |interrupt| engine::item_moments(&responses.0, &highest, complete, interrupt))?;
     Ok(moments.into_flattened().into_pyarray(py))
 }
 
@@ -25,5 +25,5 @@ pub fn booklets(
     responses: &Responses,
     items: usize,
 ) -> PyResult<Vec<(Vec<usize>, f64, f64)>> {
-    run(py, |_| Ok(classical::booklets(&responses.0, items)))
+    run(py, |_| Ok(engine::booklets(&responses.0, items)))
 }

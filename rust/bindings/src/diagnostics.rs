@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gdmkit_core::block::{Blocks, Selection};
-use gdmkit_core::diagnostics::{counts, pairs, person, products, sample};
-use gdmkit_core::distributions::noncentral_chi_square_sf;
-use gdmkit_core::scores::{answered, items_of};
-use gdmkit_core::tables::Tables;
+use gdmkit_core::{
+    self as engine, Blocks, ProductsRequest, Selection, Tables, answered, items_of, noncentral_chi_square_sf,
+    sample,
+};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -32,7 +31,7 @@ pub fn expected_counts<'py>(
     let counts = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
         let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Share(1.0))?;
-        counts::expected_counts(&tables, &blocks, items.0..items.1, interrupt)
+        engine::expected_counts(&tables, &blocks, items.0..items.1, interrupt)
     })?;
     Ok(counts.into_pyarray(py))
 }
@@ -44,7 +43,7 @@ pub fn cross_table<'py>(
     responses: &Responses,
     group: usize,
 ) -> PyResult<Array<'py>> {
-    Ok(run(py, |interrupt| pairs::cross_table(&model.0, &responses.0, group, interrupt))?.into_pyarray(py))
+    Ok(run(py, |interrupt| engine::cross_table(&model.0, &responses.0, group, interrupt))?.into_pyarray(py))
 }
 
 /// One group's sittings × items, true where answered, and their weights. More than `most` are sampled.
@@ -90,7 +89,7 @@ pub fn item_products<'py>(
     let products = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
         let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
-        products::Request { tables: &tables, derivatives, directions }.products(&blocks, interrupt)
+        ProductsRequest { tables: &tables, derivatives, directions }.products(&blocks, interrupt)
     })?;
     Ok(products.into_iter().map(|(group, sums)| (group, sums.into_pyarray(py))).collect())
 }
@@ -106,7 +105,7 @@ pub fn person_fit<'py>(
     let parameters = parameters.as_slice()?;
     let statistics = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        person::statistics(&tables, responses.0.clone(), rows.0..rows.1, interrupt)
+        engine::person_fit(&tables, responses.0.clone(), rows.0..rows.1, interrupt)
     })?;
     Ok(statistics.into_pyarray(py))
 }
@@ -124,10 +123,10 @@ pub fn conforming_fit<'py>(
     let parameters = parameters.as_slice()?;
     let (lengths, statistics) = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        let drawn = person::conforming(&tables, &sittings.0, draws, seed)?;
+        let drawn = engine::conforming_responses(&tables, &sittings.0, draws, seed)?;
         let rows = 0..drawn.rows();
         let lengths: Vec<u32> = rows.clone().map(|row| answered(drawn.record(row).runs()) as u32).collect();
-        Ok((lengths, person::statistics(&tables, drawn.into(), rows, interrupt)?))
+        Ok((lengths, engine::person_fit(&tables, drawn.into(), rows, interrupt)?))
     })?;
     Ok((lengths.into_pyarray(py), statistics.into_pyarray(py)))
 }

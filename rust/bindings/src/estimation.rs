@@ -1,11 +1,6 @@
 //! Blocks, and the EM loop's state.
 
-use gdmkit_core::block::{self, Selection};
-use gdmkit_core::em::{self, Options};
-use gdmkit_core::estep;
-use gdmkit_core::statistics::Statistics;
-use gdmkit_core::tables::Tables;
-use gdmkit_core::tasks::Interrupt;
+use gdmkit_core::{self as engine, Interrupt, SearchOptions, Selection, Statistics, Tables, e_step};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -18,14 +13,14 @@ use crate::run::{here, run};
 const SHORT_PASS: f64 = 1e6;
 
 #[pyclass(frozen)]
-pub struct Blocks(block::Blocks);
+pub struct Blocks(engine::Blocks);
 
 #[pymethods]
 impl Blocks {
     /// The merged rows of a share of the response patterns.
     #[new]
     fn new(py: Python, model: &Model, responses: &Responses, share: f64) -> PyResult<Self> {
-        run(py, |_| block::Blocks::new(&model.0, responses.0.clone(), &Selection::Share(share))).map(Self)
+        run(py, |_| engine::Blocks::new(&model.0, responses.0.clone(), &Selection::Share(share))).map(Self)
     }
 
     #[getter]
@@ -36,9 +31,7 @@ impl Blocks {
     /// The log-likelihood, the profile totals and the items' counts, end to end.
     fn statistics<'py>(&self, py: Python<'py>, model: &Model, parameters: Vector) -> PyResult<Array<'py>> {
         let parameters = parameters.as_slice()?;
-        let pass = |interrupt: &Interrupt| {
-            estep::statistics(&Tables::new(&model.0, parameters)?, &self.0, interrupt)
-        };
+        let pass = |interrupt: &Interrupt| e_step(&Tables::new(&model.0, parameters)?, &self.0, interrupt);
         let statistics = if self.0.cycles < SHORT_PASS {
             py.detach(|| here(|| pass(&Interrupt::default())))?
         } else {
@@ -49,14 +42,14 @@ impl Blocks {
 }
 
 #[pyclass]
-pub struct Em(em::Em);
+pub struct Em(engine::Em);
 
 #[pymethods]
 impl Em {
     #[new]
     fn new(model: &Model, start: Vector, tolerance: f64, prior: f64) -> PyResult<Self> {
         let start = start.as_slice()?;
-        here(|| em::Em::new(&model.0, start, Options { tolerance, prior })).map(Self)
+        here(|| engine::Em::new(&model.0, start, SearchOptions { tolerance, prior })).map(Self)
     }
 
     fn copy(&self) -> Self {
@@ -65,7 +58,7 @@ impl Em {
 
     fn restarted(&self, tolerance: f64, prior: f64) -> Self {
         let mut em = self.0.clone();
-        em.restart(Options { tolerance, prior });
+        em.restart(SearchOptions { tolerance, prior });
         Self(em)
     }
 

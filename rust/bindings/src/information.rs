@@ -1,8 +1,6 @@
 //! The cross-products for standard errors.
 
-use gdmkit_core::block::{self, Selection};
-use gdmkit_core::information::{Directions, Request};
-use gdmkit_core::tables::Tables;
+use gdmkit_core::{Blocks, Directions, InformationRequest, Selection, Tables};
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -35,9 +33,10 @@ pub fn information<'py>(
     });
     let directions = directions.collect::<PyResult<Vec<_>>>()?;
     let products = run(py, |interrupt| {
-        let blocks = block::Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
+        let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
         let tables = Tables::new(&model.0, parameters)?;
-        let request = Request { tables: &tables, columns: &columns, directions: &directions, sandwich };
+        let request =
+            InformationRequest { tables: &tables, columns: &columns, directions: &directions, sandwich };
         size.map_or_else(
             || request.separate(&blocks, interrupt),
             |size| request.joint(&blocks, size, interrupt),

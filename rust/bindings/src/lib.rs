@@ -38,7 +38,7 @@ mod _core {
 
     #[pyo3::pyfunction]
     fn instructions() -> &'static str {
-        gdmkit_core::simd::instructions()
+        gdmkit_core::instructions()
     }
 
     #[pymodule_init]

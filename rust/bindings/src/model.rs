@@ -1,11 +1,8 @@
 //! The compiled model.
 
-use gdmkit_core::constraints::Constraints;
-use gdmkit_core::item::{Design, Item, Link};
-use gdmkit_core::lattice::Lattice;
-use gdmkit_core::model::{self as core, Definition};
-use gdmkit_core::mstep::{Step, update_group};
-use gdmkit_core::structure::{Family, Term};
+use gdmkit_core::{
+    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Link, Step, Term, update_group,
+};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -63,7 +60,7 @@ pub struct DefinitionFields<'py> {
 }
 
 #[pyclass(frozen)]
-pub struct Model(pub core::Model);
+pub struct Model(pub engine::Model);
 
 #[pymethods]
 impl Model {
@@ -89,7 +86,7 @@ impl Model {
                 equalities: fields.equalities,
             },
         };
-        here(|| core::Model::new(definition)).map(Self)
+        here(|| engine::Model::new(definition)).map(Self)
     }
 
     fn equivalence_classes<'py>(&self, py: Python<'py>) -> Array<'py, u32> {

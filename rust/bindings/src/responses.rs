@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gdmkit_core::responses::{self as core, Sitting, linked_items};
-use gdmkit_core::scores::{self, MAX_CATEGORIES, MISSING, answered, items_of};
+use gdmkit_core::{self as engine, MAX_CATEGORIES, MISSING, Sitting, answered, items_of, linked_items};
 use numpy::{
     IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
     PyUntypedArrayMethods,
@@ -16,7 +15,7 @@ use crate::run::{here, run};
 
 #[pyclass]
 #[derive(Default)]
-pub struct Scores(Arc<scores::Scores>);
+pub struct Scores(Arc<engine::Scores>);
 
 #[pymethods]
 impl Scores {
@@ -78,7 +77,7 @@ impl Scores {
 }
 
 #[pyclass(frozen)]
-pub struct Responses(pub Arc<core::Responses>);
+pub struct Responses(pub Arc<engine::Responses>);
 
 #[pymethods]
 impl Responses {
@@ -89,7 +88,7 @@ impl Responses {
         weights: Option<Vector>,
         frequencies: Option<Vector>,
     ) -> PyResult<Self> {
-        Ok(Self(Arc::new(core::Responses {
+        Ok(Self(Arc::new(engine::Responses {
             scores: scores.0.clone(),
             groups: groups.map(|groups| groups.to_vec()).transpose()?,
             weights: weights.map(|weights| weights.to_vec()).transpose()?,

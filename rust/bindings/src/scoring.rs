@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gdmkit_core::cui::Study;
-use gdmkit_core::moments::Moments;
-use gdmkit_core::rule::{Method, Rule};
-use gdmkit_core::tables::Tables;
+use gdmkit_core::{self as engine, Method, Moments, Rule, Study, Tables};
 use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -56,7 +53,7 @@ pub fn score<'py>(
     let (parameters, rule) = (parameters.as_slice()?, rule.into());
     let scored = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        gdmkit_core::score::score(&tables, responses.0.clone(), rows.0..rows.1, &rule, table, interrupt)
+        engine::score(&tables, responses.0.clone(), rows.0..rows.1, &rule, table, interrupt)
     })?;
     let sums = scored
         .sums
@@ -106,7 +103,7 @@ pub fn simulate<'py>(
 ) -> PyResult<Array<'py, u8>> {
     let (parameters, profiles) = (parameters.as_slice()?, profiles.as_slice()?);
     let scores =
-        run(py, |_| Ok(gdmkit_core::simulate::scores(&Tables::new(&model.0, parameters)?, profiles, seed)))?;
+        run(py, |_| Ok(engine::simulate_scores(&Tables::new(&model.0, parameters)?, profiles, seed)))?;
     Ok(scores.into_pyarray(py))
 }
 
@@ -123,7 +120,7 @@ pub fn plausible<'py>(
     let parameters = parameters.as_slice()?;
     let profiles = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        gdmkit_core::plausible::draw(&tables, responses.0.clone(), rows.0..rows.1, count, seed, interrupt)
+        engine::plausible_profiles(&tables, responses.0.clone(), rows.0..rows.1, count, seed, interrupt)
     })?;
     Ok(profiles.into_pyarray(py))
 }

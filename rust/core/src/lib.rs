@@ -1,34 +1,43 @@
 //! The engine of gdmkit. It knows designs, links and constraints, and no model by name.
+//!
+//! The layers, from the bottom: `math`, `model`, `data`, `kernel`, `fit`, `scoring`, `inference`.
+//! Each uses only those before it.
 
-pub mod block;
-mod booklet;
-mod cells;
-pub mod classical;
-pub mod constraints;
-pub mod cui;
-pub mod diagnostics;
-pub mod distributions;
-pub mod em;
-pub mod error;
-pub mod estep;
-pub mod information;
-pub mod item;
-pub mod kernel;
-pub mod lattice;
-pub mod model;
-pub mod moments;
-pub mod mstep;
-pub mod plausible;
-pub mod responses;
-pub mod rule;
-pub mod score;
-pub mod scores;
-mod sets;
-pub mod simd;
-pub mod simulate;
-mod solve;
-pub mod statistics;
-pub mod structure;
-pub mod tables;
-pub mod tasks;
-pub mod wang;
+mod data;
+mod fit;
+mod inference;
+mod kernel;
+mod math;
+mod model;
+mod scoring;
+
+pub use data::responses::{Responses, Sitting, linked_items};
+pub use data::scores::{MAX_CATEGORIES, MISSING, Scores, answered, items_of};
+pub use fit::em::{Em, SearchOptions};
+pub use fit::estep::e_step;
+pub use fit::mstep::{Step, update_group};
+pub use inference::classical::{booklets, item_moments};
+pub use inference::diagnostics::counts::expected_counts;
+pub use inference::diagnostics::pairs::cross_table;
+pub use inference::diagnostics::person::{conforming_responses, person_fit};
+pub use inference::diagnostics::products::ProductsRequest;
+pub use inference::diagnostics::sample;
+pub use inference::information::{Directions, InformationRequest};
+pub use kernel::block::{Blocks, Selection};
+pub use math::distributions::noncentral_chi_square_sf;
+pub use math::error::{Error, Result};
+pub use math::simd::instructions;
+pub use math::tasks::Interrupt;
+pub use model::constraints::Constraints;
+pub use model::item::{Design, Item, Link};
+pub use model::lattice::Lattice;
+pub use model::statistics::Statistics;
+pub use model::structure::{Family, Term};
+pub use model::tables::Tables;
+pub use model::{Definition, Model};
+pub use scoring::cui::Study;
+pub use scoring::moments::Moments;
+pub use scoring::plausible::plausible_profiles;
+pub use scoring::rule::{Method, Rule};
+pub use scoring::score::score;
+pub use scoring::simulate::simulate_scores;

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::Packing;
-use crate::simd::{Aligned, zeros};
+use crate::math::simd::{Aligned, zeros};
 
 pub(super) struct CodeTable<'a> {
     packing: &'a Packing,

@@ -1,8 +1,8 @@
 //! The plain E-step that every kernel is tested against: examinees × items × profiles, with no shortcut.
 
-use crate::responses::Responses;
-use crate::statistics::Statistics;
-use crate::tables::Tables;
+use crate::data::responses::Responses;
+use crate::model::statistics::Statistics;
+use crate::model::tables::Tables;
 
 /// An examinee's posterior and log-likelihood.
 pub(super) fn posterior(tables: &Tables, responses: &Responses, row: usize) -> (Vec<f64>, f64) {

@@ -15,10 +15,11 @@ use super::itemwise::add_to_slabs;
 use super::score_sums::Moments;
 use super::tile::Tile;
 use super::{Packing, SAFE, Visitor};
-use crate::block::Block;
-use crate::simd::{Aligned, Strided, add_scaled, ln, matmul, multiply, sum, zeros};
-use crate::statistics::{Partial, add};
-use crate::tables::Tables;
+use crate::kernel::block::Block;
+use crate::math::add;
+use crate::math::simd::{Aligned, Strided, add_scaled, ln, matmul, multiply, sum, zeros};
+use crate::model::statistics::Partial;
+use crate::model::tables::Tables;
 
 /// A block's running sums.
 struct Sums {
@@ -180,7 +181,7 @@ pub(super) fn statistics<S: Simd>(
         let (mass, moments) = (&mass[first..][..packing.radices[place] - 1], &moments[first * features..]);
         partial.counts.push((item, tile.additive.stand_in_counts(model, item, &exposure, mass, moments)));
         let (constants, lowest) = (&tables.terms(item).constants, examinees - mass.iter().sum::<f64>());
-        partial.log_likelihood += constants[0] * lowest + crate::solve::dot(&constants[1..], mass);
+        partial.log_likelihood += constants[0] * lowest + crate::math::solve::dot(&constants[1..], mass);
         first += mass.len();
     }
     partial.log_likelihood += simd.reduce_sum_f64s(log_likelihood);

@@ -4,12 +4,12 @@
 use pulp::Simd;
 
 use super::Visitor;
-use crate::block::Block;
-use crate::cells::CellMap;
-use crate::responses::Responses;
-use crate::simd::{add_scaled, exp_relative, scale, sum};
-use crate::statistics::Partial;
-use crate::tables::Tables;
+use crate::data::responses::Responses;
+use crate::kernel::block::Block;
+use crate::math::simd::{add_scaled, exp_relative, scale, sum};
+use crate::model::cells::CellMap;
+use crate::model::statistics::Partial;
+use crate::model::tables::Tables;
 
 /// Adds slabs to a table over the lattice, a strip at a time so that it stays in cache.
 #[inline(always)]

@@ -5,10 +5,10 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
-use super::Additive;
 use super::bits::{Line, TILE, lines_mut};
-use crate::lattice::Lattice;
-use crate::simd::{Aligned, add_scaled, exp, multiply, product, zeros};
+use crate::math::simd::{Aligned, add_scaled, exp, multiply, product, zeros};
+use crate::model::additive::Additive;
+use crate::model::lattice::Lattice;
 
 pub(super) struct Half {
     /// The number of levels and the features of each axis.

@@ -3,13 +3,12 @@
 //! The design and the block decide, by estimated cost. Those that multiply probabilities leave
 //! what would underflow to the itemwise kernel, which adds logarithms.
 
-mod additive;
 mod bits;
+pub mod block;
 mod codes;
 #[cfg(test)]
 mod dense;
 mod factorised;
-mod interactions;
 mod itemwise;
 mod kronecker;
 mod packing;
@@ -24,17 +23,15 @@ mod tile;
 
 use std::sync::Arc;
 
-pub(crate) use additive::{Additive, Terms};
 pub(crate) use bits::TILE;
-pub(crate) use interactions::{Interaction, expand};
 pub(crate) use packing::{Packed, Packing};
 use pulp::{Arch, Simd};
 
-use crate::block::Block;
+use crate::data::responses::Responses;
+use crate::kernel::block::Block;
 use crate::model::Model;
-use crate::responses::Responses;
-use crate::statistics::Partial;
-use crate::tables::Tables;
+use crate::model::statistics::Partial;
+use crate::model::tables::Tables;
 
 /// A normaliser above this has lost nothing that matters to underflow.
 const SAFE: f64 = 1e-250;

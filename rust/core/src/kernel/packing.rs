@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::bits::TILE;
-use crate::booklet::Booklet;
+use crate::data::booklet::Booklet;
+use crate::data::scores::Record;
 use crate::model::Model;
-use crate::scores::Record;
 
 /// Neighbouring items whose scores are the digits of a code, the first item's the lowest.
 #[derive(Clone, Debug)]

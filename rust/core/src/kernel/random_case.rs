@@ -5,14 +5,14 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use crate::constraints::Constraints;
-use crate::item::{Design, Item, Link};
-use crate::lattice::Lattice;
+use crate::data::responses::Responses;
+use crate::data::scores::{MISSING, Scores};
+use crate::model::constraints::Constraints;
+use crate::model::item::{Design, Item, Link};
+use crate::model::lattice::Lattice;
+use crate::model::structure::Family;
+use crate::model::tables::Tables;
 use crate::model::{Definition, Model};
-use crate::responses::Responses;
-use crate::scores::{MISSING, Scores};
-use crate::structure::Family;
-use crate::tables::Tables;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {

@@ -4,10 +4,11 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
+use super::Packing;
 use super::bits::{Line, TILE, add_chosen, add_where};
-use super::{Additive, Packing};
-use crate::simd::{Aligned, zeros};
-use crate::tables::Tables;
+use crate::math::simd::{Aligned, zeros};
+use crate::model::additive::Additive;
+use crate::model::tables::Tables;
 
 /// A feature's sum if every digit is 0, and what each word adds to it.
 #[derive(Clone, Default)]

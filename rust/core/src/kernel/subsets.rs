@@ -9,14 +9,15 @@ use pulp::Simd;
 
 use super::Packing;
 use super::bits::{TILE, add_where, multiply_where};
-use super::interactions::Interaction;
-use crate::block::Block;
-use crate::cells::CellMap;
-use crate::lattice::Lattice;
+use crate::kernel::block::Block;
+use crate::math::add;
+use crate::math::simd::{Aligned, exp_relative, ln, sum, zeros};
 use crate::model::Model;
-use crate::simd::{Aligned, exp_relative, ln, sum, zeros};
-use crate::statistics::{Partial, add};
-use crate::tables::Tables;
+use crate::model::cells::CellMap;
+use crate::model::interactions::Interaction;
+use crate::model::lattice::Lattice;
+use crate::model::statistics::Partial;
+use crate::model::tables::Tables;
 
 /// The factors' logarithms may span this much: then no product leaves the range of an f64.
 const SPAN: f64 = 650.0;
@@ -280,7 +281,7 @@ pub(super) fn statistics<S: Simd>(
         partial.totals.push((segment.group, totals));
     }
     let moments: Vec<f64> = tile.moments.chunks(lanes).map(|lanes| lanes.iter().sum()).collect();
-    partial.log_likelihood += crate::solve::dot(&logarithms[..plan.ends[0]], &moments[..plan.ends[0]]);
+    partial.log_likelihood += crate::math::solve::dot(&logarithms[..plan.ends[0]], &moments[..plan.ends[0]]);
     partial.counts.extend(counts(model, packing, plan, &all_groups, &moments));
     true
 }

@@ -5,10 +5,10 @@ use pulp::Simd;
 
 use super::codes::CodeTable;
 use super::{Packing, SAFE, Visitor};
-use crate::block::Block;
-use crate::simd::{Aligned, add_scaled, scale, sum, zeros};
-use crate::statistics::Partial;
-use crate::tables::Tables;
+use crate::kernel::block::Block;
+use crate::math::simd::{Aligned, add_scaled, scale, sum, zeros};
+use crate::model::statistics::Partial;
+use crate::model::tables::Tables;
 
 /// Products only shrink, so starting them high doubles the range before they underflow.
 const HEADROOM: f64 = 1e280;

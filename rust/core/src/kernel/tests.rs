@@ -6,8 +6,8 @@ use pulp::{Arch, Scalar, Scalar512b};
 
 use super::random_case::{Case, Shape};
 use super::*;
-use crate::block::{Blocks, Selection};
-use crate::statistics::Statistics;
+use crate::kernel::block::{Blocks, Selection};
+use crate::model::statistics::Statistics;
 
 fn assert_close(found: &[f64], expected: &[f64], scale: f64, what: &str) {
     assert_eq!(found.len(), expected.len(), "{what}");

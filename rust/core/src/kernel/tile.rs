@@ -6,11 +6,12 @@ use super::bits::{Line, TILE, lines, lines_mut};
 use super::itemwise::add_slabs;
 use super::kronecker::Half;
 use super::score_sums::Coefficients;
-use super::{Additive, Packing, SAFE};
-use crate::cells::CellMap;
-use crate::simd::{Aligned, add_scaled, exp_relative, multiply, product, scale, sum, zeros};
-use crate::statistics::add;
-use crate::tables::Tables;
+use super::{Packing, SAFE};
+use crate::math::add;
+use crate::math::simd::{Aligned, add_scaled, exp_relative, multiply, product, scale, sum, zeros};
+use crate::model::additive::Additive;
+use crate::model::cells::CellMap;
+use crate::model::tables::Tables;
 
 /// What the omission of an item changes: its normaliser comes back into W.
 struct Omission<'a> {

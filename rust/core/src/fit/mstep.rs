@@ -1,0 +1,219 @@
+//! The M-step. Its cost does not depend on the number of examinees.
+
+use crate::math::add;
+use crate::math::solve::{Concave, Skyline, dot, maximise};
+use crate::model::Model;
+use crate::model::constraints::Component;
+use crate::model::item::{Curves, FLOOR, Link};
+use crate::model::statistics::Statistics;
+use crate::model::structure::{Family, LEAST};
+use crate::model::tables::Tables;
+
+pub struct Step {
+    pub parameters: Vec<f64>,
+    /// The gradient of the log-likelihood before the step. On a simplex, in the square roots.
+    pub gradient: Vec<f64>,
+}
+
+/// Adds a prior as imagined data, and returns its log density. Each item gets `strength` responses for
+/// each of its free parameters, spread evenly over its cells and categories (Clogg et al., 1991), and each
+/// group `strength` examinees, spread evenly over the profiles.
+pub fn add_prior(tables: &Tables, statistics: &mut Statistics, strength: f64) -> f64 {
+    let (model, mut density) = (tables.model, 0.0);
+    if strength == 0.0 {
+        return density;
+    }
+    for (j, item) in model.items.iter().enumerate() {
+        let counts = &mut statistics.counts[model.count_range(j)];
+        let free = item.parameters.iter().filter(|&&index| model.constraints.is_free(index)).count();
+        let each = strength * free as f64 / counts.len() as f64;
+        counts.iter_mut().for_each(|count| *count += each);
+        density += each * tables.curves[j].log_p.iter().sum::<f64>();
+    }
+    // An even spread over a wide grid would only inflate a normal variance.
+    let groups = if matches!(model.structure.family, Family::Normal) { 0 } else { model.groups() };
+    for (totals, prior) in
+        statistics.totals.chunks_exact_mut(model.lattice.size()).zip(&tables.priors).take(groups)
+    {
+        let each = strength / prior.iter().filter(|&&p| p > 0.0).count() as f64;
+        for (total, p) in totals.iter_mut().zip(prior).filter(|(_, p)| **p > 0.0) {
+            *total += each;
+            density += each * p.ln();
+        }
+    }
+    density
+}
+
+pub fn step(tables: &Tables, parameters: &[f64], statistics: &Statistics) -> Step {
+    let model = tables.model;
+    let mut step = Step { parameters: parameters.to_vec(), gradient: vec![0.0; parameters.len()] };
+    for component in &model.components {
+        let fit = ItemFit { model, component, parameters, counts: &statistics.counts };
+        let curves: Vec<Curves> = component.items.iter().map(|&item| tables.curves[item].clone()).collect();
+        let mut values = component.values(parameters);
+        let gradient = match fit.closed_form(&curves) {
+            Some(solution) => {
+                values = solution;
+                fit.gradient(&curves)
+            }
+            None => maximise(&fit, &mut values, (fit.value(&curves), curves), &component.rows),
+        };
+        component.store(&values, &mut step.parameters);
+        component.store(&gradient, &mut step.gradient);
+    }
+    let (profiles, groups) = (model.lattice.size(), model.groups());
+    for (group, totals) in statistics.totals.chunks_exact(profiles).take(groups).enumerate() {
+        // Examinees of unknown group count for each in proportion to its part in their prior.
+        let unknown = statistics.totals[groups * profiles..].iter().zip(&tables.priors[groups]);
+        let share = |((total, mixture), p): ((&f64, &f64), &f64)| {
+            if *total > 0.0 { total * model.group_shares[group] * p / mixture } else { 0.0 }
+        };
+        let mut shared: Vec<f64> = unknown.zip(&tables.priors[group]).map(share).collect();
+        add(&mut shared, totals);
+        update_group(model, group, shared, &mut step);
+    }
+    step
+}
+
+/// Fits a group's class proportions and distributions to its profile totals.
+pub fn update_group(model: &Model, group: usize, mut totals: Vec<f64>, step: &mut Step) {
+    if model.structure.is_saturated() && model.equivalence.first.len() < totals.len() {
+        model.equivalence.equalise(&mut totals);
+    }
+    let (lower, upper) = (&model.constraints.lower, &model.constraints.upper);
+    let by_class = totals.chunks_exact(model.lattice.skill_profiles());
+    update_simplex(
+        model,
+        model.proportions(group),
+        &by_class.clone().map(|t| t.iter().sum()).collect::<Vec<_>>(),
+        step,
+    );
+    for (class, totals) in by_class.enumerate() {
+        let range = model.distribution(group, class);
+        if model.structure.is_saturated() {
+            update_simplex(model, range, totals, step);
+        } else {
+            let values = &mut step.parameters[range.clone()];
+            let gradient =
+                model.structure.improve(values, &lower[range.clone()], &upper[range.clone()], totals);
+            step.gradient[range].copy_from_slice(&gradient);
+        }
+    }
+}
+
+fn update_simplex(model: &Model, range: std::ops::Range<usize>, totals: &[f64], step: &mut Step) {
+    let examinees: f64 = totals.iter().sum();
+    for (index, total) in
+        range.zip(totals).filter(|(index, _)| examinees > 0.0 && model.constraints.is_free(*index))
+    {
+        let p = step.parameters[index].max(LEAST);
+        step.gradient[index] = 2.0 * (total - examinees * p) / p.sqrt();
+        step.parameters[index] = (total / examinees).max(LEAST);
+    }
+}
+
+/// Σ counts × log p over a component's items, as a function of its free parameters.
+struct ItemFit<'a> {
+    model: &'a Model,
+    component: &'a Component,
+    parameters: &'a [f64],
+    counts: &'a [f64],
+}
+
+impl ItemFit<'_> {
+    fn counts(&self, item: usize) -> &[f64] {
+        &self.counts[self.model.count_range(item)]
+    }
+
+    fn value(&self, curves: &[Curves]) -> f64 {
+        self.component
+            .items
+            .iter()
+            .zip(curves)
+            .map(|(&item, curves)| dot(self.counts(item), &curves.log_p))
+            .sum()
+    }
+
+    fn gradient(&self, curves: &[Curves]) -> Vec<f64> {
+        let mut gradient = vec![0.0; self.component.parameters.len()];
+        for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
+            let (design, mut own) = (self.model.design(item), vec![0.0; places.len()]);
+            let cells = curves
+                .p
+                .chunks_exact(design.categories)
+                .zip(self.counts(item).chunks_exact(design.categories));
+            cells.enumerate().for_each(|(cell, (p, counts))| design.add_gradient(cell, p, counts, &mut own));
+            places
+                .iter()
+                .zip(own)
+                .filter_map(|(place, slope)| Some(((*place)?, slope)))
+                .for_each(|(at, slope)| gradient[at] += slope);
+        }
+        gradient
+    }
+
+    /// The observed proportions of a lone saturated item, if they satisfy its constraints.
+    fn closed_form(&self, curves: &[Curves]) -> Option<Vec<f64>> {
+        let (&[item], [places], [curves]) = (&self.component.items[..], &self.component.places[..], curves)
+        else {
+            return None;
+        };
+        let (design, gram) =
+            (self.model.design(item), self.model.saturations[self.model.items[item].design].as_ref()?);
+        (self.component.parameters.len() == places.len()).then_some(())?;
+        let (categories, mut solution) = (design.categories, vec![0.0; places.len()]);
+        let cells = self.counts(item).chunks_exact(categories).zip(curves.p.chunks_exact(categories));
+        for (cell, (counts, current)) in cells.enumerate() {
+            let total: f64 = counts.iter().sum();
+            let share = |x: usize| {
+                (if total > 1e-9 { counts[x] / total } else { current[x] }).clamp(FLOOR, 1.0 - FLOOR)
+            };
+            for x in 1..categories {
+                let predictor = cell * (categories - 1) + x - 1;
+                let target = if design.link == Link::Logit {
+                    (share(x) / share(0)).ln()
+                } else {
+                    design.link.predictor(share(1))
+                };
+                let row = design.row(predictor);
+                solution
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(sum, entry)| *sum += entry * (target - design.offset[predictor]));
+            }
+        }
+        gram.solve(&mut solution);
+        let mut values = vec![0.0; places.len()];
+        places.iter().flatten().zip(solution).for_each(|(&at, value)| values[at] = value);
+        self.component.rows.iter().all(|row| row.violation(row.slack(&values)) < 1e-9).then_some(values)
+    }
+}
+
+impl Concave for ItemFit<'_> {
+    type Point = Vec<Curves>;
+
+    fn evaluate(&self, x: &[f64]) -> Option<(f64, Vec<Curves>)> {
+        let curves = self.component.items.iter().zip(&self.component.places).map(|(&item, places)| {
+            let indices = self.model.items[item].parameters.iter().zip(places);
+            let values: Vec<f64> =
+                indices.map(|(&index, place)| place.map_or(self.parameters[index], |at| x[at])).collect();
+            self.model.design(item).curves(&values)
+        });
+        let curves: Vec<Curves> = curves.collect();
+        Some((self.value(&curves), curves))
+    }
+
+    fn derivatives(&self, _: &[f64], curves: &Vec<Curves>) -> (Vec<f64>, Skyline) {
+        let mut curvature = Skyline::new(self.component.first.clone());
+        for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
+            let own = self.model.design(item).curvature(&curves.p, self.counts(item));
+            let free = || places.iter().enumerate().filter_map(|(column, place)| Some((column, (*place)?)));
+            for ((i, a), (j, b)) in free().flat_map(|row| free().map(move |column| (row, column))) {
+                if a >= b {
+                    *curvature.at(a, b) += own[i.max(j) * places.len() + i.min(j)];
+                }
+            }
+        }
+        (self.gradient(curves), curvature)
+    }
+}

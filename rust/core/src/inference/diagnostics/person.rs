@@ -1,0 +1,85 @@
+//! Person fit: the standardised log-likelihood of a response pattern at its most probable profile.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::sample;
+use crate::data::responses::{Responses, Sitting};
+use crate::data::scores::{Scores, items_of};
+use crate::kernel;
+use crate::kernel::block::{Block, Blocks, Selection};
+use crate::math::error::Result;
+use crate::math::tasks::{Interrupt, in_order};
+use crate::model::tables::Tables;
+use crate::scoring::simulate::{Responder, Urn, generator};
+
+/// For each cell and score of an item, log p less its mean in the cell, and the cell's variance of it.
+fn deviations(tables: &Tables, item: usize) -> Vec<[f64; 2]> {
+    let (curves, categories) = (&tables.curves[item], tables.model.categories(item));
+    let cells = curves.p.chunks_exact(categories).zip(curves.log_p.chunks_exact(categories));
+    let of_cell = cells.flat_map(|(p, log_p)| {
+        let mean: f64 = p.iter().zip(log_p).map(|(p, log_p)| p * log_p).sum();
+        let variance = p.iter().zip(log_p).map(|(p, log_p)| p * (log_p - mean).powi(2)).sum();
+        log_p.iter().map(move |log_p| [log_p - mean, variance])
+    });
+    of_cell.collect()
+}
+
+/// The statistic of each of the rows, or NaN for a row with no response.
+pub fn person_fit(
+    tables: &Tables,
+    responses: Arc<Responses>,
+    rows: Range<usize>,
+    interrupt: &Interrupt,
+) -> Result<Vec<f64>> {
+    let (model, strip) = (tables.model, tables.model.lattice.strips().columns);
+    let blocks = Blocks::new(model, responses, &Selection::Rows(rows.clone()))?;
+    let items = (0..model.items.len()).map(|j| (model.map(j), model.categories(j), deviations(tables, j)));
+    let items: Vec<_> = items.collect();
+    let work = |block: &Block| {
+        let (mut found, mut scores) = (vec![0.0; block.rows.len()], Vec::new());
+        kernel::posteriors(tables, &blocks.responses, block, &mut |place, posterior| {
+            // The first of the best, so that a kernel's rounding cannot choose among ties.
+            let near = posterior.iter().fold(0.0, |best: f64, &p| best.max(p)) * (1.0 - 1e-9);
+            let profile = posterior.iter().position(|&p| p >= near).unwrap_or(0);
+            let (row, column, mut sums) = (profile / strip, profile % strip, [0.0; 2]);
+            for (item, x) in blocks.responses.record(block.rows[place] as usize).responses(&mut scores) {
+                let (map, categories, deviations) = &items[item];
+                let [deviation, variance] = deviations[map.cell_at(row, column) * categories + x];
+                sums = [sums[0] + deviation, sums[1] + variance];
+            }
+            // Without a variance every pattern is as likely as this one.
+            found[place] = if sums[1] > 1e-20 { sums[0] / sums[1].sqrt() } else { 0.0 };
+        });
+        Ok(found)
+    };
+    let mut statistics = vec![f64::NAN; rows.len()];
+    in_order(&blocks.blocks, 1 << 18, interrupt, work, |block, found| {
+        block.rows.iter().zip(found).for_each(|(&row, value)| statistics[row as usize - rows.start] = value);
+    })?;
+    Ok(statistics)
+}
+
+/// About `draws` examinees who follow the model, in the sittings' groups and on their items.
+pub fn conforming_responses(
+    tables: &Tables,
+    sittings: &[Sitting],
+    draws: usize,
+    seed: u64,
+) -> Result<Responses> {
+    let (responder, mut rng) = (Responder::new(tables), generator(seed, u64::MAX));
+    let (mut scores, mut groups, mut row) = (Scores::default(), Vec::new(), Vec::new());
+    let drawn: Vec<_> = sample(sittings, draws).collect();
+    for drawn in drawn.chunk_by(|a, b| a.0.group == b.0.group) {
+        let urn = Urn::new(&tables.priors[drawn[0].0.group]);
+        for sitting in drawn.iter().flat_map(|&(sitting, hits)| std::iter::repeat_n(sitting, hits)) {
+            row.clear();
+            responder.respond(urn.draw(rng.random()), items_of(&sitting.runs), &mut rng, |x| row.push(x));
+            scores.push(&sitting.runs, &row)?;
+            groups.push(sitting.group as u16);
+        }
+    }
+    Ok(Responses { scores: Arc::new(scores), groups: Some(groups), ..Responses::default() })
+}

@@ -1,0 +1,12 @@
+//! Arithmetic, solvers and threads. Nothing here knows of items or examinees.
+
+pub mod distributions;
+pub mod error;
+pub mod sets;
+pub mod simd;
+pub mod solve;
+pub mod tasks;
+
+pub(crate) fn add(into: &mut [f64], values: &[f64]) {
+    into.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+}

@@ -1,0 +1,146 @@
+//! Constraints on the parameters, and the sets of items that they tie together.
+
+use crate::math::error::{Error, Result};
+use crate::math::sets::Sets;
+use crate::math::solve::{Row, Skyline, constrained_step};
+use crate::model::item::{Design, FLOOR, Item, Link};
+
+/// A parameter whose bounds coincide is fixed.
+#[derive(Clone, Debug, Default)]
+pub struct Constraints {
+    pub lower: Vec<f64>,
+    pub upper: Vec<f64>,
+    /// Each requires Σ coefficient × item parameter = value.
+    pub equalities: Vec<(Vec<(usize, f64)>, f64)>,
+}
+
+impl Constraints {
+    pub fn is_free(&self, parameter: usize) -> bool {
+        self.lower[parameter] < self.upper[parameter]
+    }
+}
+
+/// Items that share free parameters or an equality, and so take their M-step together.
+#[derive(Debug)]
+pub(crate) struct Component {
+    pub items: Vec<usize>,
+    /// The free parameters, the shared ones last: that keeps the Hessian's factor sparse.
+    pub parameters: Vec<usize>,
+    /// For each item and column of its design, the place in `parameters`, unless it is fixed.
+    pub places: Vec<Vec<Option<usize>>>,
+    /// For each parameter, the first one that it meets in an item.
+    pub first: Vec<usize>,
+    pub rows: Vec<Row>,
+}
+
+impl Component {
+    pub fn values(&self, parameters: &[f64]) -> Vec<f64> {
+        self.parameters.iter().map(|&index| parameters[index]).collect()
+    }
+
+    pub fn store(&self, values: &[f64], parameters: &mut [f64]) {
+        self.parameters.iter().zip(values).for_each(|(&index, &value)| parameters[index] = value);
+    }
+
+    /// Moves the parameters to the nearest that satisfy the constraints, and that keep the share
+    /// `margin` of each inequality's slack at `inside`.
+    pub fn project(&self, parameters: &mut [f64], inside: &[f64], margin: f64) -> Result<()> {
+        let (mut values, inside) = (self.values(parameters), self.values(inside));
+        let slack = |row: &Row| row.slack(&values) - margin * row.slack(&inside).max(0.0);
+        let slacks: Vec<f64> = self.rows.iter().map(slack).collect();
+        if self.rows.iter().zip(&slacks).any(|(row, &slack)| row.violation(slack) > 0.0) {
+            let step = constrained_step(
+                &Skyline::identity(values.len()),
+                vec![0.0; values.len()],
+                &self.rows,
+                &slacks,
+            )
+            .ok_or(Error::Infeasible { parameter: self.parameters[0] })?;
+            values.iter_mut().zip(step).for_each(|(value, step)| *value += step);
+            self.store(&values, parameters);
+        }
+        Ok(())
+    }
+}
+
+/// `saturated` says of each design whether it can give every cell any probability.
+pub(crate) fn components(
+    items: &[Item],
+    designs: &[Design],
+    saturated: impl Fn(usize) -> bool,
+    constraints: &Constraints,
+) -> Vec<Component> {
+    let size = items.iter().flat_map(|item| &item.parameters).max().map_or(0, |last| last + 1);
+    let free = |indices: &mut dyn Iterator<Item = usize>| -> Vec<usize> {
+        indices.filter(|&index| constraints.is_free(index)).collect()
+    };
+    let of_items: Vec<_> = items.iter().map(|item| free(&mut item.parameters.iter().copied())).collect();
+    let of_equalities: Vec<_> =
+        constraints.equalities.iter().map(|(terms, _)| free(&mut terms.iter().map(|term| term.0))).collect();
+    let (mut sets, mut uses) = (Sets::new(size), vec![0; size]);
+    for pair in of_items.iter().chain(&of_equalities).flat_map(|tied| tied.windows(2)) {
+        sets.join(pair[0], pair[1]);
+    }
+    of_items.iter().flatten().for_each(|&index| uses[index] += 1);
+
+    let mut members = std::collections::BTreeMap::<usize, Vec<usize>>::new();
+    for (item, tied) in of_items.iter().enumerate().filter(|(_, tied)| !tied.is_empty()) {
+        members.entry(sets.root(tied[0])).or_default().push(item);
+    }
+    let mut place = vec![None; size];
+    let build = |(component, members): (usize, Vec<usize>)| {
+        let mut parameters: Vec<usize> = members.iter().flat_map(|&item| &of_items[item]).copied().collect();
+        parameters.sort_by_key(|&index| (uses[index], index));
+        parameters.dedup();
+        parameters.iter().enumerate().for_each(|(at, &index)| place[index] = Some(at));
+        let mut first: Vec<usize> = (0..parameters.len()).collect();
+        let mut rows = Vec::new();
+        let mut add_row = |terms: &mut dyn Iterator<Item = (usize, f64)>, bound: f64, equality: bool| {
+            let mut row = Row { terms: Vec::new(), bound, equality };
+            for (index, coefficient) in terms.filter(|term| term.1 != 0.0) {
+                match place[index] {
+                    Some(at) => row.terms.push((at, coefficient)),
+                    None => row.bound -= coefficient * constraints.lower[index],
+                }
+            }
+            rows.extend((!row.terms.is_empty()).then_some(row));
+        };
+        for &member in &members {
+            let (item, design) = (&items[member], &designs[items[member].design]);
+            let places = || of_items[member].iter().filter_map(|&index| place[index]);
+            let earliest = places().min().expect("a member has a free parameter");
+            places().for_each(|at| first[at] = first[at].min(earliest));
+            for (coefficients, sign, bound) in inequalities(design, saturated(item.design)) {
+                add_row(
+                    &mut item.parameters.iter().zip(coefficients).map(|(&i, c)| (i, sign * c)),
+                    bound,
+                    false,
+                );
+            }
+        }
+        for ((terms, value), tied) in constraints.equalities.iter().zip(&of_equalities) {
+            if tied.first().is_some_and(|&index| sets.root(index) == component) {
+                add_row(&mut terms.iter().copied(), *value, true);
+            }
+        }
+        for (at, &index) in parameters.iter().enumerate() {
+            rows.extend(Row::bounds(at, constraints.lower[index], constraints.upper[index]));
+        }
+        let places = members.iter().map(|&item| items[item].parameters.iter().map(|&i| place[i]).collect());
+        Component { places: places.collect(), items: members, parameters, first, rows }
+    };
+    members.into_iter().map(build).collect()
+}
+
+/// A design's own inequalities, and those that keep its probabilities off 0 and 1:
+/// sign × coefficients · parameters ≥ bound.
+fn inequalities(design: &Design, saturated: bool) -> impl Iterator<Item = (&[f64], f64, f64)> {
+    let width = design.width();
+    let own = design.inequalities.chunks_exact(width + 1).map(move |row| (&row[..width], 1.0, row[width]));
+    let bounded = design.link != Link::Logit || (saturated && design.categories == 2);
+    let (low, high) = (design.link.predictor(FLOOR), design.link.predictor(1.0 - FLOOR));
+    let range = design.offset.iter().enumerate().filter(move |_| bounded).flat_map(move |(cell, offset)| {
+        [(design.row(cell), 1.0, low - offset), (design.row(cell), -1.0, offset - high)]
+    });
+    own.chain(range)
+}

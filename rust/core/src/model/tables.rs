@@ -1,0 +1,56 @@
+//! A model evaluated at some parameters: all that a pass over the examinees reads.
+
+use std::sync::OnceLock;
+
+use crate::math::error::Result;
+use crate::model::Model;
+use crate::model::additive::Terms;
+use crate::model::item::Curves;
+
+pub struct Tables<'a> {
+    pub model: &'a Model,
+    /// Each item's probabilities, cells × categories.
+    pub curves: Vec<Curves>,
+    /// Each group's probability of each profile, and last the mixture of the groups.
+    pub priors: Vec<Vec<f64>>,
+    // Only some kernels need these.
+    log_priors: Vec<OnceLock<Vec<f64>>>,
+    log_slabs: Vec<OnceLock<Vec<Vec<f64>>>>,
+    terms: Vec<OnceLock<Terms>>,
+}
+
+fn unset<T>(len: usize) -> Vec<OnceLock<T>> {
+    (0..len).map(|_| OnceLock::new()).collect()
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(model: &'a Model, parameters: &[f64]) -> Result<Self> {
+        let (priors, items) = (model.priors(parameters)?, model.items.len());
+        let curves =
+            model.items.iter().map(|item| model.designs[item.design].curves(&item.values(parameters)));
+        let (log_priors, log_slabs, terms) = (unset(priors.len()), unset(items), unset(items));
+        Ok(Self { model, curves: curves.collect(), priors, log_priors, log_slabs, terms })
+    }
+
+    /// An item's probability of each category for one profile.
+    pub fn probabilities(&self, item: usize, profile: usize) -> &[f64] {
+        let categories = self.model.categories(item);
+        &self.curves[item].p[self.model.map(item).cell(profile) * categories..][..categories]
+    }
+
+    pub(crate) fn log_prior(&self, group: usize) -> &[f64] {
+        self.log_priors[group].get_or_init(|| self.priors[group].iter().map(|p| p.ln()).collect())
+    }
+
+    /// A slab of log-probabilities for each category.
+    pub(crate) fn log_slabs(&self, item: usize) -> &[Vec<f64>] {
+        self.log_slabs[item].get_or_init(|| {
+            let (categories, log_p) = (self.model.categories(item), &self.curves[item].log_p);
+            (0..categories).map(|x| self.model.map(item).slab(|cell| log_p[cell * categories + x])).collect()
+        })
+    }
+
+    pub(crate) fn terms(&self, item: usize) -> &Terms {
+        self.terms[item].get_or_init(|| Terms::new(self.model, item, &self.curves[item].log_p))
+    }
+}

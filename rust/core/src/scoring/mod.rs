@@ -1,0 +1,9 @@
+//! What a fitted model says of examinees, and how accurate that is.
+
+pub mod cui;
+pub mod moments;
+pub mod plausible;
+pub mod rule;
+pub mod score;
+pub mod simulate;
+pub mod wang;

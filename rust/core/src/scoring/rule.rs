@@ -1,0 +1,253 @@
+//! Decision rules: from a posterior to a profile, an equivalence class, a latent class and levels.
+
+use pulp::{Arch, Simd};
+
+use crate::math::simd::{add_scaled, dot, max, sum};
+use crate::model::Model;
+use crate::model::tables::Tables;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// The profile of highest posterior.
+    Map,
+    /// Each skill by its own posterior.
+    Marginal,
+    /// The profile of highest likelihood.
+    Mle,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub method: Method,
+    /// Under `Marginal`, for each skill the probability of a level or more that earns that level.
+    /// Without one a skill gets its most probable level.
+    pub cutoffs: Vec<Option<f64>>,
+    /// A skill is withheld if a probability is nearer than this to its cut-off.
+    pub indifference: f64,
+    /// The skills are grids for continuous traits: only a latent class is assigned.
+    pub continuous: bool,
+}
+
+/// The places of the targets of classification. Skill k is at `SKILLS + k`.
+pub const PROFILE: usize = 0;
+pub const EQUIVALENCE_CLASS: usize = 1;
+pub const CLASS: usize = 2;
+pub const SKILLS: usize = 3;
+
+/// Values within this relative distance are tied.
+const TIE: f64 = 1e-9;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Decision {
+    pub label: usize,
+    /// The region of indifference applies, and the label is not issued.
+    pub withheld: bool,
+    /// The posterior of the label, and the sum of all the labels' squared.
+    pub probability: f64,
+    pub consistency: f64,
+}
+
+/// What is true of each target for someone with this profile.
+pub fn truth(model: &Model, target: usize, profile: usize) -> usize {
+    let skills = profile % model.lattice.skill_profiles();
+    match target {
+        PROFILE => skills,
+        EQUIVALENCE_CLASS => model.equivalence.class[skills] as usize,
+        _ => model.lattice.level(profile, target - CLASS),
+    }
+}
+
+/// Classifies one examinee after another, and keeps the last one's results.
+pub struct Classifier<'a> {
+    tables: &'a Tables<'a>,
+    rule: &'a Rule,
+    pub decisions: Vec<Decision>,
+    /// A bit for each skill on which the best answers tie, or which is withheld.
+    pub undetermined: u32,
+    /// The posterior of each level of each axis.
+    pub margins: Vec<Vec<f64>>,
+    /// In a mixture, the posterior of the skill profiles over all the classes.
+    pooled: Vec<f64>,
+    scratch: Vec<f64>,
+    /// The group last seen, and its prior of the skill profiles.
+    prior: (usize, Vec<f64>),
+    merges: bool,
+}
+
+impl<'a> Classifier<'a> {
+    pub fn new(tables: &'a Tables<'a>, rule: &'a Rule) -> Self {
+        let lattice = &tables.model.lattice;
+        Self {
+            tables,
+            rule,
+            decisions: vec![Decision::default(); SKILLS + lattice.skills()],
+            undetermined: 0,
+            margins: lattice.shape.iter().map(|&levels| vec![1.0; levels]).collect(),
+            pooled: Vec::new(),
+            scratch: vec![0.0; lattice.skill_profiles()],
+            prior: (usize::MAX, Vec::new()),
+            merges: tables.model.equivalence.merges(),
+        }
+    }
+
+    pub fn classify(&mut self, group: usize, posterior: &[f64]) {
+        classify(self, group, posterior);
+    }
+
+    /// The posterior mean and variance of a skill's score.
+    pub fn moments(&self, skill: usize) -> (f64, f64) {
+        let levels = || self.tables.model.lattice.scores[skill].iter().zip(&self.margins[skill + 1]);
+        let mean: f64 = levels().map(|(score, p)| score * p).sum();
+        (mean, levels().map(|(score, p)| (score - mean).powi(2) * p).sum())
+    }
+
+    /// Each skill's margin. Summing the skills away one by one keeps the work in proportion to the profiles.
+    #[inline(always)]
+    fn marginalise<S: Simd>(&mut self, simd: S, profiles: &[f64]) {
+        for (axis, margins) in self.margins.iter_mut().enumerate().skip(1) {
+            let length = self.tables.model.lattice.stride(axis);
+            let (kept, rest) = self.scratch.split_at_mut(length);
+            let rest = if axis == 1 {
+                kept.copy_from_slice(&profiles[..length]);
+                &profiles[length..]
+            } else {
+                rest
+            };
+            if length == 1 {
+                let higher = margins.len() - 1;
+                margins[0] = kept[0];
+                margins[1..].copy_from_slice(&rest[..higher]);
+                continue;
+            }
+            margins[0] = sum(simd, kept);
+            for (margin, part) in margins[1..].iter_mut().zip(rest.chunks_exact(length)) {
+                *margin = sum(simd, part);
+                add_scaled(simd, kept, 1.0, part);
+            }
+        }
+    }
+
+    /// Leaves in `scratch` what is proportional to each profile's likelihood.
+    fn likelihoods(&mut self, group: usize, profiles: &[f64]) {
+        if self.prior.0 != group {
+            let (prior, size) = (&self.tables.priors[group], profiles.len());
+            self.prior = (group, (0..size).map(|c| prior[c..].iter().step_by(size).sum()).collect());
+        }
+        for ((likelihood, posterior), prior) in self.scratch.iter_mut().zip(profiles).zip(&self.prior.1) {
+            *likelihood = posterior / prior.max(f64::MIN_POSITIVE);
+        }
+    }
+
+    /// Among ties, the smallest sum of levels and then the first profile.
+    #[inline(always)]
+    fn best_profile<S: Simd>(&mut self, simd: S, group: usize, profiles: &[f64]) -> usize {
+        let merits = if self.rule.method == Method::Mle {
+            self.likelihoods(group, profiles);
+            &self.scratch
+        } else {
+            profiles
+        };
+        let (lattice, enough) = (&self.tables.model.lattice, max(simd, merits) * (1.0 - TIE));
+        let mut best: Option<usize> = None;
+        for (i, merits) in merits.chunks(16).enumerate() {
+            if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
+                for tied in (0..merits.len()).filter(|&j| merits[j] >= enough).map(|j| 16 * i + j) {
+                    let Some(known) = best.replace(tied) else { continue };
+                    let (differing, rise) = lattice.compare(known, tied);
+                    self.undetermined |= differing;
+                    best = Some(if rise < 0 { tied } else { known });
+                }
+            }
+        }
+        best.unwrap_or(0)
+    }
+
+    /// Decides each skill by its own margin, and returns the profile that they make.
+    fn by_margins(&mut self) -> usize {
+        let mut profile = 0;
+        for (skill, margin) in self.margins[1..].iter().enumerate() {
+            let (mut level, mut tied) = mode(margin);
+            let mut withheld = false;
+            if let Some(cutoff) = self.rule.cutoffs.get(skill).copied().flatten() {
+                let excesses = || (1..margin.len()).map(|l| margin[l..].iter().sum::<f64>() - cutoff);
+                level = excesses().filter(|&excess| excess > TIE * cutoff).count();
+                tied = excesses().any(|excess| excess.abs() <= TIE * cutoff);
+                withheld = excesses().any(|excess| excess.abs() < self.rule.indifference);
+            }
+            self.decisions[SKILLS + skill].withheld = withheld;
+            self.undetermined |= u32::from(tied || withheld) << skill;
+            profile = profile * margin.len() + level;
+        }
+        profile
+    }
+
+    /// Decides all but the latent class, from the posterior of the skill profiles.
+    #[inline(always)]
+    fn decide<S: Simd>(&mut self, simd: S, group: usize, profiles: &[f64]) {
+        self.marginalise(simd, profiles);
+        self.undetermined = 0;
+        if self.rule.continuous {
+            return;
+        }
+        let label = match self.rule.method {
+            Method::Marginal => self.by_margins(),
+            _ => self.best_profile(simd, group, profiles),
+        };
+        let (mut rest, mut any_withheld) = (label as u32, false);
+        for (skill, margin) in self.decisions[SKILLS..].iter_mut().zip(&self.margins[1..]).rev() {
+            *skill = Decision { withheld: skill.withheld, ..decision(rest as usize % margin.len(), margin) };
+            rest /= margin.len() as u32;
+            any_withheld |= skill.withheld;
+        }
+        let (probability, consistency) = (profiles[label].min(1.0), dot(simd, profiles, profiles).min(1.0));
+        self.decisions[PROFILE] = Decision { label, withheld: any_withheld, probability, consistency };
+        if self.merges {
+            self.decisions[EQUIVALENCE_CLASS] = self.equivalence_class(profiles);
+        }
+    }
+
+    fn equivalence_class(&self, profiles: &[f64]) -> Decision {
+        let equivalence = &self.tables.model.equivalence;
+        let classes = equivalence.first.partition_point(|&first| (first as usize) < profiles.len());
+        let totals = &equivalence.totals(profiles)[..classes];
+        if self.rule.method != Method::Mle {
+            return decision(mode(totals).0, totals);
+        }
+        let priors = equivalence.totals(&self.prior.1);
+        let likelihoods: Vec<f64> =
+            totals.iter().zip(priors).map(|(total, p)| total / p.max(f64::MIN_POSITIVE)).collect();
+        decision(mode(&likelihoods).0, totals)
+    }
+}
+
+/// The first of the largest values, and whether another ties with it.
+fn mode(values: &[f64]) -> (usize, bool) {
+    let enough = values.iter().fold(0.0, |a: f64, &b| a.max(b)) * (1.0 - TIE);
+    let mut best = (0..values.len()).filter(|&i| values[i] >= enough);
+    (best.next().unwrap_or(0), best.next().is_some())
+}
+
+#[inline(always)]
+fn decision(label: usize, posterior: &[f64]) -> Decision {
+    let consistency = posterior.iter().map(|p| p * p).sum::<f64>().min(1.0);
+    Decision { label, withheld: false, probability: posterior[label].min(1.0), consistency }
+}
+
+#[pulp::with_simd(classify = Arch::new())]
+#[inline(always)]
+fn classify_with<'a, 'b, S: Simd>(simd: S, this: &'a mut Classifier<'b>, group: usize, posterior: &'a [f64]) {
+    let (size, mut pooled) = (this.scratch.len(), std::mem::take(&mut this.pooled));
+    if posterior.len() == size {
+        this.decide(simd, group, posterior);
+    } else {
+        pooled.clear();
+        pooled.resize(size, 0.0);
+        for (margin, class) in this.margins[0].iter_mut().zip(posterior.chunks_exact(size)) {
+            *margin = sum(simd, class);
+            add_scaled(simd, &mut pooled, 1.0, class);
+        }
+        this.decide(simd, group, &pooled);
+    }
+    this.decisions[CLASS] = decision(mode(&this.margins[0]).0, &this.margins[0]);
+    this.pooled = pooled;
+}

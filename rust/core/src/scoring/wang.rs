@@ -1,0 +1,61 @@
+//! The sums behind the posterior indices of Wang, Song, Chen, Meng and Ding (2015).
+
+use crate::math::add;
+use crate::model::lattice::Lattice;
+use crate::scoring::moments::{Moments, merge};
+use crate::scoring::rule::{Classifier, Rule, SKILLS};
+
+/// One group's sums.
+#[derive(Clone, Debug)]
+pub struct Sums {
+    /// The weighted sum of the posteriors.
+    pub totals: Vec<f64>,
+    /// For a profile or a class: by whether it is withheld, (1, its probability, consistency).
+    /// For a skill: by the level given or last withheld, (each level's probability, consistency).
+    /// For a continuous trait: (1, mean, mean², variance).
+    pub targets: Vec<Moments>,
+}
+
+impl Sums {
+    pub fn zero(lattice: &Lattice, rule: &Rule) -> Self {
+        let skill = |&levels: &usize| {
+            if rule.continuous { Moments::zero(1, 4) } else { Moments::zero(levels + 1, levels + 1) }
+        };
+        let targets =
+            vec![Moments::zero(2, 3); SKILLS].into_iter().chain(lattice.shape[1..].iter().map(skill));
+        Self { totals: vec![0.0; lattice.size()], targets: targets.collect() }
+    }
+
+    /// `weights` are the row's in a sum and in its variance.
+    pub fn record(&mut self, classifier: &Classifier, rule: &Rule, posterior: &[f64], weights: (f64, f64)) {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || self.totals.iter_mut().zip(posterior).for_each(|(total, p)| *total += weights.0 * p),
+        );
+        for (target, (moments, decision)) in self.targets.iter_mut().zip(&classifier.decisions).enumerate() {
+            let Some(skill) = target.checked_sub(SKILLS) else {
+                moments.record(
+                    usize::from(decision.withheld),
+                    weights,
+                    [1.0, decision.probability, decision.consistency],
+                );
+                continue;
+            };
+            let margin = &classifier.margins[skill + 1];
+            let outcome = if decision.withheld { margin.len() } else { decision.label };
+            if rule.continuous {
+                let (mean, variance) = classifier.moments(skill);
+                moments.record(0, weights, [1.0, mean, mean * mean, variance]);
+            } else if let [low, high] = margin[..] {
+                moments.record(outcome, weights, [low, high, decision.consistency]);
+            } else {
+                moments.record_slice(outcome, weights, &[margin, &[decision.consistency][..]].concat());
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Sums) {
+        add(&mut self.totals, &other.totals);
+        merge(&mut self.targets, &other.targets);
+    }
+}
