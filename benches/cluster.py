@@ -13,9 +13,9 @@ import gdmkit
 import polars as pl
 import psutil
 from distributed import Client, LocalCluster
-from gdmkit.fitting import prepared
-from gdmkit.spec import resolve
-from gdmkit.summary import Seconds
+from gdmkit.commands.fitting import prepared
+from gdmkit.options.spec import resolve
+from gdmkit.results.summary import Seconds
 
 LOOPBACK = "127.0.0.1:0"
 

@@ -13,12 +13,12 @@ import timeit
 from pathlib import Path
 
 import polars as pl
-from gdmkit import engine
-from gdmkit.checkpoint import Checkpoint
-from gdmkit.estimation import estimate
-from gdmkit.fitting import effort_of, prepared
-from gdmkit.spec import resolve
-from gdmkit.summary import Seconds
+from gdmkit.base import engine
+from gdmkit.commands.fitting import effort_of, prepared
+from gdmkit.estimation.checkpoint import Checkpoint
+from gdmkit.estimation.schedule import estimate
+from gdmkit.options.spec import resolve
+from gdmkit.results.summary import Seconds
 from tables import show
 from workloads import OPTIONS, TOOLS, add_folder, machine, run, workload
 

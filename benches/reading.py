@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from gdmkit.io.coding import Coding
-from gdmkit.reading import read
-from gdmkit.shards import Local, Part
+from gdmkit.data.census import read
+from gdmkit.data.shards import Local, Part
+from gdmkit.design.coding import Coding
 
 
 def write_responses(path, rows, items):

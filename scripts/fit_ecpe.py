@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gdmkit
 import polars as pl
-from gdmkit import engine
+from gdmkit.base import engine
 
 ECPE = Path(__file__).resolve().parents[2] / "shared/data/ecpe"
 MODELS = ["gdm", "dina", "gdina"]

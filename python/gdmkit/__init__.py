@@ -3,39 +3,39 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gdmkit.errors import GdmkitError, InputError
+from gdmkit.base.errors import GdmkitError, InputError
 
 if TYPE_CHECKING:
     from gdmkit import plots as plots
-    from gdmkit.building import build
-    from gdmkit.checking import check
-    from gdmkit.checking.findings import Check
-    from gdmkit.comparison import Comparison, CrossValidation, compare, cross_validate
-    from gdmkit.diagnostics import Diagnostics, diagnose
-    from gdmkit.engine import __version__
-    from gdmkit.example import demo
-    from gdmkit.fitting import Fit, fit
-    from gdmkit.model import Model, load, score, simulate
-    from gdmkit.planning import Plan, plan
-    from gdmkit.reporting import Feedback, feedback, report
-    from gdmkit.results import Scores
-    from gdmkit.simulation import Simulation
-    from gdmkit.surveying import Survey, survey
+    from gdmkit.base.engine import __version__
+    from gdmkit.commands.building import build
+    from gdmkit.commands.checking import check
+    from gdmkit.commands.checking.findings import Check
+    from gdmkit.commands.comparison import Comparison, CrossValidation, compare, cross_validate
+    from gdmkit.commands.diagnostics import Diagnostics, diagnose
+    from gdmkit.commands.example import demo
+    from gdmkit.commands.fitting import Fit, fit
+    from gdmkit.commands.model import Model, load, score, simulate
+    from gdmkit.commands.planning import Plan, plan
+    from gdmkit.commands.reporting import Feedback, feedback, report
+    from gdmkit.commands.simulation import Simulation
+    from gdmkit.commands.surveying import Survey, survey
+    from gdmkit.results.scores import Scores
 
 _EXPORTS = {
-    "building": ["build"],
-    "checking": ["Check", "check"],
-    "comparison": ["Comparison", "CrossValidation", "compare", "cross_validate"],
-    "diagnostics": ["Diagnostics", "diagnose"],
-    "engine": ["__version__"],
-    "example": ["demo"],
-    "fitting": ["Fit", "fit"],
-    "model": ["Model", "load", "score", "simulate"],
-    "planning": ["Plan", "plan"],
-    "reporting": ["Feedback", "feedback", "report"],
-    "results": ["Scores"],
-    "simulation": ["Simulation"],
-    "surveying": ["Survey", "survey"],
+    "commands.building": ["build"],
+    "commands.checking": ["Check", "check"],
+    "commands.comparison": ["Comparison", "CrossValidation", "compare", "cross_validate"],
+    "commands.diagnostics": ["Diagnostics", "diagnose"],
+    "base.engine": ["__version__"],
+    "commands.example": ["demo"],
+    "commands.fitting": ["Fit", "fit"],
+    "commands.model": ["Model", "load", "score", "simulate"],
+    "commands.planning": ["Plan", "plan"],
+    "commands.reporting": ["Feedback", "feedback", "report"],
+    "results.scores": ["Scores"],
+    "commands.simulation": ["Simulation"],
+    "commands.surveying": ["Survey", "survey"],
 }
 
 # Without `plots`, so that `from gdmkit import *` and help() need no matplotlib.

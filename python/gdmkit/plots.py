@@ -2,10 +2,10 @@
 
 A `result` is what `fit`, `score` or `diagnose` returned, or the folder that it wrote."""
 
-from gdmkit.reporting.canvas import save
-from gdmkit.reporting.charts import accuracy, certainty, convergence, mastery, means, profiles
-from gdmkit.reporting.clouds import form_against_form, skill_against_ability, skill_against_skill
-from gdmkit.reporting.item_charts import item_fit, item_quality
+from gdmkit.commands.reporting.canvas import save
+from gdmkit.commands.reporting.charts import accuracy, certainty, convergence, mastery, means, profiles
+from gdmkit.commands.reporting.clouds import form_against_form, skill_against_ability, skill_against_skill
+from gdmkit.commands.reporting.item_charts import item_fit, item_quality
 
 __all__ = [
     "accuracy",

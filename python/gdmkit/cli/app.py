@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gdmkit.errors import GdmkitError, InputError, catching_panics
+from gdmkit.base.errors import GdmkitError, InputError, catching_panics
 
 NOT_CONVERGED, INTERRUPTED = 3, 130
 _GRACE = 0.7
@@ -35,7 +35,7 @@ def _show_version(wanted: bool) -> None:
         import platform
         import sysconfig
 
-        from gdmkit import engine
+        from gdmkit.base import engine
 
         build = f"{sysconfig.get_platform()}, Python {platform.python_version()}"
         print(f"gdmkit {engine.VERSION} ({build}), vector instructions: {engine.instructions()}")

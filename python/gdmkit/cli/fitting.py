@@ -39,7 +39,7 @@ def fit(
 ) -> None:
     """Calibrate a model, classify the examinees, and write the indices."""
     with running(options.get("threads")):
-        from gdmkit.spec import resolve
+        from gdmkit.options.spec import resolve
 
         in_file = resolve(options.get("spec"), {})
         if out is None and in_file.out is None:

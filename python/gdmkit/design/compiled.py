@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit import engine
-from gdmkit.description import Description, Distribution, Item, Values
-from gdmkit.design.form import Form, build_form, form_key
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing
+from gdmkit.design.description import Description, Distribution, Item, Values
+from gdmkit.design.item_design import ItemDesign, build_design, design_key
 from gdmkit.design.lattice import Lattice
 from gdmkit.design.parameters import ItemParameters, Variant
 from gdmkit.design.scale import open_scales
 from gdmkit.design.structures import build_family, is_grid
-from gdmkit.engine import Floats
-from gdmkit.errors import InputError
-from gdmkit.io.problems import listing
 
 
 class Slot(NamedTuple):
@@ -34,26 +34,26 @@ class Compiled:
 
     def __init__(self, description: Description) -> None:
         self.description, self.lattice = description, Lattice(description)
-        forms: dict[object, Form] = {}
-        keys = [form_key(item) for item in description.items]
+        designs: dict[object, ItemDesign] = {}
+        keys = [design_key(item) for item in description.items]
         for key, item in zip(keys, description.items, strict=True):
-            if key not in forms:
-                forms[key] = build_form(item, description, self.lattice)
-        self.items = ItemParameters(description, [forms[key] for key in keys])
+            if key not in designs:
+                designs[key] = build_design(item, description, self.lattice)
+        self.items = ItemParameters(description, [designs[key] for key in keys])
         self.slots = self._slots()
         self.family = build_family(description, self.lattice)
         groups = [self._group(group) for group in range(len(description.groups))]
         items = np.array([self.items.values, self.items.lower, self.items.upper])
         self.parameters, self.lower, self.upper = np.concatenate([items, *groups], axis=1)
         """The description's values: NaN for items that have none yet, and the start for such groups."""
-        numbers = {id(form): number for number, form in enumerate(forms.values())}
-        self.engine = engine.Model(
+        numbers = {id(design): number for number, design in enumerate(designs.values())}
+        self.engine = engine.CoreModel(
             engine.Definition(
                 classes=description.classes,
                 scores=[skill.levels for skill in description.skills],
                 admissible=self.lattice.admissible,
-                designs=list(forms.values()),
-                items=[(numbers[id(slot.variant.form)], slot.indices) for slot in self.slots],
+                designs=list(designs.values()),
+                items=[(numbers[id(slot.variant.design)], slot.indices) for slot in self.slots],
                 family=self.family.engine_name,
                 terms=self.family.terms,
                 group_shares=[group.share for group in description.groups],
@@ -170,7 +170,7 @@ class Compiled:
     def curves(self, parameters: Floats) -> list[Floats]:
         """For each slot, the probability of each score: classes × cells × categories."""
         shapes = [
-            (f.classes, len(f.design), f.categories) for f in (slot.variant.form for slot in self.slots)
+            (d.classes, len(d.regressors), d.categories) for d in (slot.variant.design for slot in self.slots)
         ]
         parts = np.split(self.engine.probabilities(parameters), np.cumsum(np.prod(shapes, axis=1))[:-1])
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
@@ -210,5 +210,5 @@ class Compiled:
 
 
 def _values(variant: Variant, internal: Floats) -> Values:
-    reported = zip(variant.form.names, variant.form.reported(internal).tolist(), strict=True)
+    reported = zip(variant.design.names, variant.design.reported(internal).tolist(), strict=True)
     return {name: value for name, value in reported if name in variant.own}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gdmkit.description import Skill
-from gdmkit.errors import InputError
+from gdmkit.base.errors import InputError
+from gdmkit.design.description import Skill
 
 
 def tabulate(item: str, design: Any, q: list[float], skills: list[Skill]) -> dict[str, list[float]]:

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.description import Description
-from gdmkit.errors import InputError
+from gdmkit.base.errors import InputError
+from gdmkit.design.description import Description
 
 
 class Lattice:

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from gdmkit.description import Projection
-from gdmkit.engine import Floats
+from gdmkit.base.engine import Floats
+from gdmkit.design.description import Projection
 
 
 @dataclass(frozen=True)
-class Needs:
+class RequiredSkills:
     """The skills that an item needs, at each combination of their levels."""
 
     names: list[str]
@@ -30,19 +30,23 @@ OFFSET = ""
 """The name of a term that has no parameter."""
 
 
-def main_effects(needs: Needs) -> Terms:
-    projected = np.minimum(needs.q, needs.scores) if needs.projection == "min" else needs.q * needs.scores
-    return {f"slope_{name}": column for name, column in zip(needs.names, projected.T, strict=True)}
+def main_effects(required: RequiredSkills) -> Terms:
+    projected = (
+        np.minimum(required.q, required.scores)
+        if required.projection == "min"
+        else required.q * required.scores
+    )
+    return {f"slope_{name}": column for name, column in zip(required.names, projected.T, strict=True)}
 
 
-def all_effects(needs: Needs) -> Terms:
-    skills = range(len(needs.names))
+def all_effects(required: RequiredSkills) -> Terms:
+    skills = range(len(required.names))
     subsets = [subset for size in skills for subset in combinations(skills, size + 1)]
     # Under a hierarchy some terms coincide. Those that hold their own prerequisites come first, and stay.
-    subsets.sort(key=lambda subset: any(b in subset and a not in subset for a, b in needs.prerequisites))
+    subsets.sort(key=lambda subset: any(b in subset and a not in subset for a, b in required.prerequisites))
     return {
-        ("slope_" if len(subset) == 1 else "interaction_") + ":".join(needs.names[k] for k in subset): (
-            needs.scores[:, subset].prod(axis=1)
+        ("slope_" if len(subset) == 1 else "interaction_") + ":".join(required.names[k] for k in subset): (
+            required.scores[:, subset].prod(axis=1)
         )
         for subset in subsets
     }
@@ -52,24 +56,24 @@ def _gate(able: Floats) -> Terms:
     return {"guess": 1 - able, "slip": -able, OFFSET: able}
 
 
-def conjunctive(needs: Needs) -> Terms:
-    return _gate(needs.scores.prod(axis=1))
+def conjunctive(required: RequiredSkills) -> Terms:
+    return _gate(required.scores.prod(axis=1))
 
 
-def disjunctive(needs: Needs) -> Terms:
-    return _gate(1 - (1 - needs.scores).prod(axis=1))
+def disjunctive(required: RequiredSkills) -> Terms:
+    return _gate(1 - (1 - required.scores).prod(axis=1))
 
 
-def penalties(needs: Needs) -> Terms:
+def penalties(required: RequiredSkills) -> Terms:
     lacking = {
-        f"penalty_{name}": 1 - column for name, column in zip(needs.names, needs.scores.T, strict=True)
+        f"penalty_{name}": 1 - column for name, column in zip(required.names, required.scores.T, strict=True)
     }
-    return {"baseline": np.ones(len(needs.scores))} | lacking
+    return {"baseline": np.ones(len(required.scores))} | lacking
 
 
 @dataclass(frozen=True)
 class ItemModel:
-    terms: Callable[[Needs], Terms]
+    terms: Callable[[RequiredSkills], Terms]
     link: Literal["logit", "identity", "log"] = "logit"
     family: Literal["gdm", "irt", "lca", "diagnostic"] = "diagnostic"
     polytomous: bool = False

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdmkit.description import Description, Fixed, Item, Selector, Values
-from gdmkit.design.form import Form
-from gdmkit.engine import Floats
-from gdmkit.errors import InputError
-from gdmkit.io.problems import listing
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing
+from gdmkit.design.description import Description, Fixed, Item, Selector, Values
+from gdmkit.design.item_design import ItemDesign
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Variant:
     """An item as all the groups take it, or as one group does that has parameters of its own."""
 
     item: Item
-    form: Form
+    design: ItemDesign
     group: str | None
     indices: list[list[int]]
     """For each latent class, the places of the form's named parameters."""
@@ -28,10 +28,10 @@ class Variant:
     """The names of the parameters that this variant reports."""
 
     def intercepts(self, latent: int) -> list[int]:
-        return [self.indices[latent][at] for at in self.form.intercepts]
+        return [self.indices[latent][at] for at in self.design.intercepts]
 
     def slopes(self, latent: int, skill: int) -> list[int]:
-        return [self.indices[latent][at] for at in self.form.slopes.get(skill, ())]
+        return [self.indices[latent][at] for at in self.design.slopes.get(skill, ())]
 
 
 class Equality(NamedTuple):
@@ -42,7 +42,7 @@ class Equality(NamedTuple):
 class ItemParameters:
     """Lays out the item parameters. Those that the description holds no value for are NaN."""
 
-    def __init__(self, description: Description, forms: list[Form]) -> None:
+    def __init__(self, description: Description, designs: list[ItemDesign]) -> None:
         self.description = description
         self.values: list[float] = []
         self.lower: list[float] = []
@@ -50,8 +50,8 @@ class ItemParameters:
         self.variants: list[Variant] = []
         self._equal: dict[int, int] = {}
         self._matched: set[int] = set()
-        for item, form in zip(description.items, forms, strict=True):
-            self._add_item(item, form)
+        for item, design in zip(description.items, designs, strict=True):
+            self._add_item(item, design)
         self._refuse_unmatched()
         self.severities = {facet: self._add_facet(facet) for facet in description.facets}
         self.equalities = self._binding(self._equalities())
@@ -81,10 +81,10 @@ class ItemParameters:
             self._matched.add(id(selector))
         return bool(selected)
 
-    def _add_item(self, item: Item, form: Form) -> None:
+    def _add_item(self, item: Item, design: ItemDesign) -> None:
         constraints, classes = self.description.constraints, range(self.description.classes)
-        indices = [self._add_common(item, form, _stored(item, form, latent, {})) for latent in classes]
-        self.variants.append(Variant(item, form, None, indices, form.names))
+        indices = [self._add_common(item, design, _stored(item, design, latent, {})) for latent in classes]
+        self.variants.append(Variant(item, design, None, indices, design.names))
         reference = self.description.reference_group
         for group in self.description.group_names if constraints.free or item.by_group else ():
             rules = [
@@ -97,50 +97,52 @@ class ItemParameters:
                 raise InputError(f"Item {item.name!r} needs parameters for each class in group {group!r}.")
             # A list, not a generator: every rule that matches is to be noted.
             freed = [
-                name for name in form.names if [rule for rule in rules if self._selects(rule, item, name)]
+                name for name in design.names if [rule for rule in rules if self._selects(rule, item, name)]
             ]
-            if own := [name for name in form.names if name in freed or name in stored[0]]:
+            if own := [name for name in design.names if name in freed or name in stored[0]]:
                 places = [
                     [
-                        self._place(item, form, at, value, item.anchored and name not in freed, common=False)
+                        self._place(
+                            item, design, at, value, item.anchored and name not in freed, common=False
+                        )
                         if name in own
                         else indices[latent][at]
                         for at, (name, value) in enumerate(
-                            zip(form.names, _stored(item, form, latent, stored[latent]), strict=True)
+                            zip(design.names, _stored(item, design, latent, stored[latent]), strict=True)
                         )
                     ]
                     for latent in classes
                 ]
-                self.variants.append(Variant(item, form, group, places, own))
+                self.variants.append(Variant(item, design, group, places, own))
 
-    def _add_common(self, item: Item, form: Form, values: list[float]) -> list[int]:
+    def _add_common(self, item: Item, design: ItemDesign, values: list[float]) -> list[int]:
         constraints = self.description.constraints
-        if item.parameters or constraints.fixed or constraints.equal or form.model.slopes == "unit":
-            return [self._place(item, form, at, value, item.anchored) for at, value in enumerate(values)]
+        if item.parameters or constraints.fixed or constraints.equal or design.model.slopes == "unit":
+            return [self._place(item, design, at, value, item.anchored) for at, value in enumerate(values)]
         # The usual case, in bulk, since a small fit takes only milliseconds.
         self.values += values
-        self.lower += [-limit for limit in form.limits[: len(values)]]
-        self.upper += form.ceilings[: len(values)]
+        self.lower += [-limit for limit in design.limits[: len(values)]]
+        self.upper += design.ceilings[: len(values)]
         return list(range(len(self.values) - len(values), len(self.values)))
 
     def _place(
-        self, item: Item, form: Form, at: int, value: float, anchored: bool, common: bool = True
+        self, item: Item, design: ItemDesign, at: int, value: float, anchored: bool, common: bool = True
     ) -> int:
         """The index of one parameter, which is new unless it is equal to an earlier one."""
-        constraints, name = self.description.constraints, form.names[at]
+        constraints, name = self.description.constraints, design.names[at]
         fixed = [rule for rule in constraints.fixed if common and self._selects(rule, item, name)]
         equal = [n for n, rule in enumerate(constraints.equal) if common and self._selects(rule, item, name)]
-        held = 1.0 if form.model.slopes == "unit" and name.startswith("slope_") else None
+        held = 1.0 if design.model.slopes == "unit" and name.startswith("slope_") else None
         if fixed or equal:
-            _vet_rules(item, form, name, fixed, len(equal))
+            _vet_rules(item, design, name, fixed, len(equal))
         if anchored:
             held = value
         elif fixed:
-            held = _fixed_value(item, form, at, fixed[0].value)
+            held = _fixed_value(item, design, at, fixed[0].value)
         index = self._equal.get(equal[0]) if equal else None
         if index is None:
             # The bounds admit a stored value; NaN compares as false, and leaves them.
-            index = self._add(value, min(-form.limits[at], value), max(form.ceilings[at], value))
+            index = self._add(value, min(-design.limits[at], value), max(design.ceilings[at], value))
         if equal:
             self._equal[equal[0]] = index
         if held is not None:
@@ -157,7 +159,7 @@ class ItemParameters:
         for key in ("fixed", "equal", "free"):
             for rule in getattr(constraints, key):
                 if id(rule) not in self._matched:
-                    names = list({name: None for variant in self.variants for name in variant.form.names})
+                    names = list({name: None for variant in self.variants for name in variant.design.names})
                     raise InputError(
                         f"`{key}` selects no parameter with {rule.parameter!r}. The parameters are "
                         f"{listing(names)}."
@@ -222,41 +224,41 @@ def _mean(kind: str, indices: list[int], value: float) -> Equality:
     return Equality([(index, count / len(indices)) for index, count in Counter(indices).items()], value)
 
 
-def _vet_rules(item: Item, form: Form, name: str, fixed: list[Fixed], equal: int) -> None:
+def _vet_rules(item: Item, design: ItemDesign, name: str, fixed: list[Fixed], equal: int) -> None:
     """Refuse the rules that select one parameter, if they cannot all hold."""
     if equal > 1 or len({rule.value for rule in fixed}) > 1:
         key = "equal" if equal > 1 else "fixed"
         raise InputError(f"Two `{key}` rules select {name} of item {item.name!r}. Keep it in one.")
     if item.anchored and any(rule.items for rule in fixed):
         raise InputError(f"`fixed` names item {item.name!r}, whose parameters --anchor fixes. Take it out.")
-    if form.model.scale == "probability" and len(form.names) > 1:
+    if design.model.scale == "probability" and len(design.names) > 1:
         raise InputError(
             f"The probabilities of the polytomous item {item.name!r} sum to 1, and cannot be fixed or made "
             "equal one by one. Take it out of `fixed` and `equal`."
         )
 
 
-def _stored(item: Item, form: Form, latent: int, changes: Values) -> list[float]:
+def _stored(item: Item, design: ItemDesign, latent: int, changes: Values) -> list[float]:
     if not item.parameters:
-        return [np.nan] * len(form.names)
-    values = item.parameters[latent] | changes if len(item.parameters) == form.classes else {}
-    if values.keys() != set(form.names):
+        return [np.nan] * len(design.names)
+    values = item.parameters[latent] | changes if len(item.parameters) == design.classes else {}
+    if values.keys() != set(design.names):
         raise InputError(
-            f"Item {item.name!r} ({item.model}) needs the parameters {listing(form.names)} for each class, "
+            f"Item {item.name!r} ({item.model}) needs the parameters {listing(design.names)} for each class, "
             f"but has {listing(list(values)) or 'none'}."
         )
-    reported: Floats = np.array([values[name] for name in form.names])
-    internal: list[float] = form.internal(reported).tolist()
+    reported: Floats = np.array([values[name] for name in design.names])
+    internal: list[float] = design.internal(reported).tolist()
     return internal
 
 
-def _fixed_value(item: Item, form: Form, at: int, value: float) -> float:
-    name = form.names[at]
-    is_probability = form.link != "logit" and name in ("guess", "slip", "intercept", "baseline")
-    if (value < 0 and form.model.scale != "linear") or (
-        (is_probability or form.model.scale == "probability") and not 0 <= value <= 1
+def _fixed_value(item: Item, design: ItemDesign, at: int, value: float) -> float:
+    name = design.names[at]
+    is_probability = design.link != "logit" and name in ("guess", "slip", "intercept", "baseline")
+    if (value < 0 and design.model.scale != "linear") or (
+        (is_probability or design.model.scale == "probability") and not 0 <= value <= 1
     ):
         raise InputError(
             f"{name} of item {item.name!r} cannot be fixed at {value}. Give a value from 0 to 1."
         )
-    return float(form.internal(np.array([value]))[0])
+    return float(design.internal(np.array([value]))[0])

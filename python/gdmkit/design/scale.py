@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gdmkit.base.engine import Floats
 from gdmkit.design.parameters import ItemParameters
-from gdmkit.engine import Floats
 
 
 class Open(NamedTuple):
@@ -30,7 +30,7 @@ def open_scales(items: ItemParameters, latent: int) -> Open:
     # Free slopes have no values yet. Any that are in general position give the same ranks.
     general = np.random.default_rng(0).uniform(1, 2, len(items.values))
     for row, variant in zip(loadings, common, strict=True):
-        for k in variant.form.skills:
+        for k in variant.design.skills:
             for at in variant.slopes(latent, k)[:1]:
                 row[k] *= items.values[at] if items.is_fixed(at) else general[at]
     means = loadings.sum(axis=0, keepdims=True) * (constraints.mean_intercept is not None)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from gdmkit.base.engine import Floats
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.form import Form
+from gdmkit.design.item_design import ItemDesign
 from gdmkit.design.parameters import Variant
 from gdmkit.design.structures import is_grid
-from gdmkit.engine import Floats
 
 
 class Starts:
@@ -17,16 +17,18 @@ class Starts:
 
     def __init__(self, compiled: Compiled, counts: Mapping[str, NDArray[np.floating]]) -> None:
         self.compiled = compiled
-        by_form: dict[int, list[Variant]] = {}
+        by_design: dict[int, list[Variant]] = {}
         for variant in compiled.items.variants:
-            by_form.setdefault(id(variant.form), []).append(variant)
+            by_design.setdefault(id(variant.design), []).append(variant)
         # Forms that differ only in which skills they need are solved together.
         alike: dict[object, tuple[list[Variant], Floats]] = {}
-        for variants in by_form.values():
-            form = variants[0].form
-            abilities = _abilities(compiled, form, variants[0].item.q)
-            arrays = [(array.shape, array.tobytes()) for array in (form.design, form.constant, abilities)]
-            alike.setdefault((form.link, *arrays), ([], abilities))[0].extend(variants)
+        for variants in by_design.values():
+            design = variants[0].design
+            abilities = _abilities(compiled, design, variants[0].item.q)
+            arrays = [
+                (array.shape, array.tobytes()) for array in (design.regressors, design.constant, abilities)
+            ]
+            alike.setdefault((design.link, *arrays), ([], abilities))[0].extend(variants)
         self._batches = [_Batch(variants, abilities, counts) for variants, abilities in alike.values()]
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
@@ -45,42 +47,44 @@ class _Batch:
     def __init__(
         self, variants: list[Variant], abilities: Floats, counts: Mapping[str, NDArray[np.floating]]
     ) -> None:
-        self.form = form = variants[0].form
+        self.design = design = variants[0].design
         self.indices = np.array([variant.indices for variant in variants])
-        observed = np.array([counts[variant.item.name][: form.categories] for variant in variants])
+        observed = np.array([counts[variant.item.name][: design.categories] for variant in variants])
         observed = observed / np.maximum(observed.sum(axis=1, keepdims=True), 1e-300) + 0.005
         self.odds = np.log(observed[:, 1:] / observed[:, :1])[:, None, None]
         self.abilities = abilities
-        design = form.design[..., : len(form.names)].reshape(form.constant.size, -1)
-        self.solver = np.linalg.solve(design.T @ design + 1e-9 * np.eye(len(form.names)), design.T).T
+        regressors = design.regressors[..., : len(design.names)].reshape(design.constant.size, -1)
+        self.solver = np.linalg.solve(
+            regressors.T @ regressors + 1e-9 * np.eye(len(design.names)), regressors.T
+        ).T
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """Items × classes × parameters."""
-        form, (items, classes, _) = self.form, self.indices.shape
-        slopes = np.ones((items, classes, len(form.skills)))
+        design, (items, classes, _) = self.design, self.indices.shape
+        slopes = np.ones((items, classes, len(design.skills)))
         shifts = np.linspace(-1, 1, classes)[:, None] * (classes > 1)
         if rng is not None:
             slopes = rng.lognormal(0, 0.6, slopes.shape)
             shifts = rng.uniform(0, 1) * shifts + rng.normal(0, 0.7, (items, classes, 1))
-        steps = np.arange(1, form.categories) / np.sqrt(form.categories - 1)
+        steps = np.arange(1, design.categories) / np.sqrt(design.categories - 1)
         logits = self.odds + (slopes @ self.abilities.T + shifts)[..., None] * steps
-        if form.link != "logit":
+        if design.link != "logit":
             chances = 0.05 + 0.9 / (1 + np.exp(-logits))
-            logits = np.log(chances) if form.link == "log" else chances
-        fitted: Floats = (logits - form.constant).reshape(items, classes, -1) @ self.solver
+            logits = np.log(chances) if design.link == "log" else chances
+        fitted: Floats = (logits - design.constant).reshape(items, classes, -1) @ self.solver
         return fitted
 
 
-def _abilities(compiled: Compiled, form: Form, q: list[float]) -> Floats:
+def _abilities(compiled: Compiled, design: ItemDesign, q: list[float]) -> Floats:
     """Cells × skills: each skill's standardised level, averaged over the cell."""
-    abilities = np.empty(form.levels.shape)
-    for at, skill in enumerate(form.skills):
+    abilities = np.empty(design.levels.shape)
+    for at, skill in enumerate(design.skills):
         scores = compiled.lattice.scores[skill]
         if not (compiled.description.continuous or is_grid(scores)):
             scores = 2 * (scores - scores[0]) / (scores[-1] - scores[0]) - 1
-        abilities[:, at] = scores[form.levels[:, at]] * np.copysign(len(form.skills) ** -0.5, q[skill])
-    if len(form.design) == len(abilities):
+        abilities[:, at] = scores[design.levels[:, at]] * np.copysign(len(design.skills) ** -0.5, q[skill])
+    if len(design.regressors) == len(abilities):
         return abilities
-    sums = np.zeros((len(form.design), len(form.skills)))
-    np.add.at(sums, form.cell[form.allowed], abilities[form.allowed])
-    return sums / np.bincount(form.cell[form.allowed])[:, None]
+    sums = np.zeros((len(design.regressors), len(design.skills)))
+    np.add.at(sums, design.cell[design.allowed], abilities[design.allowed])
+    return sums / np.bincount(design.cell[design.allowed])[:, None]

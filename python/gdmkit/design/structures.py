@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdmkit.description import Description
+from gdmkit.base.engine import Floats, Term
+from gdmkit.design.description import Description
 from gdmkit.design.lattice import Lattice
-from gdmkit.engine import Floats, Term
 
 
 class Parameter(NamedTuple):

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gdmkit.errors import InputError
-from gdmkit.io.problems import listing, quoted
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing, quoted
+from gdmkit.base.words import code, fold, tidy
 from gdmkit.io.sources import Source, as_frame, reading
 from gdmkit.io.table import (
     HEAD_ROWS,
@@ -22,7 +23,6 @@ from gdmkit.io.table import (
     header_names,
     names_found,
 )
-from gdmkit.io.words import code, fold, tidy
 
 
 def _batches(frames: Iterable[pl.DataFrame], request: Request, first_row: int = 1) -> Iterator[Batch]:

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from gdmkit.io.problems import counted
+from gdmkit.base.problems import counted
 from gdmkit.io.table import HEAD_ROWS, Batch, Request, Table, batch_rows, find_header, header_names
 from gdmkit.io.text import TextFile
 

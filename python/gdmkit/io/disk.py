@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gdmkit.errors import GdmkitError
+from gdmkit.base.errors import GdmkitError
 
 _DAY = 24 * 3600
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
-from gdmkit.io.coding import Coding
-from gdmkit.io.problems import SCREENFUL, Problems, counted, listing, nearest, quoted
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import SCREENFUL, Problems, counted, listing, nearest, quoted
+from gdmkit.base.words import BLANKS, fold, tidy
+from gdmkit.design.coding import Coding
 from gdmkit.io.selection import expand_ranges
 from gdmkit.io.table import Batch, Table, as_text
-from gdmkit.io.words import BLANKS, fold, tidy
 
 _THOUSANDS = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _NO_EXAMINEES = (
@@ -28,7 +28,7 @@ _WITHOUT = {
 }
 
 
-class Examinees:
+class ExamineeColumns:
     """Reads and vets those columns. In its frames they are named by role, and carried ones by number."""
 
     def __init__(

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
-from gdmkit.io.coding import Layout, LayoutField
-from gdmkit.io.problems import SCREENFUL, quoted
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import SCREENFUL, quoted
+from gdmkit.base.words import tidy
+from gdmkit.design.coding import Layout, LayoutField
 from gdmkit.io.table import Batch, Request, Table
 from gdmkit.io.text import TextFile
-from gdmkit.io.words import tidy
 
 FIXED_WIDTH = "fixed-width text"
 

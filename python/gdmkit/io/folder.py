@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gdmkit.errors import InputError
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import Problems
 from gdmkit.io.disk import entries, locked, sync, with_parents, writing
-from gdmkit.io.problems import Problems
 from gdmkit.io.staging import MANIFEST, is_inside, workplace
 
 Place = str | os.PathLike[str]

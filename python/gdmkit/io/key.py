@@ -2,12 +2,12 @@
 
 import re
 
-from gdmkit.io import limits
-from gdmkit.io.coding import Key
-from gdmkit.io.problems import Problems, quoted
+from gdmkit.base import limits
+from gdmkit.base.problems import Problems, quoted
+from gdmkit.base.words import code, fold, whole
+from gdmkit.design.coding import Key
 from gdmkit.io.sources import Source
 from gdmkit.io.tables import read_sheet
-from gdmkit.io.words import code, fold, whole
 
 _FORM = "item,key or item,option,score"
 _BETWEEN_KEYS = re.compile(r"\s*[|;]\s*|\s+or\s+")

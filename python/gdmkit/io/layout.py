@@ -2,12 +2,12 @@
 
 from pydantic import ValidationError
 
-from gdmkit.io.coding import Layout, LayoutField
+from gdmkit.base.problems import Problems, quoted
+from gdmkit.base.words import fold, whole
+from gdmkit.design.coding import Layout, LayoutField
 from gdmkit.io.fixed import fields_of
-from gdmkit.io.problems import Problems, quoted
 from gdmkit.io.sources import Source
 from gdmkit.io.tables import read_sheet
-from gdmkit.io.words import fold, whole
 
 _COLUMNS = ["name", "start", "width"]
 

@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import SCREENFUL, listing, quoted
+from gdmkit.base.words import fold, tidy
 from gdmkit.io.marking import MISSING, Marker, Marks, Vocabulary, encode
-from gdmkit.io.problems import SCREENFUL, listing, quoted
-from gdmkit.io.reading import Job, Outcome
+from gdmkit.io.reading import Job, RowsRead
 from gdmkit.io.selection import select_items
 from gdmkit.io.sink import idle_rows
 from gdmkit.io.sources import reading
 from gdmkit.io.table import Batch, Table, as_text
-from gdmkit.io.words import fold, tidy
 
 Indices = NDArray[np.uint32]
 _BATCH = 100_000
@@ -46,7 +46,7 @@ class _Gathered:
         return table.where(row) if item is None else f"{table.where(row, column)} (item {quoted(item)})"
 
 
-def read_long(job: Job) -> Outcome:
+def read_long(job: Job) -> RowsRead:
     job.limit_memory(_BYTES_A_RESPONSE)
     gathered, ignored = _Gathered(), []
     for table in job.tables:
@@ -68,7 +68,7 @@ def read_long(job: Job) -> Outcome:
         uncounted.screen(item_places, scores, idle[owners])
     _send(job, examinees.height, owners, item_places, scores)
     ignored += [name for name in gathered.names if fold(name) not in selection.places]
-    return Outcome(
+    return RowsRead(
         selection, marker, uncounted.counts, examinees.height, examinees, list(dict.fromkeys(ignored))
     )
 

@@ -10,12 +10,12 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
-from gdmkit.io.coding import Coding
-from gdmkit.io.problems import SCREENFUL, Problems, counted, listing, quoted
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import SCREENFUL, Problems, counted, listing, quoted
+from gdmkit.base.words import BLANKS, code, entry_for, fold, number, stem, whole
+from gdmkit.design.coding import Coding
 from gdmkit.io.table import as_text
-from gdmkit.io.words import BLANKS, code, entry_for, fold, number, stem, whole
 
 Marks = NDArray[np.uint8]
 Codes = NDArray[np.integer[Any]]

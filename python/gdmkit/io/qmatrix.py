@@ -6,12 +6,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
-from gdmkit.io.problems import Problems, listing, quoted
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import Problems, listing, quoted
+from gdmkit.base.words import fold, number, whole
 from gdmkit.io.sources import Source
 from gdmkit.io.tables import Sheet, read_sheet
-from gdmkit.io.words import fold, number, whole
 
 _NAME_HEADERS = ("item", "items", "item id", "item_id", "itemid", "item name", "item_name", "id", "name")
 _TICKS = {"x", "×", "✓", "✔", "y", "yes"}

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io.coding import Coding
-from gdmkit.io.problems import Problems, listing, quoted
-from gdmkit.io.words import entry_for, fold, stem
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import Problems, listing, quoted
+from gdmkit.base.words import entry_for, fold, stem
+from gdmkit.design.coding import Coding
 
 
 def _pools(items: Sequence[str], coding: Coding) -> dict[str, list[int]]:

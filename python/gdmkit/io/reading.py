@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
-from gdmkit.io.coding import Coding
-from gdmkit.io.examinees import Examinees
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.memory import refuse_beyond
+from gdmkit.base.problems import Problems
+from gdmkit.base.words import entry_for
+from gdmkit.design.coding import Coding
+from gdmkit.io.examinees import ExamineeColumns
 from gdmkit.io.marking import Marker
-from gdmkit.io.memory import refuse_beyond
-from gdmkit.io.problems import Problems
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted
 from gdmkit.io.table import Request, Table, origin_of
-from gdmkit.io.words import entry_for
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Job:
     tables: Sequence[Table]
     coding: Coding
     wanted: Wanted
-    examinees: Examinees
+    examinees: ExamineeColumns
     sink: Sink
     problems: Problems
 
@@ -75,7 +75,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RowsRead:
     """What a reader found, besides the scores that it gave to the sink."""
 
     selection: Selection

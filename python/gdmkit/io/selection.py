@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
-from gdmkit.io.problems import Problems, counted, listing, nearest, quoted
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import Problems, counted, listing, nearest, quoted
+from gdmkit.base.words import fold, stem, whole
 from gdmkit.io.qmatrix import QMatrix
-from gdmkit.io.words import fold, stem, whole
 
 
 @dataclass(frozen=True)

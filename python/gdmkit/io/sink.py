@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gdmkit.io import limits
+from gdmkit.base import limits
 from gdmkit.io.marking import MISSING, Marks
 
 

@@ -14,8 +14,8 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io.problems import nearest
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import nearest
 
 
 class PandasFrame(Protocol):

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gdmkit.errors import InputError
-from gdmkit.io.problems import Problems, quoted
-from gdmkit.io.words import fold, number, stem, tidy
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import Problems, quoted
+from gdmkit.base.words import fold, number, stem, tidy
 
 HEAD_ROWS = 60
 """How far down a header is looked for."""

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import polars as pl
-
-from gdmkit.errors import InputError
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing
+from gdmkit.base.words import fold, tidy
+from gdmkit.design.coding import Layout
 from gdmkit.io.binary import open_excel, open_frame, open_parquet, open_spss
-from gdmkit.io.coding import Layout
 from gdmkit.io.delimited import open_delimited, separator_of
 from gdmkit.io.fixed import fields_of, open_fixed
-from gdmkit.io.problems import listing
 from gdmkit.io.sources import Source, first_bytes, path_of, reading
 from gdmkit.io.table import Request, Table, as_text, names_found
 from gdmkit.io.text import TextFile
-from gdmkit.io.words import fold, tidy
 
 _MOST_CELLS = 5_000_000
 
@@ -81,17 +79,3 @@ def read_sheet(source: Source, what: str, names: Sequence[str], keep_blank_rows:
     if not rows:
         raise InputError(f"{table.origin} has no rows below its header.")
     return Sheet(table, rows, columns)
-
-
-def read_table(source: Source, columns: Sequence[str]) -> pl.DataFrame:
-    """A small table as text, with null for a blank. `columns` must be there, and come back so spelled."""
-    sheet = read_sheet(source, "the table", columns)
-    sheet.require(columns, ",".join(columns))
-    spelling = {fold(name): name for name in columns}
-    return pl.DataFrame(
-        [
-            pl.Series(spelling.get(fold(name), name), [cell or None for cell in cells], dtype=pl.String)
-            for name, cells in zip(sheet.table.columns, sheet.columns, strict=True)
-            if name
-        ]
-    )

@@ -10,8 +10,8 @@ from typing import BinaryIO, TextIO, cast
 
 import numpy as np
 
-from gdmkit.errors import InputError
-from gdmkit.io import limits
+from gdmkit.base import limits
+from gdmkit.base.errors import InputError
 from gdmkit.io.sources import first_bytes, reading
 
 _ENCODINGS = {"utf_16": "UTF-16", "utf_8": "UTF-8", "cp1252": "Windows-1252"}

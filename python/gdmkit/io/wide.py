@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from gdmkit.errors import InputError
-from gdmkit.io.examinees import Examinees
+from gdmkit.base.errors import InputError
+from gdmkit.base.memory import examinee_bytes
+from gdmkit.base.problems import listing
+from gdmkit.base.words import fold
+from gdmkit.io.examinees import ExamineeColumns
 from gdmkit.io.marking import MISSING, Marker, Marks
-from gdmkit.io.memory import examinee_bytes
-from gdmkit.io.problems import listing
-from gdmkit.io.reading import Job, Outcome
+from gdmkit.io.reading import Job, RowsRead
 from gdmkit.io.selection import Selection, Wanted, select_items
 from gdmkit.io.sink import idle_rows
 from gdmkit.io.sources import reading
 from gdmkit.io.table import Table, batch_rows, origin_of
-from gdmkit.io.words import fold
 
 
 def choose_items(
-    tables: Sequence[Table], examinees: Examinees, wanted: Wanted
+    tables: Sequence[Table], examinees: ExamineeColumns, wanted: Wanted
 ) -> tuple[Selection, list[str]]:
     """The items among the columns of all the tables, and the columns that are left over."""
     taken = examinees.takes()
@@ -37,7 +37,7 @@ def choose_items(
     return selection, [name for name in columns if fold(name) not in selection.places]
 
 
-def read_wide(job: Job) -> Outcome:
+def read_wide(job: Job) -> RowsRead:
     job.limit_examinees(job.rows)
     selection, ignored = choose_items(job.tables, job.examinees, job.wanted)
     items = [_items_of(table, selection, job) for table in job.tables]
@@ -57,7 +57,7 @@ def read_wide(job: Job) -> Outcome:
     job.problems.refuse()
     uncounted.flush()
     everyone = pl.concat(frames, rechunk=False) if frames else pl.DataFrame()
-    return Outcome(selection, marker, uncounted.counts, rows, everyone, ignored)
+    return RowsRead(selection, marker, uncounted.counts, rows, everyone, ignored)
 
 
 def refuse_long(table: Table, names: list[str]) -> None:

@@ -11,11 +11,11 @@ from queue import Full, Queue
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from gdmkit.errors import InputError
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing
+from gdmkit.base.words import FORMULA, unprotected
 from gdmkit.io.disk import writing
-from gdmkit.io.problems import listing
 from gdmkit.io.sources import PARQUET, expand_sources, first_bytes, reading
-from gdmkit.io.words import FORMULA, unprotected
 
 _RUNS = rf"^(?:{FORMULA})"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"

@@ -1,0 +1,124 @@
+"""The Rust engine, and the records that it reads. No other module imports `_core`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit._core import (
+    VERSION,
+    Blocks,
+    Em,
+    Responses,
+    Sittings,
+    answered_items,
+    booklets,
+    chi_square_sf,
+    conforming_fit,
+    cross_table,
+    cui,
+    expected_counts,
+    information,
+    instructions,
+    item_moments,
+    item_products,
+    person_fit,
+    plausible,
+    score,
+    set_threads,
+    simulate,
+)
+from gdmkit._core import Model as CoreModel
+from gdmkit._core import Scores as PackedScores
+from gdmkit.base.errors import catching_panics
+
+__all__ = [
+    "VERSION",
+    "Blocks",
+    "CoreModel",
+    "Em",
+    "PackedScores",
+    "Responses",
+    "Sittings",
+    "answered_items",
+    "booklets",
+    "chi_square_sf",
+    "conforming_fit",
+    "cross_table",
+    "cui",
+    "expected_counts",
+    "information",
+    "instructions",
+    "item_moments",
+    "item_products",
+    "person_fit",
+    "plausible",
+    "score",
+    "simulate",
+]
+
+__version__ = VERSION
+
+Floats: TypeAlias = NDArray[np.float64]
+Term: TypeAlias = list[tuple[int, list[float]]]
+"""A log-linear term: a product of factors, each a skill and a value for each of its levels."""
+
+NONE = 2**32 - 1
+"""A label that was not given, or the equivalence class of a profile that cannot occur."""
+
+# The places of the targets of classification. Skill k is at SKILLS + k.
+PROFILE, EQUIVALENCE_CLASS, CLASS, SKILLS = range(4)
+
+
+class Definition(NamedTuple):
+    """What `Model` is built from; see `Definition` in the core."""
+
+    classes: int
+    scores: list[list[float]]
+    admissible: NDArray[np.bool_]
+    designs: Sequence[object]
+    items: list[tuple[int, list[int]]]
+    family: str
+    terms: list[Term]
+    group_shares: list[float]
+    lower: Floats
+    upper: Floats
+    equalities: list[tuple[list[tuple[int, float]], float]]
+
+
+class RuleArguments(NamedTuple):
+    method: str
+    cutoffs: list[float | None]
+    indifference: float
+    continuous: bool
+
+
+class Sampling(NamedTuple):
+    """How `cui` simulates a test that is too long to enumerate, or `always`."""
+
+    draws: int
+    seed: int
+    always: bool
+
+
+class InformationRequest(NamedTuple):
+    """Which cross-products `information` sums; see `Request` in the core."""
+
+    share: float
+    columns: list[int | None]
+    directions: list[tuple[list[int], Floats, Floats]]
+    sandwich: bool
+    size: int | None
+
+
+@contextmanager
+def threads(count: int | None) -> Iterator[None]:
+    """Run the engine on this many threads. By default it takes all that affinity and quotas allow."""
+    before = set_threads(count or 0)
+    try:
+        with catching_panics():
+            yield
+    finally:
+        set_threads(before)

@@ -1,0 +1,96 @@
+"""Standard errors from refits to resampled examinees, for the indices and for the parameters."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from gdmkit.base.engine import Floats
+from gdmkit.commands.scoring import classify_and_assess
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.design.compiled import Compiled
+from gdmkit.estimation.schedule import refit
+from gdmkit.measures.classification import Sums
+from gdmkit.measures.indices import KEYS
+from gdmkit.options.spec import Spec
+from gdmkit.results import parameter_tables
+from gdmkit.results.summary import Seconds
+
+log = logging.getLogger("gdmkit")
+
+_ENOUGH = 50
+"""With this many refits a standard error is itself known to a tenth."""
+_UNMOVED = 1e-9
+_ESTIMATES = {"items": "estimate", "skills": "proportion", "structure": "estimate"}
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    refits: list[dict[str, pl.DataFrame]]
+    """The tables of each refit, by name."""
+    warnings: list[str]
+
+    @property
+    def method(self) -> str:
+        return f"bootstrap of {len(self.refits)} refits"
+
+    def indices(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The indices with their standard deviation over the refits as `se`. A refit may lack a group."""
+        drawn = pl.concat([table.clear(), *(tables["indices"] for tables in self.refits)])
+        spreads = drawn.filter(pl.col("estimate").is_finite()).group_by(KEYS).agg(se=pl.col("estimate").std())
+        return (
+            table.drop("se").join(spreads, on=KEYS, how="left", maintain_order="left").select(table.columns)
+        )
+
+    def parameters(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
+        """Likewise for `items`, `skills` or `structure`. What no refit moved has no standard error."""
+        if len(self.refits) < 2:
+            return table.with_columns(se=pl.lit(None, pl.Float64))
+        spread = np.std([tables[name][_ESTIMATES[name]].to_numpy() for tables in self.refits], 0, ddof=1)
+        return table.with_columns(se=pl.Series(np.where(spread > _UNMOVED, spread, np.nan), nan_to_null=True))
+
+
+def bootstrap(cohort: Cohort, parameters: Floats, spec: Spec) -> Bootstrap:
+    refits, unconverged = [], 0
+    for replicate in range(spec.bootstrap):
+        log.debug("refit %d of %d", replicate + 1, spec.bootstrap)
+        resampled = cohort.changed(_resampled, spec.seed, replicate)
+        if not len(resampled.sittings):
+            continue
+        # A refit starts at the estimate and keeps its labels. Ordering its classes anew could swap them.
+        found = refit(resampled, parameters, spec.tolerance)
+        options = spec.model_copy(update={"seed": spec.seed + replicate + 1})
+        classified = classify_and_assess(resampled, found.parameters, options, None, Seconds())
+        compiled = _with_shares(cohort.compiled, classified.sums)
+        tables = {
+            "indices": classified.indices,
+            "items": parameter_tables.items_table(compiled, found.parameters, None).select("estimate"),
+            "skills": parameter_tables.skills_table(compiled, found.parameters, None),
+            "structure": parameter_tables.structure_table(compiled, found.parameters, None),
+        }
+        refits.append(tables)
+        unconverged += not found.converged
+    warnings = [f"{unconverged} of the bootstrap's {len(refits)} refits did not converge."] * bool(
+        unconverged
+    )
+    if len(refits) < _ENOUGH:
+        warnings.append(f"So few refits give rough standard errors. Raise --bootstrap to {_ENOUGH} or more.")
+    return Bootstrap(refits, warnings)
+
+
+def _resampled(sample: Sample, seed: int, replicate: int) -> Sample:
+    """Each examinee counts a Poisson number of times, which shards can draw apart."""
+    rng = np.random.default_rng([seed, replicate, sample.number])
+    counts = rng.poisson(1 if sample.frequencies is None else sample.frequencies, len(sample.ids))
+    return replace(sample, frequencies=counts.astype(float))
+
+
+def _with_shares(compiled: Compiled, sums: Sums) -> Compiled:
+    """The model with the groups' shares in this replicate: the overall mastery rates vary with them."""
+    groups = compiled.description.groups
+    weights = [float(np.sum(sums.totals.get(number, 0))) for number in range(len(groups))]
+    if len(groups) == 1 or not any(weights):
+        return compiled
+    shared = [g.model_copy(update={"share": w / sum(weights)}) for g, w in zip(groups, weights, strict=True)]
+    return Compiled(compiled.description.model_copy(update={"groups": shared}))

@@ -1,0 +1,164 @@
+"""`build`: a model from published parameters, so that examinees can be scored without a fit."""
+
+import logging
+from itertools import islice, product
+from typing import Any
+
+from gdmkit.base import limits
+from gdmkit.base.engine import VERSION
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing, nearest
+from gdmkit.base.records import validated
+from gdmkit.base.words import fold
+from gdmkit.commands.building.distribution import read_distribution
+from gdmkit.commands.building.items import completed, outline, q_from_slopes
+from gdmkit.commands.building.table import Published, read_published
+from gdmkit.commands.model import Model, Place
+from gdmkit.design.budget import refuse_too_large
+from gdmkit.design.coding import Coding
+from gdmkit.design.custom import tabulate
+from gdmkit.design.description import ALL, Description, Item
+from gdmkit.design.model_file import estimated, write_model
+from gdmkit.design.models import MODELS
+from gdmkit.io.folder import replacing_file
+from gdmkit.io.sources import Source
+from gdmkit.options.model_options import ModelOptions, by_name, draft
+from gdmkit.options.spec import Spec, resolve
+
+log = logging.getLogger("gdmkit")
+
+_KEYWORDS = [
+    *("model", "item_models", "designs", "levels", "projection", "hierarchy"),
+    *("rule", "cutoff", "indifference", "facet", "layout"),
+    *(name for name in Coding.model_fields if name in Spec.model_fields),
+]
+
+
+def build(
+    items: Source,
+    q: Any = None,
+    *,
+    profiles: Source | None = None,
+    out: Place | None = None,
+    spec: Place | None = None,
+    **keywords: Any,
+) -> Model:
+    """Make a model from a table of item parameters: a fit's items.csv, or a row an item as papers print it.
+
+    `profiles` is the distribution of profiles, as in profiles.csv or structure.csv; without it all are
+    equally likely, and traits are standard normal. The keywords are those of `fit` that say what the
+    parameters mean (`model`, `levels`, ...), how responses are read, and the rule. `out` names a file to
+    write.
+    """
+    for name in keywords:
+        if name not in _KEYWORDS:
+            raise InputError(f"build takes no option {name!r}. {nearest(name, _KEYWORDS)}")
+    given = resolve(spec, keywords | {"q": q})
+    published, distribution = read_published(items), read_distribution(profiles)
+    model = given.model or _usual_model(published)
+    options = given.model_copy(
+        update={
+            "model": model,
+            "item_models": published.models | given.item_models,
+            "q": q_from_slopes(published, model) if given.q is None else given.q,
+            "classes": published.classes,
+            "facet": list(published.severities),
+            # On its usual grid a trait stays continuous, however its distribution is given.
+            "structure": distribution.structure if given.levels else None,
+            "anchor": None,
+        }
+    )
+    model_options, coding = draft(options, None), options.coding()
+    values = {
+        "format_version": 1,
+        "gdmkit_version": VERSION,
+        **{key: getattr(model_options, key) for key in Description.model_fields.keys() & vars(model_options)},
+        "items": _outlines(published, model_options, options, coding),
+        "facets": published.severities,
+        "ratings": _ratings(published),
+        "groups": [{"name": ALL, "share": 1}],
+        "coding": coding,
+    }
+    bare = validated(Description, values)
+    refuse_too_large(bare, 0, 0, None)
+    values["structure"], groups = distribution.groups(bare)
+    values["groups"], values["items"] = groups, completed(published, bare)
+    if unknown := published.groups - {group.name for group in groups}:
+        raise InputError(
+            f"{published.origin} gives parameters to the groups {listing(sorted(unknown))}. "
+            "Add --profiles, with a distribution for every group."
+        )
+    if len(groups) > 1 and coding.group is None:
+        values["coding"] = coding.model_copy(update={"group": "group"})
+    compiled = estimated(validated(Description, values))
+    if out is not None:
+        with replacing_file(out, [items, profiles, spec, *given.inputs()]) as new:
+            write_model(compiled.description, new)
+    return Model(compiled)
+
+
+def _usual_model(published: Published) -> str:
+    """The default of `fit`, unless the table names models or holds what that one cannot mean."""
+    if published.models:
+        return next(iter(published.models.values()))
+    names = {name for values in published.rows.values() for name in values}
+    hints = {
+        "guess": "dina or dino",
+        "interaction": "gdina or lcdm",
+        "penalty": "rrum",
+        "probability": "lca",
+        "difficulty": "rasch, pcm, 2pl or gpcm",
+        "slope_theta": "rasch, pcm, 2pl, gpcm or facets",
+    }
+    for start, models in hints.items():
+        if any(name.startswith(start) for name in names):
+            raise InputError(f"{published.origin} has {start!r} parameters. Add --model: {models}.")
+    return "gdm"
+
+
+def _outlines(published: Published, model_options: ModelOptions, options: Spec, coding: Coding) -> list[Item]:
+    names, declared = published.items, coding.declared_categories()
+    models = by_name(options.item_models, names, "item_models", "item")
+    designs = by_name(options.designs, names, "designs", "item")
+    items = []
+    for name, row in zip(names, _q_rows(published, model_options), strict=True):
+        model = models.get(name, model_options.model)
+        categories, unused = outline(
+            published, name, declared.get(fold(name), 2) if MODELS[model].polytomous else 2
+        )
+        terms = tabulate(name, designs[name], row, model_options.skills) if name in designs else None
+        values = {"name": name, "model": model, "categories": categories, "unused": unused}
+        items.append(validated(Item, values | {"q": row, "terms": terms}, f"Item {name!r}"))
+    return items
+
+
+def _q_rows(published: Published, model_options: ModelOptions) -> list[list[float]]:
+    q, names = model_options.q, published.items
+    if q is None or not model_options.skills:
+        return [[1.0] * len(model_options.skills)] * len(names)
+    for warning in q.warnings:
+        log.warning("%s", warning)
+    rows: list[list[float]] = q.entries.tolist()
+    if q.items is None:
+        if len(rows) != len(names):
+            raise InputError(
+                f"{q.origin} has {len(rows):,} rows and no item names, but {published.origin} has "
+                f"{len(names):,} items. Give Q a first column of names."
+            )
+        return rows
+    places = {fold(name): place for place, name in enumerate(q.items)}
+    if absent := [name for name in names if fold(name) not in places]:
+        raise InputError(f"{q.origin} has no row for {listing(absent)}. {nearest(absent[0], q.items)}")
+    if len(places) > len(names):
+        known = set(map(fold, names))
+        left = listing(name for name in q.items if fold(name) not in known)
+        log.warning("These items of %s have no parameters, and are left out: %s.", q.origin, left)
+    return [rows[places[fold(name)]] for name in names]
+
+
+def _ratings(published: Published) -> list[str]:
+    """Every item with every level of the facets, as far as the limit. Scoring adds any others."""
+    if not published.severities:
+        return []
+    ratings = product(*published.severities.values(), published.items)
+    return ["|".join((item, *levels)) for *levels, item in islice(ratings, limits.ITEMS)]

@@ -1,0 +1,110 @@
+"""`check`: read and vet what `fit` would, and say what the fit would need."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gdmkit.base import engine
+from gdmkit.base.errors import catching_panics
+from gdmkit.base.problems import listing
+from gdmkit.commands.checking import forecast
+from gdmkit.commands.checking.classical import booklets, classical
+from gdmkit.commands.checking.findings import Check, CheckSummary
+from gdmkit.commands.fitting import prepared, search_options
+from gdmkit.commands.model import Place
+from gdmkit.commands.scoring import input_records
+from gdmkit.data.cohort import Cohort
+from gdmkit.data.describe import in_order
+from gdmkit.design import budget
+from gdmkit.design.description import ALL, Description
+from gdmkit.estimation.identification import design_warnings, size_warnings
+from gdmkit.io.folder import replacing_file
+from gdmkit.io.writing import write_table
+from gdmkit.options.spec import Spec, resolve
+from gdmkit.results.scores import check_folder
+from gdmkit.results.summary import Seconds, announce
+
+
+def check(
+    responses: Any = None,
+    q: Any = None,
+    *,
+    spec: Place | None = None,
+    statistics: Place | None = None,
+    **keywords: Any,
+) -> Check:
+    """Read and vet the input of a fit, describe it, and predict the fit's time and memory. Fit nothing.
+
+    It takes what `fit` takes and refuses what `fit` refuses. `out` is vetted, but nothing is written
+    there. `statistics` names a file for the table of classical item statistics.
+    """
+    options = resolve(spec, keywords | {"responses": responses, "q": q})
+    seconds, inputs = Seconds(), [*options.inputs(), spec]
+    check_folder("fit", options, options.out, options.inputs())
+    with ExitStack() as stack:
+        file: Path | None = stack.enter_context(replacing_file(statistics, inputs)) if statistics else None
+        with catching_panics(), engine.threads(options.threads), prepared(options, seconds) as cohort:
+            found = _findings(cohort, options, seconds.read + seconds.fit)
+        found.summary.warnings += announce(write_table(found.items, file) if file else [])
+    return found
+
+
+def _findings(cohort: Cohort, options: Spec, reading: float) -> Check:
+    compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
+    items, alpha, missing = classical(cohort)
+    warnings = [*census.warnings, *size_warnings(cohort)]
+    if backward := items.filter(pl.col("item_rest") < 0)["item"].to_list():
+        warnings.append(
+            f"These items correlate negatively with the rest: {listing(backward, 20)}. Check their key."
+        )
+    rows, profiles = sum(census.rows), int(compiled.lattice.admissible.sum())
+    needs = budget.memory(description, rows, census.counts.sum() / rows, options.threads)
+    summary = CheckSummary(
+        model=description.model,
+        structure=description.structure,
+        inputs=input_records(census, options, q=options.q),
+        coding=description.coding.model_dump(),
+        rows=rows,
+        examinees=census.examinees,
+        missing=missing,
+        alpha=alpha,
+        ignored_columns=census.ignored_columns,
+        profiles=profiles,
+        equivalence_classes=compiled.equivalence_classes,
+        parameters=compiled.free_parameters,
+        complete=compiled.equivalence_classes == profiles,
+        identification=design_warnings(compiled),
+        predicted_seconds=forecast.seconds(
+            cohort, options, search_options(options, compiled).starts, reading
+        ),
+        predicted_bytes=round(sum(needs.values())),
+        available_bytes=round(budget.available()),
+        warnings=announce(warnings),
+        notes=census.notes,
+    )
+    return Check(summary, items, _skills(description), _groups(cohort), booklets(cohort))
+
+
+def _skills(description: Description) -> pl.DataFrame:
+    needs = np.array([item.q for item in description.items]) != 0
+    table = {
+        "skill": pl.Series(description.skill_names, dtype=pl.String),
+        "levels": np.array(description.shape, dtype=np.int64),
+        "items": needs.sum(axis=0),
+        "single_skill_items": needs[needs.sum(axis=1) == 1].sum(axis=0),
+    }
+    return pl.DataFrame(table)
+
+
+def _groups(cohort: Cohort) -> pl.DataFrame:
+    """Null stands for those with no label."""
+    sizes, total = cohort.census.groups, cohort.census.weight
+    labels = [*in_order(label for label in sizes if label is not None), *[None] * (None in sizes)]
+    rows = [
+        (ALL if labels == [None] else label, round(sizes[label].examinees), sizes[label].weight / total)
+        for label in labels
+    ]
+    return pl.DataFrame(rows, {"group": pl.String, "examinees": pl.Int64, "share": pl.Float64}, orient="row")

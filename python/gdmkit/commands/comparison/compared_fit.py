@@ -1,0 +1,155 @@
+"""A result to compare, and what tells whether two are of the same data or are two forms of a test."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing
+from gdmkit.base.words import code, fold
+from gdmkit.commands.fitting import Fit
+from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
+from gdmkit.commands.scoring import read_for
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.shards import Local, Part
+from gdmkit.design.coding import Coding
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.model_file import read_model
+from gdmkit.results.scores import Scores
+from gdmkit.results.summary import Summary
+
+
+@dataclass(frozen=True)
+class ComparedFit:
+    name: str
+    result: Result
+    outcome: Outcome
+    compiled: Compiled | None
+    """None for the folder of a scoring, which holds no model."""
+
+    @property
+    def summary(self) -> Summary:
+        return self.outcome.summary
+
+    @property
+    def hashes(self) -> list[str]:
+        return [record.sha256 for record in self.summary.inputs if record.role == "responses"]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The response columns, by folded name."""
+        names = self.compiled.description.columns if self.compiled else self.summary.items
+        return {fold(name): name for name in names}
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the IDs are known to be mere row numbers."""
+        if isinstance(self.result, Scores):
+            return self.result._examinees.cohort.census.id_column is None
+        return self.compiled is not None and self.compiled.description.coding.id is None
+
+    def levels(self, skill: str) -> int | None:
+        """How many levels of a skill are assigned: 0 for a trait, None for an unknown number above two."""
+        if self.outcome.continuous:
+            return 0
+        if self.compiled:
+            return self.compiled.description.shape[self.summary.skills.index(skill)]
+        return 2 if self.outcome.binary(skill) else None
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """What each row of the examinee table counts for, or None if that can no longer be told."""
+        if not self.outcome.weighted:
+            return np.ones(self.summary.rows)
+        if isinstance(self.result, Scores):
+            return _weights(self.result._examinees.cohort)
+        if self.compiled is None or not (sources := self.summary.settings.get("responses")):
+            return None
+        coding = self.compiled.description.coding
+        try:
+            cohort = read_for(self.compiled, Local(Part(0, sources, coding, whole=True)), coding)
+        except InputError:
+            return None
+        return _weights(cohort) if [source.sha256 for source in cohort.census.inputs] == self.hashes else None
+
+
+def _weights(cohort: Cohort) -> Floats:
+    return np.concatenate(cohort.shards.gather(row_weights))
+
+
+def row_weights(sample: Sample) -> Floats:
+    weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
+    return weights if sample.frequencies is None else weights * sample.frequencies
+
+
+def compared_fits(results: Sequence[Result], names: Sequence[str] | None) -> list[ComparedFit]:
+    """By default a folder goes by its path and a result in memory by its model, numbered if they repeat."""
+    outcomes = [as_outcome(result) for result in results]
+    if names is None:
+        usual = [str(outcome.folder or outcome.summary.model) for outcome in outcomes]
+        counts = Counter(usual)
+        names = [f"{name} ({n})" if counts[name] > 1 else name for n, name in enumerate(usual, 1)]
+    elif isinstance(names, str) or not len(names) == len(set(map(str, names))) == len(results):
+        raise InputError(f"`names` needs a different name for each of the {len(results)} results.")
+    return [
+        ComparedFit(str(name), result, outcome, _compiled(result, outcome))
+        for name, result, outcome in zip(names, results, outcomes, strict=True)
+    ]
+
+
+def _compiled(result: Result, outcome: Outcome) -> Compiled | None:
+    if isinstance(result, Scores):
+        return result.model._compiled if isinstance(result, Fit) else result._examinees.cohort.compiled
+    return read_model(Path(result)) if outcome.fitted else None
+
+
+def _treatment(coding: Coding) -> dict[str, object]:
+    """The options that decide which scores and weights a file yields."""
+    blanks = coding.trailing_not_reached
+    return {
+        "--weight": fold(coding.weight or ""),
+        "--frequency": fold(coding.frequency or ""),
+        "--missing": set(map(code, coding.missing)),
+        "--key": coding.key,
+        "--layout": coding.layouts,
+        "--lowest-score": coding.lowest_score,
+        "--trailing-not-reached": blanks,
+        "--omitted": (set(map(code, coding.omitted)), (coding.omitted or blanks) and coding.omitted_as),
+        "--not-reached": (
+            set(map(code, coding.not_reached)),
+            (coding.not_reached or blanks) and coding.not_reached_as,
+        ),
+    }
+
+
+def difference(first: ComparedFit, second: ComparedFit) -> str | None:
+    """Why two results' likelihoods cannot be compared, if they cannot."""
+    if not (first.outcome.fitted and second.outcome.fitted and first.compiled and second.compiled):
+        return f"{(second if first.outcome.fitted else first).name!r} was scored, not fitted"
+    if first.hashes != second.hashes:
+        return "they read different responses, or the same in another format or order"
+    names = first.columns | second.columns
+    if odd := [names[key] for key in sorted(first.columns.keys() ^ second.columns.keys())]:
+        return f"only one has the items {listing(odd, 4)}"
+    one, other = (_treatment(compiled.description.coding) for compiled in (first.compiled, second.compiled))
+    if options := [option for option in one if one[option] != other[option]]:
+        return f"they differ in {' and '.join(options)}"
+    if first.summary.examinees != second.summary.examinees:
+        return "they count different examinees"
+    return None
+
+
+def look_like_forms(first: ComparedFit, second: ComparedFit) -> bool:
+    """Whether each has mostly items of its own, for skills and examinees that they may share."""
+    common = len(first.columns.keys() & second.columns.keys())
+    paired = first.hashes == second.hashes or not (first.numbered or second.numbered)
+    return (
+        2 * common <= min(len(first.columns), len(second.columns))
+        and paired
+        and not set(first.summary.skills).isdisjoint(second.summary.skills)
+    )

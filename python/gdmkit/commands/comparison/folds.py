@@ -1,0 +1,133 @@
+"""`cross_validate`: the log penalty of examinees whom the fit has not seen."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gdmkit.base import engine
+from gdmkit.base.errors import InputError, catching_panics
+from gdmkit.base.problems import counted
+from gdmkit.commands.comparison.compared_fit import row_weights
+from gdmkit.commands.fitting import prepared, search_options
+from gdmkit.commands.model import Place
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.estimation.checkpoint import Checkpoint
+from gdmkit.estimation.schedule import SearchOptions, estimate
+from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.writing import write_table
+from gdmkit.options.spec import resolve
+from gdmkit.results.display import Displayed, Passage
+from gdmkit.results.summary import Seconds, announce
+from gdmkit.results.text import TextTable, number
+
+log = logging.getLogger("gdmkit")
+
+_OWNER, _FILE = "cross-validate", "cross_validation.csv"
+_MOST_FOLDS = 1000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation(Displayed):
+    """`folds` is the file's table; `print` shows a summary."""
+
+    model: str
+    folds: pl.DataFrame
+    warnings: list[str]
+    _inputs: list[object]
+
+    @property
+    def log_penalty(self) -> float:
+        """The held-out log-likelihood per examinee. Nearer to 0 is better."""
+        return float(self.folds["log_likelihood"].sum()) / float(self.folds["examinees"].sum())
+
+    @property
+    def converged(self) -> bool:
+        return self.folds["converged"].all()
+
+    def write(self, out: Place) -> None:
+        """Put the table into a folder."""
+        with replacing(out, _OWNER, self._inputs) as folder:
+            write_table(self.folds, folder / _FILE)
+
+    def _passages(self) -> list[Passage]:
+        rows = [
+            [str(fold), number(size, 0), number(held, 5), number(training, 5), "" if converged else "no"]
+            for fold, size, _, held, training, converged in self.folds.rows()
+        ]
+        heading = f"{self.model}: held-out log penalty {number(self.log_penalty, 5)}, from {len(rows)} folds"
+        return [
+            Passage([heading], TextTable(["fold", "examinees", "held out", "training", "converged"], rows)),
+            Passage(
+                ["Nearer to 0 is better. The same responses and --seed give every model the same folds."]
+            ),
+        ]
+
+
+def cross_validate(
+    responses: Any = None, q: Any = None, *, folds: int = 5, spec: Place | None = None, **keywords: Any
+) -> CrossValidation:
+    """Fit a model without each fold of the examinees in turn, and take the likelihood of that fold.
+
+    The arguments are those of `fit`. `out` is a folder to write; a spec file's own is not used.
+    """
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= _MOST_FOLDS:
+        raise InputError(f"--folds is a whole number from 2 to {_MOST_FOLDS:,}, not {folds!r}.")
+    options = resolve(spec, keywords | {"responses": responses, "q": q})
+    out, inputs = options.out if keywords.get("out") is not None else None, [*options.inputs(), spec]
+    if out is not None:
+        check_writable(out, inputs, _OWNER, names=[_FILE])
+    # The workers of a cluster write nothing here.
+    options = options.model_copy(update={"out": None})
+    with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
+        warnings, search = announce(cohort.census.warnings), search_options(options, cohort.compiled)
+        table = pl.DataFrame([_fold(cohort, search, fold, int(folds)) for fold in range(folds)])
+    if unfinished := len(table.filter(converged=False)):
+        warnings += announce(
+            [f"The fit has not converged in {counted(unfinished, 'fold')}. Raise --max-iterations."]
+        )
+    result = CrossValidation(cohort.compiled.description.model, table, warnings, inputs)
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def _fold(cohort: Cohort, search: SearchOptions, fold: int, folds: int) -> dict[str, object]:
+    log.info("Fitting without fold %d of %d", fold + 1, folds)
+    held, rest = (cohort.changed(_part, search.seed, fold, folds, held) for held in (True, False))
+    size, trained = (sum(part.shards.gather(_size)) for part in (held, rest))
+    if not (size and trained):
+        raise InputError(f"There are too few examinees for {folds} folds. Lower --folds.")
+    # From the usual starts: the estimate for all the data would tell the fit of the fold.
+    found = estimate(rest, search, Checkpoint())
+    log_likelihood = float(held.patterns().statistics(found.parameters)[0])
+    return {
+        "fold": fold + 1,
+        "examinees": size,
+        "log_likelihood": log_likelihood,
+        "log_penalty": log_likelihood / size,
+        "training_log_penalty": found.log_likelihood / trained,
+        "converged": found.converged,
+    }
+
+
+def _part(sample: Sample, seed: int, fold: int, folds: int, held: bool) -> Sample:
+    """One fold, or all the others. The examinees of a row with a frequency are dealt out one by one."""
+    rng, rows = np.random.default_rng([seed, sample.number]), len(sample.ids)
+    counts = np.ones(rows, np.int64) if sample.frequencies is None else sample.frequencies.astype(np.int64)
+    if sample.frequencies is None:
+        counting = np.flatnonzero((sample.scores.answered() > 0) & (row_weights(sample) > 0))
+        inside = np.zeros(rows, np.int64)
+        inside[rng.permutation(counting)[fold::folds]] = 1
+    else:
+        left = counts
+        for dealt in range(fold + 1):
+            inside = np.asarray(rng.binomial(left, 1 / (folds - dealt)))
+            left = left - inside
+    return replace(sample, frequencies=(inside if held else counts - inside).astype(float))
+
+
+def _size(sample: Sample) -> float:
+    return float(row_weights(sample) @ (sample.scores.answered() > 0))

@@ -1,0 +1,158 @@
+"""The likelihood-ratio test, and whether its chi-square distribution holds for two fits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.words import fold
+from gdmkit.commands.comparison.compared_fit import ComparedFit
+from gdmkit.design.compiled import Compiled, Slot
+from gdmkit.results.summary import Summary
+
+_SHORTFALL = 0.1
+"""How far a converged log-likelihood may lie below its maximum."""
+_SAME = 1e-5
+_WITHIN = {
+    "independent": ("loglinear", "saturated"),
+    "loglinear": ("saturated",),
+    "higher-order": ("saturated",),
+    "normal": ("saturated",),
+}
+"""The structures of which each is a regular special case."""
+
+
+class LikelihoodRatio(NamedTuple):
+    restricted: str
+    general: str
+    statistic: float | None = None
+    df: int | None = None
+    p: float | None = None
+    reason: str | None = None
+
+
+def likelihood_ratio(first: ComparedFit, second: ComparedFit) -> LikelihoodRatio:
+    small, large = sorted((first, second), key=lambda fit: fit.summary.parameters or 0)
+    df = (large.summary.parameters or 0) - (small.summary.parameters or 0)
+    gain = large.summary.log_likelihood - small.summary.log_likelihood
+    assert small.compiled and large.compiled
+    reason = "They have the same number of parameters." if df == 0 else None
+    reason = reason or _not_nested(small.compiled, large.compiled) or _irregular(small, large)
+    if reason is None and gain < -_SHORTFALL:
+        reason = "The general model fits worse, so it missed its maximum. Raise its --starts."
+    if reason:
+        return LikelihoodRatio(small.name, large.name, reason=reason)
+    statistic = max(2 * gain, 0.0)
+    return LikelihoodRatio(small.name, large.name, statistic, df, engine.chi_square_sf(statistic, df))
+
+
+def _irregular(*pair: ComparedFit) -> str | None:
+    """Why nested models' statistic is not chi-square on the difference in their parameters."""
+    descriptions = [fit.compiled.description for fit in pair if fit.compiled]
+    summaries = [fit.summary for fit in pair]
+    if any(description.coding.weight for description in descriptions):
+        return "Under sampling weights the statistic is not chi-square."
+    if any(description.constraints.prior for description in descriptions):
+        return "With --prior the estimates do not maximise the likelihood."
+    if any(description.constraints.monotone for description in descriptions):
+        return "Under the inequalities of --monotone the statistic is not chi-square."
+    if not all(summary.converged for summary in summaries):
+        return "A fit has not converged."
+    layouts = {
+        (summary.equivalence_classes, description.structure, len(description.groups))
+        for summary, description in zip(summaries, descriptions, strict=True)
+    }
+    if len(layouts) > 1 and any(map(_unidentified, summaries)):
+        return "The items cannot tell some profiles apart, so the degrees of freedom are not known."
+    return None
+
+
+def _unidentified(summary: Summary) -> bool:
+    return summary.equivalence_classes < summary.profiles
+
+
+def _not_nested(small: Compiled, large: Compiled) -> str | None:
+    one, other = small.description, large.description
+    shapes = [dict(zip(d.skill_names, d.shape, strict=True)) for d in (one, other)]
+    levels = [{skill.name: skill.levels for skill in d.skills} for d in (one, other)]
+    if one.classes != other.classes:
+        return "They differ in the number of classes, for which the statistic is not chi-square."
+    if shapes[0] != shapes[1] or one.continuous != other.continuous:
+        return "They differ in their skills or levels."
+    if _prerequisites(small) != _prerequisites(large):
+        return "A hierarchy puts probabilities on their bound of 0, where the statistic is not chi-square."
+    same_scores = levels[0] == levels[1] or set(one.shape) == {2}
+    if one.continuous and not (levels[0] == levels[1] and one.structure == other.structure):
+        return "Their traits differ in grid or structure."
+    within = one.structure == other.structure or other.structure in _WITHIN.get(one.structure, ())
+    if not (within and (same_scores or other.structure == "saturated" or one.structure == "independent")):
+        return f"The structure {one.structure} is no regular special case of the other's, {other.structure}."
+    if len(one.groups) > 1 and fold(one.coding.group or "") != fold(other.coding.group or ""):
+        return "They differ in their groups."
+    if not _reproduces(large, small):
+        return "Neither model is a special case of the other."
+    return None
+
+
+def _prerequisites(compiled: Compiled) -> set[tuple[str, str]]:
+    names = compiled.lattice.names
+    return {(names[first], names[then]) for first, then in compiled.lattice.prerequisites}
+
+
+def _reproduces(large: Compiled, small: Compiled) -> bool:
+    """Whether some item parameters of one model, within its constraints, give the other's fitted curves.
+
+    Estimates are in general position, so this holds only if the one model contains the other. It needs no
+    list of models, and so covers Q-matrices, users' designs, links and constraints alike."""
+    values = np.where(large.lower == large.upper, large.lower, np.nan)
+    # An item's intercept would absorb a rater's severity, so the severities are taken over.
+    for facet, places in large.items.severities.items():
+        for level, index in places.items():
+            values[index] = small.description.facets.get(facet, {}).get(level, 0.0)
+    slots = [{(fold(s.column), s.variant.group): s for s in compiled.slots} for compiled in (small, large)]
+    for column, group in dict.fromkeys([*slots[1], *slots[0]]):
+        given, slot = (own.get((column, group)) or own[column, None] for own in slots)
+        if not _solve(slot, large, given, small, values):
+            return False
+    return all(
+        abs(sum(weight * values[index] for index, weight in terms) - value) < _SAME
+        for terms, value in large.items.equalities
+    )
+
+
+def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Floats) -> bool:
+    """Fill in the slot's values that are not yet known, so that it gives the other's curves if it can."""
+    form, other = slot.variant.design, given.variant.design
+    if form.categories != other.categories:
+        return False
+    places = [large.lattice.names.index(small.lattice.names[k]) for k in other.skills]
+    skills = sorted({*form.skills, *places})
+    levels = large.lattice.combinations(skills)[large.lattice.allowed(skills)]
+
+    def rows(of: Slot, own: list[int]) -> tuple[Floats, Floats]:
+        """A design and its offset, with a row for each class, combination of levels and score."""
+        its, combination = of.variant.design, np.zeros(len(levels), dtype=int)
+        for k in own:
+            combination = combination * large.lattice.shape[k] + levels[:, skills.index(k)]
+        cells, steps = its.cells.reshape(its.classes, -1)[:, combination].ravel(), its.categories - 1
+        chosen = (cells[:, None].astype(int) * steps + np.arange(steps)).ravel()
+        return its.matrix[chosen], its.offset[chosen]
+
+    design, offset = rows(given, places)
+    target = _relinked(design @ small.parameters[given.indices] + offset, other.link, form.link)
+    design, offset = rows(slot, form.skills)
+    indices, columns = np.unique(slot.indices, return_inverse=True)
+    design, unknown = design @ np.eye(len(indices))[columns], np.isnan(values[indices])
+    rest = target - offset - design[:, ~unknown] @ values[indices[~unknown]]
+    values[indices[unknown]] = np.linalg.lstsq(design[:, unknown], rest)[0]
+    return bool(np.abs(design @ values[indices] + offset - target).max() < _SAME)
+
+
+def _relinked(predictors: Floats, link: str, new: str) -> Floats:
+    """A binary item's predictors under another link."""
+    if link == new:
+        return predictors
+    chances = predictors if link == "identity" else np.exp(np.minimum(predictors, 50))
+    chances = (chances / (1 + chances) if link == "logit" else chances).clip(1e-7, 1 - 1e-7)
+    return chances if new == "identity" else np.log(chances if new == "log" else chances / (1 - chances))

@@ -1,0 +1,151 @@
+"""Whether the skills say more than one score: a one-dimensional IRT fit, and how the measures go together."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.commands.diagnostics.persons import BATCH
+from gdmkit.commands.diagnostics.population import recast
+from gdmkit.commands.diagnostics.testing import UnavailableError
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import Constraints, Description, Freed, Item, Rule, Skill
+from gdmkit.estimation.checkpoint import Checkpoint
+from gdmkit.estimation.linkage import refuse_unlinked
+from gdmkit.estimation.orientation import oriented
+from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
+from gdmkit.measures.classification import engine_rule
+
+_GRID = np.linspace(-6, 6, 61).round(12).tolist()
+_BINS = 61
+_LOGITS, _ABILITIES = (-15.0, 15.0), (-4.5, 4.5)
+_SUREST = 1e-12
+"""Closer to 1 than this, a probability has too few digits left for its logit."""
+
+
+class Axis(NamedTuple):
+    """A measure, and the centres of its first and last bins."""
+
+    name: str
+    scale: Literal["logit", "mean"]
+    first: float
+    last: float
+
+    @property
+    def bin_width(self) -> float:
+        return (self.last - self.first) / (_BINS - 1)
+
+
+def _one_dimensional(description: Description) -> Description:
+    name, taken = "ability", {skill.lower() for skill in description.skill_names}
+    while name in taken:
+        name = f"irt_{name}"
+    model: Literal["2pl", "gpcm"] = (
+        "2pl" if all(item.categories == 2 for item in description.items) else "gpcm"
+    )
+    free = [
+        Freed(items=[item.name], groups=list(item.by_group)) for item in description.items if item.by_group
+    ]
+    return Description(
+        format_version=description.format_version,
+        gdmkit_version=description.gdmkit_version,
+        model=model,
+        skills=[Skill(name=name, levels=_GRID)],
+        continuous=True,
+        structure="normal",
+        items=[
+            Item(name=item.name, model=model, categories=item.categories, unused=item.unused, q=[1])
+            for item in description.items
+        ],
+        facets={facet: dict.fromkeys(levels, 0.0) for facet, levels in description.facets.items()},
+        ratings=description.ratings,
+        groups=[group.model_copy(update={"classes": []}) for group in description.groups],
+        constraints=Constraints(
+            free=free, prior=description.constraints.prior, reference_group=description.reference_group
+        ),
+        rule=Rule(),
+    )
+
+
+def fit_ability(cohort: Cohort) -> tuple[Cohort, Estimate]:
+    """The same examinees and groups under a fitted 2PL or generalised partial credit model."""
+    description = cohort.compiled.description
+    if description.continuous and len(description.skills) == 1 and description.classes == 1:
+        raise UnavailableError("The model is itself a one-dimensional IRT model.")
+    draft = recast(cohort, Compiled(_one_dimensional(description)))
+    if cohort.census.examinees <= draft.compiled.free_parameters:
+        raise UnavailableError("There are fewer examinees than an IRT model of these items has parameters.")
+    try:
+        refuse_unlinked(draft)
+    except InputError as error:
+        raise UnavailableError(f"An IRT model cannot be fitted to these responses. {error}") from None
+    found = estimate(draft, SearchOptions(), Checkpoint())
+    return recast(
+        cohort, Compiled(draft.compiled.described(oriented(draft.compiled, found.parameters)))
+    ), found
+
+
+def axes_of(description: Description) -> list[Axis]:
+    def axis(skill: Skill) -> Axis:
+        if len(skill.levels) == 2:
+            return Axis(skill.name, "logit", *_LOGITS)
+        return Axis(
+            skill.name,
+            "mean",
+            *(_ABILITIES if skill.levels == _GRID else (skill.levels[0], skill.levels[-1])),
+        )
+
+    return list(map(axis, description.skills))
+
+
+def _measured(samples: list[Sample], axes: list[Axis]) -> Iterator[tuple[Floats, Floats]]:
+    """Batches of measures × examinees, with their weights."""
+    first, logits = samples[0], np.array([axis.scale == "logit" for axis in axes])
+    for start in range(0, len(first.ids), BATCH):
+        stop, parts = min(start + BATCH, len(first.ids)), []
+        for sample in samples:
+            model, rule = sample.compiled, engine_rule(sample.compiled.description)
+            numbers = engine.score(
+                model.engine, model.parameters, sample.responses, (start, stop), rule, True
+            )[1]
+            parts.append(numbers.reshape(-1, stop - start)[3::3])
+        values, weights = np.vstack(parts), np.ones(stop - start)
+        for column in (first.weights, first.frequencies):
+            weights = weights if column is None else weights * column[start:stop]
+        chances = values[logits].clip(_SUREST, 1 - _SUREST)
+        values[logits] = np.log(chances / (1 - chances))
+        answered = ~np.isnan(values[0])
+        yield values[:, answered], weights[answered]
+
+
+def relate(samples: list[Sample], axes: list[Axis]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """skill_correlations.csv and skill_bins.csv, from the same examinees under one model or two."""
+    pairs = np.array(list(combinations(range(len(axes)), 2)), dtype=np.intp).reshape(-1, 2)
+    products, bins = np.zeros((len(axes) + 1,) * 2), np.zeros((len(pairs), _BINS**2))
+    firsts, widths = np.array([(axis.first, axis.bin_width) for axis in axes]).reshape(-1, 2).T
+    for values, weights in _measured(samples, axes) if len(pairs) else ():
+        extended = np.vstack([np.ones(len(weights)), values])
+        products += np.einsum("in,jn->ij", extended * weights, extended)
+        places = np.rint((values - firsts[:, None]) / widths[:, None]).clip(0, _BINS - 1).astype(np.intp)
+        for counts, (x, y) in zip(bins, pairs, strict=True):
+            counts += np.bincount(places[x] * _BINS + places[y], weights, _BINS**2)
+    moments = products / (products[0, 0] or 1)
+    covariance = moments[1:, 1:] - moments[0, 1:] * moments[1:, :1]
+    deviations = np.sqrt(np.where(covariance.diagonal() > 1e-10, covariance.diagonal(), np.nan))
+    correlations = (covariance / deviations / deviations[:, None]).clip(-1, 1)[*pairs.T]
+    names = pl.Series([axis.name for axis in axes], dtype=pl.String)
+    named = pl.DataFrame({"x": names.gather(pairs[:, 0]), "y": names.gather(pairs[:, 1])})
+    pair, cell = np.nonzero(bins)
+    x, y = (firsts[pairs[pair]] + widths[pairs[pair]] * np.column_stack(np.divmod(cell, _BINS))).round(
+        9
+    ).T + 0.0
+    return (
+        named.with_columns(correlation=pl.Series(correlations, nan_to_null=True)),
+        named[pair].with_columns(x_value=x, y_value=y, examinees=bins[pair, cell]),
+    )

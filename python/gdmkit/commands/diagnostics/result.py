@@ -1,0 +1,192 @@
+"""What `diagnose` returns, and how it reaches a folder."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from gdmkit.base import engine
+from gdmkit.base.problems import counted, listing, printable
+from gdmkit.commands.diagnostics.items import LARGE_RMSD
+from gdmkit.commands.diagnostics.persons import PersonFit
+from gdmkit.design.description import ALL
+from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.writing import write_table
+from gdmkit.results.summary import InputRecord, announce
+
+OWNER, STALE = "diagnose", ("report",)
+_TABLES = (
+    *("item_fit", "item_cells", "item_splits", "item_pairs", "q_validation", "q_suggested"),
+    *("dif", "drift", "skill_correlations", "skill_bins"),
+)
+
+
+class IrtFit(BaseModel):
+    model: str
+    log_likelihood: float
+    parameters: int
+    bic: float
+    converged: bool
+
+
+class Measure(BaseModel):
+    name: str
+    scale: Literal["logit", "mean"]
+    bin_width: float
+
+
+class ModelFit(BaseModel):
+    """What model_fit.json holds. For a figure that is None, see `reasons`."""
+
+    format_version: int = 1
+    version: str = engine.VERSION
+    model: str
+    examinees: int
+    groups: dict[str, int]
+    sparse: bool
+    alpha: float
+    min_effect: float
+    pvaf: float
+    large_rmsd: float = LARGE_RMSD
+    log_likelihood: float
+    parameters: int
+    bic: float
+    srmsr: float | None = None
+    srmsr_by_chance: float | None = None
+    pairs: int | None = None
+    pairs_flagged: int | None = None
+    m2: float | None = None
+    df: int | None = None
+    p: float | None = None
+    margins: int | None = None
+    rmsea2: float | None = None
+    rmsea2_lower: float | None = None
+    rmsea2_upper: float | None = None
+    persons_tested: int = 0
+    persons_flagged: int = 0
+    irt: IrtFit | None = None
+    ability: str | None = None
+    measures: list[Measure] = []
+    reasons: dict[str, str] = {}
+    warnings: list[str] = []
+    inputs: list[InputRecord]
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        self.warnings += announce(w for w in map(printable, warnings) if w not in self.warnings)
+
+
+def check_folder(out: Path, inputs: Sequence[object]) -> None:
+    """Refuse before the work a folder that cannot take the result."""
+    names = [f"{name}.csv" for name in (*_TABLES, "person_fit") if name not in ("dif", "q_suggested")]
+    check_writable(out, inputs, OWNER, names=[*names, "model_fit.json"], stale=STALE)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnostics:
+    """The frames are the files' tables, or None if the file is not written. `print` shows the findings."""
+
+    model_fit: ModelFit
+    item_fit: pl.DataFrame
+    item_cells: pl.DataFrame
+    item_splits: pl.DataFrame
+    item_pairs: pl.DataFrame
+    q_validation: pl.DataFrame
+    q_suggested: pl.DataFrame | None
+    dif: pl.DataFrame | None
+    drift: pl.DataFrame
+    skill_correlations: pl.DataFrame
+    skill_bins: pl.DataFrame
+    _persons: PersonFit
+    _inputs: Sequence[object]
+    _threads: int | None
+
+    @cached_property
+    def person_fit(self) -> pl.DataFrame:
+        """A row for each input row. It is computed when first asked for."""
+        with engine.threads(self._threads):
+            return pl.concat(self._persons.batches())
+
+    def write(self, out: str | os.PathLike[str]) -> None:
+        """Put the files into a folder, all at once. Those of a fit stay."""
+        check_folder(Path(out), self._inputs)
+        with engine.threads(self._threads), replacing(out, OWNER, self._inputs, STALE) as folder:
+            warnings = write_table(self._counting_persons(), folder / "person_fit.csv")
+            for name in _TABLES:
+                if (table := getattr(self, name)) is not None:
+                    warnings += write_table(table, folder / f"{name}.csv")
+            self.model_fit.warn(warnings)
+            (folder / "model_fit.json").write_text(self.model_fit.model_dump_json(indent=1) + "\n", "utf-8")
+
+    def _counting_persons(self) -> Iterable[pl.DataFrame]:
+        """The rows of person_fit.csv. After the last, the model's record has their counts."""
+        frequencies, first, counts = self._persons.sample.frequencies, 0, np.zeros(2)
+        for batch in self._persons.batches():
+            marks = batch.select(pl.col("p").is_not_null(), "flagged").to_numpy().T
+            counts += (marks if frequencies is None else marks * frequencies[first : first + len(batch)]).sum(
+                axis=1
+            )
+            first += len(batch)
+            yield batch
+        self.model_fit.persons_tested, self.model_fit.persons_flagged = map(round, counts.tolist())
+
+    def _findings(self) -> list[tuple[str, str]]:
+        fit, overall = self.model_fit, self.item_fit.filter(group=ALL)
+        worst = overall.sort("rmsd", descending=True).row(0, named=True)
+        found = [("M2", fit.reasons.get("m2") or _m2_text(fit))]
+        pooled, where = (" overall", " overall or in a group") if len(fit.groups) > 1 else ("", "")
+        largest = f"largest RMSD{pooled} {worst['rmsd']:.3f} ({worst['item']}); flagged{where}: "
+        share = fit.persons_flagged / fit.persons_tested
+        changes = f"changes suggested for {_items(self.q_validation, 'changed')}"
+        found += [
+            ("SRMSR", fit.reasons.get("srmsr") or _srmsr_text(fit, self.item_pairs)),
+            ("Item fit", largest + _items(self.item_fit)),
+            ("Person fit", f"{fit.persons_flagged:,} flagged ({share:.1%}; chance gives {fit.alpha:.1%})"),
+            ("Q-matrix", fit.reasons.get("q_validation") or changes),
+            *([("DIF", _items(self.dif))] if self.dif is not None else []),
+            ("Drift", _items(self.drift)),
+            ("One ability", _irt_text(fit, fit.irt) if fit.irt else fit.reasons["irt"]),
+        ]
+        return [(name, printable(text)) for name, text in found]
+
+    def _heading(self) -> str:
+        return f"Diagnostics of {self.model_fit.model} on {counted(self.model_fit.examinees, 'examinee')}"
+
+    def __repr__(self) -> str:
+        return "\n".join([self._heading(), "", *(f"{name:<13}{text}" for name, text in self._findings())])
+
+    def _repr_html_(self) -> str:
+        cell = 'style="text-align:left"'
+        rows = "".join(
+            f"<tr><th {cell}>{n}</th><td {cell}>{escape(text)}</td></tr>" for n, text in self._findings()
+        )
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{self._heading()}</caption>{rows}</table>'
+        )
+
+
+def _items(table: pl.DataFrame, flag: str = "flagged") -> str:
+    return listing(table.filter(flag)["item"].unique(maintain_order=True).to_list()) or "no item"
+
+
+def _m2_text(fit: ModelFit) -> str:
+    p = f"p = {fit.p:.3f}" if fit.p and fit.p >= 0.001 else "p < 0.001"
+    interval = f"90% interval {fit.rmsea2_lower:.4f} to {fit.rmsea2_upper:.4f}"
+    return f"{fit.m2:,.1f} on {fit.df:,} df, {p}; RMSEA2 {fit.rmsea2:.4f} ({interval})"
+
+
+def _srmsr_text(fit: ModelFit, pairs: pl.DataFrame) -> str:
+    worst = "".join(f", worst {a} and {b}" for a, b in pairs.filter("flagged")[:1, :2].rows())
+    flagged = f"{fit.pairs_flagged:,} of {counted(fit.pairs or 0, 'pair')} flagged{worst}"
+    return f"{fit.srmsr:.4f} (chance gives {fit.srmsr_by_chance:.4f}); {flagged}"
+
+
+def _irt_text(fit: ModelFit, irt: IrtFit) -> str:
+    better = "one ability fits better" if irt.bic < fit.bic else "the model fits better than one ability"
+    return f"BIC {irt.bic:,.0f} for {irt.model}, {fit.bic:,.0f} for {fit.model}: {better}"

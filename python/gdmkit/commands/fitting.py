@@ -1,0 +1,239 @@
+"""`fit`: read, estimate, classify, assess and write."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import polars as pl
+
+from gdmkit.base import engine
+from gdmkit.base.errors import InputError
+from gdmkit.commands.bootstrap import bootstrap
+from gdmkit.commands.model import Model, Place, as_model
+from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
+from gdmkit.data.census import read
+from gdmkit.data.cohort import Cohort, encode
+from gdmkit.data.describe import describe
+from gdmkit.design.budget import refuse_too_large
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import Description
+from gdmkit.design.model_file import write_model
+from gdmkit.estimation.checkpoint import Checkpoint
+from gdmkit.estimation.identification import design_warnings, size_warnings
+from gdmkit.estimation.linkage import refuse_unlinked
+from gdmkit.estimation.orientation import oriented
+from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
+from gdmkit.io.sources import path_of
+from gdmkit.measures import indices
+from gdmkit.measures.sample_sizes import with_sample_sizes
+from gdmkit.measures.standard_errors import standard_errors
+from gdmkit.options.model_options import draft
+from gdmkit.options.spec import Spec, resolve, settings, to_toml
+from gdmkit.results import parameter_tables
+from gdmkit.results.remarks import estimate_warnings
+from gdmkit.results.scores import ExamineeTable, Scores, check_folder, staging
+from gdmkit.results.summary import Seconds, StartsRecord, Summary, announce, summarise
+from gdmkit.results.text import scores_html, scores_text
+
+_MIXTURE_STARTS = 20
+_IMPLIED = ("levels", "projection", "structure", "classes", "rule", "starts")
+"""Options whose defaults follow from the others, so that a saved spec can be run with another --model."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Scores):
+    """A fitted model with its examinees' scores. The frames are as in the files; `print` shows a summary."""
+
+    items: pl.DataFrame
+    profiles: pl.DataFrame
+    skills: pl.DataFrame
+    structure: pl.DataFrame
+    _description: Description
+    _implied: list[str]
+
+    _verb: ClassVar[str] = "fit"
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(Compiled(self._description))
+
+    def _write_model(self, folder: Path) -> None:
+        write_model(self._description, folder / "model.json")
+        stated = {key: value for key, value in self.summary.settings.items() if key not in self._implied}
+        (folder / "spec.toml").write_text(to_toml(stated), "utf-8")
+
+    def __repr__(self) -> str:
+        return scores_text(self.summary, self.indices, self.confusion, self.structure)
+
+    def _repr_html_(self) -> str:
+        return scores_html(self.summary, self.indices, self.confusion, self.structure)
+
+
+def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **keywords: Any) -> Fit:
+    """Calibrate a model, classify the examinees, and say how far the classifications can be trusted.
+
+    `responses` is a path, a polars or pandas frame, a numpy array, or a list of these; `q` is one. The
+    keywords are the options of `gdmkit fit` and the keys of a spec file, which they override. With `out`
+    the result is written as it is made; without, see `Fit.write`.
+    """
+    options = resolve(spec, keywords | {"responses": responses, "q": q})
+    anchor = None if options.anchor is None else as_model(options.anchor)
+    anchor_path = anchor._path if anchor else None
+    seconds, inputs = Seconds(), [*options.inputs(), anchor_path]
+    check_folder("fit", options, options.out, inputs)
+    with (
+        engine.threads(options.threads),
+        prepared(options.model_copy(update={"anchor": anchor}), seconds) as cohort,
+    ):
+        options = options.model_copy(update={"anchor": anchor_path or anchor})
+        search = search_options(options, cohort.compiled)
+        records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=spec)
+        checkpoint = Checkpoint(options.out, _fingerprint(cohort, search))
+        if options.resume:
+            checkpoint.resume()
+        warnings = announce(cohort.census.warnings)
+        with seconds.phase("fit", "Fitting the model"):
+            found = estimate(cohort, search, checkpoint)
+            found = replace(found, parameters=oriented(cohort.compiled, found.parameters))
+        try:
+            summary = _summary(
+                cohort, options, search, found, seconds=seconds, inputs=records, warnings=warnings
+            )
+            with staging("fit", options.out, inputs) as folder:
+                return _result(cohort, options, found, summary, folder)
+        except KeyboardInterrupt:
+            checkpoint.save()
+            raise
+
+
+@contextmanager
+def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
+    """The responses with the model compiled for them, once all that can be refused has been."""
+    if not options.responses:
+        raise InputError("No responses were given. Name a response file, or give `responses` in the spec.")
+    if specs := [str(source) for source in options.responses if str(path_of(source)).endswith(".toml")]:
+        raise InputError(f"{specs[0]} is a spec, and holds no responses. Give it with --spec.")
+    with seconds.phase("read", "Reading the responses"):
+        model_options = draft(
+            options, None if options.anchor is None else as_model(options.anchor)._compiled.description
+        )
+        coding = options.coding()
+    with open_parts(options, coding) as parts:
+        with seconds.phase("read"):
+            reading = read(parts, coding, q=model_options.q, items=options.items or None)
+            description, census = describe(model_options, options, reading.census, coding), reading.census
+            rows = sum(census.rows)
+            refuse_too_large(
+                description, 0 if options.scheduler else rows, census.counts.sum() / rows, options.threads
+            )
+        with seconds.phase("fit"):
+            compiled = Compiled(description)
+        with seconds.phase("read"):
+            cohort = encode(reading, compiled)
+            del reading
+            refuse_unlinked(cohort)
+        yield cohort
+
+
+def search_options(options: Spec, compiled: Compiled) -> SearchOptions:
+    starts = options.starts or (_MIXTURE_STARTS if compiled.description.classes > 1 else 1)
+    return SearchOptions(starts, options.seed, options.tolerance, options.max_iterations)
+
+
+def _fingerprint(cohort: Cohort, search: SearchOptions) -> str:
+    data = [source.sha256 for source in cohort.census.inputs]
+    return hashlib.sha256(
+        f"{data}{search}{cohort.compiled.description.model_dump_json()}".encode()
+    ).hexdigest()
+
+
+def _summary(cohort: Cohort, options: Spec, search: SearchOptions, found: Estimate, **others: Any) -> Summary:
+    description = cohort.compiled.description
+    resolved = {
+        "model": description.model,
+        "levels": {skill.name: skill.levels for skill in description.skills},
+        "projection": description.projection,
+        "structure": description.structure,
+        "classes": description.classes,
+        "rule": description.rule.method,
+        "starts": search.starts,
+        "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
+    }
+    return summarise(
+        cohort,
+        found.log_likelihood,
+        cohort.compiled.free_parameters,
+        command="fit",
+        iterations=found.iterations,
+        converged=found.converged,
+        starts=StartsRecord(tried=search.starts, finished=found.finished, reached_best=found.reached),
+        prior=description.constraints.prior,
+        settings=settings(options.model_copy(update=resolved)),
+        trace=found.trace,
+        **others,
+    )
+
+
+def _search_warnings(summary: Summary) -> list[str]:
+    warnings = []
+    if not summary.converged:
+        warnings.append(
+            f"The fit has not converged after {summary.iterations} iterations. Raise --max-iterations."
+        )
+    if summary.starts and summary.starts.tried > 1 and summary.starts.reached_best == 1:
+        warnings.append("Only one start reached the best maximum, so a better one may exist. Raise --starts.")
+    return warnings
+
+
+def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, folder: Path | None) -> Fit:
+    compiled, seconds = cohort.compiled, summary.seconds
+    description = with_sample_sizes(compiled.described(found.parameters), cohort)
+    # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
+    parameters = Compiled(description).parameters
+    errors = None
+    if options.se and not options.bootstrap:
+        with seconds.phase("standard_errors", "Computing the standard errors"):
+            errors = standard_errors(cohort, parameters)
+            summary.standard_errors = errors.method
+    classified = classify_and_assess(cohort, parameters, options, folder, seconds)
+    table, summary.cui_draws = classified.indices, classified.cui_draws
+    tables = {
+        "items": parameter_tables.items_table(compiled, parameters, errors),
+        "skills": parameter_tables.skills_table(compiled, parameters, errors),
+        "structure": parameter_tables.structure_table(compiled, parameters, errors),
+    }
+    if options.bootstrap:
+        with seconds.phase("bootstrap", "Bootstrapping"):
+            refits = bootstrap(cohort, parameters, options)
+        table = refits.indices(table)
+        tables = {name: refits.parameters(name, own) for name, own in tables.items()}
+        summary.intervals = summary.standard_errors = refits.method
+        summary.warn(refits.warnings)
+    result = Fit(
+        summary=summary,
+        indices=indices.with_intervals(table),
+        confusion=indices.confusion(compiled, classified.sums),
+        _examinees=ExamineeTable(cohort, parameters, options, options.inputs()),
+        profiles=parameter_tables.profiles_table(compiled, parameters),
+        _description=description,
+        _implied=[key for key in _IMPLIED if not getattr(options, key)],
+        **tables,
+    )
+    summary.warn(
+        [
+            *_search_warnings(summary),
+            *design_warnings(compiled),
+            *size_warnings(cohort),
+            *estimate_warnings(cohort, parameters),
+            *(errors.warnings if errors else ()),
+            *indices.index_warnings(result.indices),
+            *classified.warnings,
+        ]
+    )
+    if folder:
+        result._write_rest(folder, [])
+    return result

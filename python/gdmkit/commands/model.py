@@ -1,0 +1,98 @@
+"""A model with all its parameters: fitted, loaded or built from published ones."""
+
+import os
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import polars as pl
+
+from gdmkit.base.errors import InputError
+from gdmkit.commands import scoring, simulation
+from gdmkit.commands.simulation import SimulateOptions, Simulation
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.model_file import model_path, read_model, write_model
+from gdmkit.io.folder import replacing_file
+from gdmkit.options.spec import ScoreOptions, options
+from gdmkit.results.parameter_tables import items_table, profiles_table
+from gdmkit.results.scores import Scores
+
+Place: TypeAlias = str | os.PathLike[str]
+
+
+class Model:
+    """All that scoring needs. Get one from `load`, `build` or a fit's `model`."""
+
+    def __init__(self, compiled: Compiled, path: Path | None = None) -> None:
+        self._compiled, self._path = compiled, path
+
+    @property
+    def items(self) -> pl.DataFrame:
+        """The item parameters, as in items.csv but without standard errors."""
+        return items_table(self._compiled, self._compiled.parameters, None).drop("se")
+
+    @property
+    def profiles(self) -> pl.DataFrame:
+        """Each group's distribution of profiles, as in profiles.csv."""
+        return profiles_table(self._compiled, self._compiled.parameters)
+
+    def score(self, responses: Any, **keywords: Any) -> Scores:
+        """Classify new examinees. The keywords are the options of `gdmkit score`; `out` writes a folder."""
+        return scoring.score(
+            self._compiled, options(ScoreOptions, keywords | {"responses": responses}), self._path
+        )
+
+    def simulate(
+        self, examinees: int, seed: int = 1, *, out: Place | None = None, truth: Place | None = None
+    ) -> Simulation:
+        """Draw examinees and their responses to every item. `out` and `truth` name files to write."""
+        given = {"examinees": examinees, "seed": seed, "out": out, "truth": truth}
+        return simulation.simulate(self._compiled, options(SimulateOptions, given), self._path)
+
+    def save(self, path: Place) -> None:
+        """Write the model file."""
+        with replacing_file(path) as new:
+            write_model(self._compiled.description, new)
+
+    def __repr__(self) -> str:
+        description = self._compiled.description
+        return f"Model({description.model}, {len(description.items)} items, skills {description.skill_names})"
+
+
+@runtime_checkable
+class Fitted(Protocol):
+    @property
+    def model(self) -> Model: ...
+
+
+ModelLike: TypeAlias = Model | Fitted | Place
+
+
+def load(path: Place) -> Model:
+    """Read a model file, or the one in a fit's folder. Loading runs no code."""
+    return Model(read_model(path), model_path(path))
+
+
+def as_model(model: ModelLike) -> Model:
+    model = model.model if isinstance(model, Fitted) else model
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputError(
+            f"A model is a gdmkit.Model, a Fit or the path of a model.json, not a {type(model).__name__}."
+        )
+    return model if isinstance(model, Model) else load(model)
+
+
+def score(model: ModelLike, responses: Any, **keywords: Any) -> Scores:
+    """Classify new examinees with a frozen model; see `Model.score`."""
+    return as_model(model).score(responses, **keywords)
+
+
+def simulate(
+    model: ModelLike,
+    examinees: int,
+    seed: int = 1,
+    *,
+    out: Place | None = None,
+    truth: Place | None = None,
+) -> Simulation:
+    """Draw examinees from a model; see `Model.simulate`."""
+    return as_model(model).simulate(examinees, seed, out=out, truth=truth)

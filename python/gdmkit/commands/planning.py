@@ -1,0 +1,182 @@
+"""`plan`: the indices that a form would have, from a saved model alone."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import counted, nearest
+from gdmkit.commands.model import ModelLike, Place, as_model
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import ALL, Constraints
+from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.selection import expand_ranges
+from gdmkit.io.writing import write_table
+from gdmkit.measures import indices
+from gdmkit.measures.classification import Sums, engine_rule
+from gdmkit.measures.discrimination import by_axis, cdi_table
+from gdmkit.options.model_options import decision_rule
+from gdmkit.options.spec import ScoreOptions, options
+from gdmkit.results.text import INDICES, LEGEND, TextTable, number, table_text
+
+log = logging.getLogger("gdmkit")
+
+_KEYWORDS = ("rule", "cutoff", "indifference", "cui_draws", "seed", "threads", "out")
+_TABLES = ("indices", "confusion", "cdi")
+_ENTRIES = 1 << 23
+"""The most responses in a batch, and the most likelihoods in an enumeration."""
+_NOT_GIVEN = 255
+
+Batch = tuple[NDArray[np.uint8], NDArray[np.intp], Floats]
+"""Rows of scores, with the group and the weight of each."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Plan:
+    """What a form would give the model's population. The frames are the files' tables."""
+
+    items: list[str]
+    indices: pl.DataFrame
+    confusion: pl.DataFrame
+    cdi: pl.DataFrame
+    """For every item of the model, in the form or not."""
+    warnings: list[str]
+
+    def write(self, out: Place) -> None:
+        """Put the tables into a folder, all at once."""
+        with replacing(out, "plan") as folder:
+            for name in _TABLES:
+                for warning in write_table(getattr(self, name), folder / f"{name}.csv"):
+                    log.warning("%s", warning)
+
+    def __repr__(self) -> str:
+        overall = self.indices.filter(group=ALL)
+        estimates = {row[:3]: row[3] for row in overall["target", "index", "method", "estimate"].rows()}
+        rows = [
+            [target, *(number(estimates.get((target, *key))) for key in INDICES.values())]
+            for target in overall["target"].unique(maintain_order=True)
+        ]
+        table = TextTable(["", *INDICES], rows).filled()
+        legend = [LEGEND[name] for name in table.header if name in LEGEND]
+        heading = f"A form of {counted(len(self.items), 'item')}"
+        return "\n\n".join([heading, table_text(*table), "\n".join(legend)])
+
+
+def plan(model: ModelLike, items: str | Sequence[str] | None = None, **keywords: Any) -> Plan:
+    """The indices that a form of these items would have, and each item's cognitive diagnostic index.
+
+    `items` are names or ranges `first:last`; by default, all the model's. The keywords are `rule`, `cutoff`
+    and `indifference`, which default to the model's, `cui_draws`, `seed`, `threads`, and `out`, a folder.
+    """
+    for name in keywords:
+        if name not in _KEYWORDS:
+            raise InputError(f"plan takes no option {name!r}. {nearest(name, _KEYWORDS)}".strip())
+    given, whole = options(ScoreOptions, keywords | {"items": items}), as_model(model)._compiled
+    names = whole.description.columns
+    if items is not None:
+        names = expand_ranges(given.items, names, "--items", "the model")
+    if not names:
+        raise InputError("--items names no item. Name the form's items, or leave it out to take all.")
+    if given.out is not None:
+        check_writable(Path(given.out), (), "plan", names=[f"{name}.csv" for name in _TABLES])
+    form = _form(whole, set(names), given)
+    with engine.threads(given.threads):
+        table, sums = _indices(form, given)
+    cdi = cdi_table(whole).with_columns(in_form=pl.col("item").is_in(names))
+    result = Plan(names, table, indices.confusion(form, sums), cdi, indices.index_warnings(table))
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    if given.out is not None:
+        result.write(given.out)
+    return result
+
+
+def _form(whole: Compiled, columns: set[str], given: ScoreOptions) -> Compiled:
+    """The model with these items alone, so that the equivalence classes are the form's."""
+    description = whole.description
+    kept = {slot.variant.item.name for slot in whole.slots if slot.column in columns}
+    ratings = [rating for rating in description.ratings if rating in columns]
+    facets = {
+        facet: {level: severities[level] for level in (rating.split("|")[at] for rating in ratings)}
+        for at, (facet, severities) in enumerate(description.facets.items(), 1)
+    }
+    changes = {
+        "items": [item for item in description.items if item.name in kept],
+        "ratings": ratings,
+        "facets": facets,
+        "constraints": Constraints(),
+        "rule": decision_rule(given, description.skill_names, description.rule, description.continuous),
+    }
+    return Compiled(description.model_copy(update=changes))
+
+
+def _indices(form: Compiled, given: ScoreOptions) -> tuple[pl.DataFrame, Sums]:
+    """Both kinds of index for the model's population. Nobody is sampled, so all error is the simulation's."""
+    shares = np.array([group.share for group in form.description.groups])
+    population = form.priors(form.parameters)[:-1] * shares[:, None]
+    draws = given.cui_draws or indices.default_draws(form, None)
+    patterns = prod(slot.variant.design.categories for slot in form.slots if slot.variant.group is None)
+    exact = given.cui_draws is None and patterns * len(shares) * max(form.profiles, 32) <= _ENTRIES
+    taken, rule, sums, sittings = _taken(form), engine_rule(form.description), Sums(), []
+    drawn = _drawn(form, population, draws, given.seed)
+    for matrix, groups, weights in _every_pattern(form, population, taken) if exact else drawn:
+        scores = engine.PackedScores()
+        scores.append_dense(np.where(taken[groups], matrix, _NOT_GIVEN))
+        responses = engine.Responses(scores, groups.astype(np.uint16), weights, None)
+        *_, by_group = engine.score(form.engine, form.parameters, responses, (0, len(groups)), rule, False)
+        for group, (totals, targets) in by_group.items():
+            sums.add(group, totals, targets)
+        sittings += responses.sittings().to_list()
+    wang = indices.wang(form, sums).with_columns(monte_carlo_se=pl.lit(0.0) if exact else pl.col("se"))
+    sums.totals = dict(enumerate(population))
+    sampling = engine.Sampling(draws, given.seed, always=given.cui_draws is not None)
+    cui, _ = indices.cui(form, form.parameters, engine.Sittings(sittings), sums, sampling)
+    return indices.with_intervals(pl.concat([wang, cui]).with_columns(se="monte_carlo_se")), sums
+
+
+def _taken(form: Compiled) -> NDArray[np.bool_]:
+    """Groups × slots: a group takes its own variant of an item in place of the common one."""
+    own = {(slot.column, slot.variant.group) for slot in form.slots}
+    return np.array(
+        [
+            [slot.variant.group == (name if (slot.column, name) in own else None) for slot in form.slots]
+            for name in form.description.group_names
+        ]
+    )
+
+
+def _every_pattern(form: Compiled, population: Floats, taken: NDArray[np.bool_]) -> Iterator[Batch]:
+    curves = form.curves(form.parameters)
+    for group in np.flatnonzero(population.any(axis=1)):
+        slots = np.flatnonzero(taken[group])
+        joint = population[group].reshape(1, form.description.classes, *form.lattice.shape)
+        for at in slots:
+            joint = (joint[:, None] * by_axis(form, form.slots[at].variant.design, curves[at])).reshape(
+                -1, *joint.shape[1:]
+            )
+        matrix = np.zeros((len(joint), len(form.slots)), np.uint8)
+        matrix[:, slots] = (
+            np.indices([curves[at].shape[-1] for at in slots], np.uint8).reshape(len(slots), -1).T
+        )
+        yield matrix, np.full(len(joint), group), joint.reshape(len(joint), -1).sum(axis=1)
+
+
+def _drawn(form: Compiled, population: Floats, draws: int, seed: int) -> Iterator[Batch]:
+    """A small group gets more than its share of the draws, and they weigh less."""
+    rng, size = np.random.default_rng(seed), max(_ENTRIES // max(len(form.slots), 32), 1)
+    for group, own in enumerate(population):
+        count = max(round(draws * own.sum()), min(draws // len(population), 5000), 100)
+        for start in range(0, count if own.any() else 0, size):
+            profiles = rng.choice(len(own), min(size, count - start), p=own / own.sum()).astype(np.uint32)
+            scores = engine.simulate(form.engine, form.parameters, profiles, int(rng.integers(2**63)))
+            rows = len(profiles)
+            yield scores.reshape(rows, -1), np.full(rows, group), np.full(rows, own.sum() / count)

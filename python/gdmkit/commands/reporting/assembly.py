@@ -1,0 +1,133 @@
+"""Puts the report together from what a folder holds."""
+
+import shlex
+from pathlib import Path
+
+from gdmkit.base.engine import VERSION
+from gdmkit.base.problems import counted
+from gdmkit.commands.reporting import canvas, check_sections, fit_sections, item_checks, spread
+from gdmkit.commands.reporting.checks import Checks, as_checks, has_checks, own_checks, same_responses
+from gdmkit.commands.reporting.index_section import indices
+from gdmkit.commands.reporting.item_section import parameters
+from gdmkit.commands.reporting.outcome import Outcome, as_outcome
+from gdmkit.commands.reporting.page import Block, Command, Finding, Grid, Section, model_name, render, rest
+from gdmkit.commands.reporting.skill_section import one_score
+from gdmkit.commands.reporting.survey_section import replication
+from gdmkit.results.text import sizes
+
+_MOST_INPUTS = 20
+_TONES = ("problem", "caution", "good", "plain")
+_SETTINGS = (
+    *("model", "structure", "hierarchy", "monotone", "prior", "rule", "group", "weight", "frequency"),
+    *("missing", "starts", "seed", "tolerance"),
+)
+
+
+def _left_out(outcome: Outcome, folder: Path) -> Section:
+    def named(role: str) -> list[str]:
+        """The files, or a placeholder for what was many files or no file."""
+        names = [source.name for source in outcome.summary.inputs if source.role == role]
+        return names if 0 < len(names) <= 3 and all(Path(name).suffix for name in names) else [role.upper()]
+
+    model = [str(folder / "model.json")] if outcome.fitted else named("model")
+    command = shlex.join(["gdmkit", "diagnose", *model, *named("responses"), "--out", str(folder)])
+    why = (
+        "The diagnostics in this folder are of another model" + " or sitting" * (not outcome.fitted)
+        if has_checks(folder)
+        else "This folder has no diagnostics"
+    )
+    text = f"{why}, so the report leaves out model, item and person fit, the Q-matrix, DIF, drift and the "
+    text += "comparison with one score. To add them, run this and then `gdmkit report` again:"
+    finding = Finding(
+        "caution", "The model's fit has not been checked.", "Run `gdmkit diagnose` to add that here."
+    )
+    return Section("diagnostics", "Diagnostics", [text, Command(command)], [finding])
+
+
+def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
+    blocks: list[Block] = []
+    inputs = [*(outcome.summary.inputs if outcome else ()), *(checks.fit.inputs if checks else ())]
+    if outcome:
+        summary, rows = outcome.summary, []
+        settings = summary.settings | {"standard errors": summary.standard_errors}
+        for name in (*_SETTINGS, "standard errors"):
+            if value := settings.get(name):
+                rows.append([name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)])
+        rows.append(["written by", f"gdmkit {summary.version} {summary.command}"])
+        blocks += [
+            Grid(["setting", "value"], rows, note="summary.json has every setting.", words=2),
+            *summary.notes,
+        ]
+    # Only the names, since a report travels further than the layout of somebody's disk should.
+    files = list(
+        {
+            source.sha256: [source.role, Path(source.name).name, source.sha256[:16]] for source in inputs
+        }.values()
+    )
+    note = rest(min(len(files), _MOST_INPUTS), len(files), "summary.json")
+    blocks.append(Grid(["input", "name", "SHA-256 begins"], files[:_MOST_INPUTS], note=note, words=3))
+    return Section("record", "Record of the run", blocks)
+
+
+def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool) -> list[Section | None]:
+    sections: list[Section | None] = []
+    if outcome:
+        makers = (fit_sections.convergence, fit_sections.mastery, replication, fit_sections.profiles, indices)
+        sections += [make(outcome) for make in makers]
+    if checks:
+        sections += [
+            one_score(outcome, checks, spread.of_checks(checks)),
+            check_sections.model_fit(checks),
+            item_checks.item_fit(checks),
+            item_checks.q_matrix(checks),
+            item_checks.shifts(checks, "dif") if checks.grouped else None,
+            # A model cannot drift from the responses that it was fitted to.
+            item_checks.shifts(checks, "drift") if new_sitting else None,
+            check_sections.person_fit(checks),
+        ]
+    elif outcome:
+        sections.append(one_score(outcome, None, spread.of_examinees(outcome)))
+    return sections
+
+
+def report_html(folder: Path) -> str:
+    alone = has_checks(folder) and not (folder / "summary.json").exists()
+    outcome = None if alone else as_outcome(folder)
+    checks, remarks = own_checks(outcome) if outcome else as_checks(folder), []
+    if outcome and checks and not same_responses(outcome, checks.fit.inputs):
+        remarks.append(
+            f"The diagnostics are of other responses ({counted(checks.fit.examinees, 'examinee')}) than the "
+            "mastery rates, profiles and indices."
+        )
+    new_sitting = bool(remarks) or not (outcome and outcome.fitted)
+    with canvas.defaults():
+        sections = _sections(outcome, checks, new_sitting)
+    if outcome:
+        sections += [None if checks else _left_out(outcome, folder), parameters(outcome)]
+        summary = outcome.summary
+        facts = [
+            model_name(summary.model) + ", frozen" * (not outcome.fitted),
+            *sizes(summary, outcome.indices),
+        ]
+        if len(summary.groups) > 1 and (column := summary.settings.get("group")):
+            facts[-1] += f" by {column}"
+        if silent := not outcome.weighted and summary.rows - summary.examinees:
+            remarks.append(
+                f"{counted(silent, 'row')} with no responses {'is' if silent == 1 else 'are'} left out."
+            )
+    elif checks:
+        facts = [model_name(checks.fit.model), counted(checks.fit.examinees, "examinee")]
+    kept = [section for section in (*sections, _record(outcome, checks)) if section]
+    findings = [(finding, own.anchor, place) for place, own in enumerate(kept, 1) for finding in own.findings]
+    warnings = [*(outcome.summary.warnings if outcome else ()), *(checks.fit.warnings if checks else ())]
+    return render(
+        "report.html",
+        title=folder.resolve().name,
+        kind="Diagnostic" if outcome is None else "Calibration" if outcome.fitted else "Scoring",
+        facts=facts,
+        remarks=remarks,
+        findings=sorted(findings, key=lambda entry: _TONES.index(entry[0].tone)),
+        warnings=list(dict.fromkeys(warnings)),
+        sections=kept,
+        version=VERSION,
+    )

@@ -1,0 +1,100 @@
+"""What `diagnose` found, as the pages and plots see it, from a folder or from memory."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import TypeAlias
+
+import polars as pl
+
+from gdmkit.base.errors import InputError
+from gdmkit.base.records import validated
+from gdmkit.commands.diagnostics import Diagnostics, ModelFit
+from gdmkit.commands.reporting.outcome import Outcome, find_table, intact, scan
+from gdmkit.commands.reporting.page import rest
+from gdmkit.io.sources import digest
+from gdmkit.results.summary import InputRecord
+
+Diagnosed: TypeAlias = Diagnostics | str | os.PathLike[str]
+
+MOST_ROWS, _FEWEST_ROWS = 20, 5
+_TESTED = ("item", "effect_size", "difference", "statistic", "df", "p", "adjusted_p", "flagged")
+_COLUMNS = {
+    "item_fit": ("group", "item", "rmsd", "md", "discrimination", "examinees", "flagged"),
+    "item_cells": ("group", "item", "cell", "score", "examinees", "observed", "expected"),
+    "item_splits": ("item", "cell", "skill", "level", "examinees", "observed"),
+    "item_pairs": ("item_1", "item_2", "examinees", "observed", "expected", "z", "adjusted_p", "flagged"),
+    "q_validation": ("item", "current", "suggested", "pvaf", "changed", "current_pvaf"),
+    "dif": ("group", *_TESTED),
+    "drift": _TESTED,
+    "skill_correlations": ("x", "y", "correlation"),
+    "skill_bins": ("x", "y", "x_value", "y_value", "examinees"),
+}
+
+
+@dataclass(frozen=True)
+class Checks:
+    fit: ModelFit
+    _scan: Callable[[str], pl.LazyFrame]
+    folder: Path | None = None
+
+    def table(self, name: str, *conditions: pl.Expr) -> pl.DataFrame:
+        """Some rows of a file, whose flags are booleans even if it has no rows."""
+        flags = {column: pl.Boolean for column in _COLUMNS[name] if column in ("flagged", "changed")}
+        with intact(self.folder):
+            return self._scan(name).cast(pl.Schema(flags)).filter(pl.lit(True), *conditions).collect()
+
+    @property
+    def grouped(self) -> bool:
+        return len(self.fit.groups) > 1
+
+
+def has_checks(folder: Path) -> bool:
+    return (folder / "model_fit.json").is_file()
+
+
+def as_checks(result: Diagnosed | Checks) -> Checks:
+    if isinstance(result, Checks):
+        return result
+    if isinstance(result, Diagnostics):
+        return Checks(result.model_fit, lambda name: getattr(result, name).lazy())
+    if not (isinstance(result, str | os.PathLike) and has_checks(folder := Path(result).expanduser())):
+        raise InputError("This needs diagnostics: give the result of `gdmkit diagnose`, or its --out folder.")
+    path = folder / "model_fit.json"
+    with intact(path):
+        fit = validated(ModelFit, path.read_bytes(), f"{path} is no result of `gdmkit diagnose`")
+    return Checks(fit, lambda name: scan(find_table(folder, name), _COLUMNS[name]), folder)
+
+
+def _hashes(inputs: list[InputRecord], role: str) -> list[str]:
+    return sorted(source.sha256 for source in inputs if source.role == role)
+
+
+def of_its_model(outcome: Outcome, inputs: list[InputRecord]) -> bool:
+    """Whether another command's inputs name the result's model, as far as hashes can tell."""
+    own, theirs = _hashes(outcome.summary.inputs, "model"), _hashes(inputs, "model")
+    if outcome.fitted and outcome.folder and (model := outcome.folder / "model.json").is_file():
+        own = [digest(model, Event())]
+    return not (own and theirs) or own == theirs
+
+
+def own_checks(outcome: Outcome) -> Checks | None:
+    """The diagnostics in a result's folder, unless they are of another model or scored sitting."""
+    if outcome.folder is None or not has_checks(outcome.folder):
+        return None
+    checks = as_checks(outcome.folder)
+    own = checks.fit.model == outcome.summary.model and of_its_model(outcome, checks.fit.inputs)
+    return checks if own and (outcome.fitted or same_responses(outcome, checks.fit.inputs)) else None
+
+
+def same_responses(outcome: Outcome, inputs: list[InputRecord]) -> bool:
+    return _hashes(outcome.summary.inputs, "responses") == _hashes(inputs, "responses")
+
+
+def leading(table: pl.DataFrame, file: str) -> tuple[pl.DataFrame, str]:
+    """The flagged rows of a table that has them first, or else its worst few, and a note that says which."""
+    flagged = int(table["flagged"].sum())
+    shown = table.head(min(max(flagged, _FEWEST_ROWS), MOST_ROWS))
+    return shown, "Flagged rows are in bold." * bool(flagged) + rest(len(shown), flagged, file)

@@ -1,0 +1,61 @@
+"""The section of a report that comes from `survey`."""
+
+import polars as pl
+from pydantic import BaseModel
+
+from gdmkit.base.records import validated
+from gdmkit.commands.reporting.checks import of_its_model, same_responses
+from gdmkit.commands.reporting.outcome import Outcome, intact, load
+from gdmkit.commands.reporting.page import Cell, Grid, Section, interval, p_value, rest
+from gdmkit.design.description import ALL
+from gdmkit.results.summary import InputRecord
+from gdmkit.results.text import number
+
+_MOST_ROWS = 40
+_FIGURES = ("skill", "statistic", "estimate", "se", "lower", "upper")
+
+
+class _Record(BaseModel):
+    """What the report needs of survey.json."""
+
+    method: str | None
+    replicates: int | None
+    inputs: list[InputRecord]
+
+
+def _grid(table: pl.DataFrame, title: str, file: str) -> Grid:
+    rows: list[list[str | Cell]] = [
+        [
+            " less ".join("everybody" if row[n] == ALL else row[n] for n in ("group", "versus") if n in row),
+            row["skill"],
+            row["statistic"].replace("_", " "),
+            interval(row["estimate"], row["lower"], row["upper"]),
+            number(row["se"]),
+            p_value(row.get("p")),
+        ]
+        for row in table.head(_MOST_ROWS).iter_rows(named=True)
+    ]
+    header = ["group", "skill", "figure", "estimate", "standard error", "p"]
+    return Grid(header, rows, title, rest(len(rows), len(table), file), words=3)
+
+
+def replication(outcome: Outcome) -> Section | None:
+    """The errors that follow the sample's design, if the folder has them for its own model and responses."""
+    if (folder := outcome.folder) is None or not (path := folder / "survey.json").is_file():
+        return None
+    with intact(path):
+        record = validated(_Record, path.read_bytes(), f"{path} is no result of `gdmkit survey`")
+    if not (
+        record.method and of_its_model(outcome, record.inputs) and same_responses(outcome, record.inputs)
+    ):
+        return None
+    estimates = load(folder / "survey_estimates.csv", ("group", *_FIGURES))
+    pairs = load(folder / "survey_differences.csv", ("group", "versus", *_FIGURES, "p"))
+    pairs = pairs.filter(pl.col("versus") != ALL)
+    text = f"These 95% intervals follow the sample's design, by {record.method} with {record.replicates} "
+    text += "replicates. They are the ones to publish."
+    grids = [
+        _grid(estimates, "Estimates", "survey_estimates.csv"),
+        _grid(pairs, "Differences between groups", "survey_differences.csv"),
+    ]
+    return Section("survey", "Errors from the survey's design", [text, *(g for g in grids if g.rows)])

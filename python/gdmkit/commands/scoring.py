@@ -1,0 +1,174 @@
+"""Scoring with a frozen model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import polars as pl
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing, printable
+from gdmkit.data.census import Census, read
+from gdmkit.data.cohort import Cohort, encode
+from gdmkit.data.shards import Local, Part, Shards
+from gdmkit.design.coding import Coding
+from gdmkit.design.compiled import Compiled
+from gdmkit.io.sources import digest, path_of
+from gdmkit.measures import indices
+from gdmkit.measures.classification import Sums, classify
+from gdmkit.options.model_options import decision_rule
+from gdmkit.options.spec import InputOptions, ScoreOptions, is_empty, settings
+from gdmkit.results.remarks import cutoff_warnings, misreading_warnings
+from gdmkit.results.scores import ExamineeTable, Scores, check_folder, examinee_paths, staging
+from gdmkit.results.summary import InputRecord, Seconds, summarise
+
+_ENOUGH_TO_JUDGE = 100
+"""Fewer examinees, such as one classroom, can have a κ of 0 however good the test."""
+
+
+@contextmanager
+def open_parts(options: InputOptions, coding: Coding) -> Iterator[Shards[Part]]:
+    """The responses, as one part in this process or as many on a cluster."""
+    if (scheduler := getattr(options, "scheduler", None)) is None:
+        yield Local(Part(0, options.responses, coding, whole=True))
+        return
+    from gdmkit.data.cluster import cluster_parts
+
+    with cluster_parts(options.responses, coding, scheduler, options.out) as parts:
+        yield parts
+
+
+def read_for(
+    compiled: Compiled,
+    parts: Shards[Part],
+    coding: Coding,
+    carry: Sequence[str] = (),
+    items: Sequence[str] = (),
+) -> Cohort:
+    """New responses to a saved model's items. The cohort's model has a slot for each rating in them."""
+    description = compiled.description
+    reading = read(
+        parts,
+        coding,
+        items=items or None,
+        known={item.name: item.categories for item in description.items},
+        carry=carry,
+    )
+    if description.facets and (new := [c for c in reading.census.items if c not in description.ratings]):
+        for rating in new:
+            levels = rating.split("|")[1:]
+            if len(levels) != len(description.facets) or any(
+                a not in b for a, b in zip(levels, description.facets.values(), strict=True)
+            ):
+                raise InputError(
+                    f"The model has no severity for {rating!r}: it knows "
+                    + "; ".join(f"{facet} {listing(known)}" for facet, known in description.facets.items())
+                    + ". Fit the new levels with --anchor."
+                )
+        compiled = Compiled(description.model_copy(update={"ratings": [*description.ratings, *new]}))
+    return encode(reading, compiled)
+
+
+def unknown_group_warnings(cohort: Cohort) -> list[str]:
+    unknown = cohort.unknown_groups
+    return [
+        f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
+    ] * bool(unknown)
+
+
+def input_records(census: Census, options: InputOptions, **others: Any) -> list[InputRecord]:
+    """A hash of everything that was read."""
+    records = [("responses", *source) for source in census.inputs]
+    sources: list[tuple[str, Any]] = [
+        ("key", options.key),
+        *(("layout", layout) for layout in options.layout),
+    ]
+    for role, source in (*sources, *others.items()):
+        if source is not None and not is_empty(source):
+            records.append(
+                (role, str(path_of(source) or f"a table given as {role}"), digest(source, Event()), "")
+            )
+    return [
+        InputRecord(role=role, name=printable(name), sha256=sha256, description=description)
+        for role, name, sha256, description in records
+    ]
+
+
+@dataclass(frozen=True)
+class Classified:
+    sums: Sums
+    indices: pl.DataFrame
+    """Without their intervals."""
+    cui_draws: int | None
+    warnings: list[str]
+
+
+def classify_and_assess(
+    cohort: Cohort, parameters: Floats, options: ScoreOptions, folder: Path | None, seconds: Seconds
+) -> Classified:
+    """Classify everybody, writing their rows if there is a folder, and compute the indices."""
+    compiled, census = cohort.compiled, cohort.census
+    with seconds.phase("score", "Classifying the examinees"):
+        sums, warnings = classify(cohort, parameters, examinee_paths(cohort, folder, options.format))
+        table, draws = indices.wang(compiled, sums), None
+    if options.cui and (compiled.description.classes > 1 or not compiled.description.continuous):
+        with seconds.phase("cui", "Computing the model-based indices"):
+            draws = options.cui_draws or indices.default_draws(compiled, census.examinees)
+            sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
+            retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
+            table, draws = pl.concat([table, retest]), 0 if exact else draws
+    warnings += cutoff_warnings(compiled)
+    if not census.examinees:
+        warnings.append("Nobody both answered an item and has a weight, so there are no indices.")
+    return Classified(sums, table, draws, warnings)
+
+
+def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
+    description, seconds, inputs = compiled.description, Seconds(), [*options.inputs(), model_path]
+    rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
+    if rule != description.rule:
+        compiled = Compiled(description.model_copy(update={"rule": rule}))
+    coding, parameters = options.coding(description.coding), compiled.parameters
+    check_folder("score", options, options.out, inputs)
+    with engine.threads(options.threads), open_parts(options, coding) as parts:
+        with seconds.phase("read", "Reading the responses"):
+            cohort = read_for(compiled, parts, coding, items=options.items)
+        with seconds.phase("score"):
+            log_likelihood = float(cohort.patterns().statistics(parameters)[0])
+        with staging("score", options.out, inputs) as folder:
+            classified = classify_and_assess(cohort, parameters, options, folder, seconds)
+            summary = summarise(
+                cohort,
+                log_likelihood,
+                command="score",
+                cui_draws=classified.cui_draws,
+                seconds=seconds,
+                settings=settings(options)
+                | coding.model_dump(exclude={"key", "layouts", "facets"}, exclude_none=True)
+                | {
+                    "facet": coding.facets,
+                    "levels": {skill.name: skill.levels for skill in description.skills},
+                }
+                | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference},
+                inputs=input_records(cohort.census, options, model=model_path),
+            )
+            table = indices.with_intervals(classified.indices)
+            examinees = ExamineeTable(cohort, parameters, options, inputs)
+            result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
+            summary.warn(
+                [
+                    *cohort.census.warnings,
+                    *unknown_group_warnings(cohort),
+                    *misreading_warnings(cohort, log_likelihood),
+                    *classified.warnings,
+                    *indices.index_warnings(table, judge=cohort.census.examinees >= _ENOUGH_TO_JUDGE),
+                ]
+            )
+            if folder:
+                result._write_rest(folder, [])
+    return result

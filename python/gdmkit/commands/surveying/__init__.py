@@ -1,0 +1,213 @@
+"""`survey`: standard errors that follow the sampling design, and plausible values. See docs/surveys.md."""
+
+import json
+import logging
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError, catching_panics
+from gdmkit.base.problems import counted, listing
+from gdmkit.commands.model import Model, ModelLike, Place, as_model
+from gdmkit.commands.scoring import input_records, read_for
+from gdmkit.commands.surveying.population import Population, regrouped
+from gdmkit.commands.surveying.replicates import Replicates, SurveyOptions, replicates, t_critical, t_tail
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.shards import Local, Part
+from gdmkit.estimation.schedule import SearchOptions
+from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.writing import write_table
+from gdmkit.options.spec import options, settings
+from gdmkit.results.display import Displayed, Passage
+from gdmkit.results.summary import announce
+from gdmkit.results.text import TextTable, number
+
+__all__ = ["Survey", "survey"]
+
+log = logging.getLogger("gdmkit")
+
+_FILES = ("survey_estimates.csv", "survey_differences.csv", "plausible_values.csv", "survey.json")
+_PAIRED_GROUPS = 100
+"""Beyond so many groups, each is set only against all."""
+_STALE = ("report",)
+_SHOWN = 40
+_FIXED = 1e-12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Survey(Displayed):
+    """The frames are the files' tables, and `summary` is survey.json; `print` shows the main rows."""
+
+    estimates: pl.DataFrame
+    differences: pl.DataFrame
+    plausible_values: pl.DataFrame | None
+    summary: dict[str, Any]
+    _inputs: list[object]
+
+    def write(self, out: Place) -> None:
+        """Put the result into a folder, which may be the fit's."""
+        tables = (self.estimates, self.differences, self.plausible_values)
+        with replacing(out, "survey", self._inputs, _STALE) as folder:
+            for name, table in zip(_FILES, tables, strict=False):
+                if table is not None:
+                    announce(write_table(table, folder / name))
+            (folder / _FILES[-1]).write_text(json.dumps(self.summary, indent=1) + "\n", "utf-8")
+
+    def _passages(self) -> list[Passage]:
+        summary = self.summary
+        heading = [f"{summary['model']}: {counted(summary['examinees'], 'examinee')}"]
+        if summary["method"]:
+            heading[0] += f"; {summary['method']} with {summary['replicates']} replicates, {summary['df']} df"
+            heading.append(
+                "The items were refitted in each replicate."
+                if summary["settings"]["refit_items"]
+                else "The items keep the model's parameters; --refit-items adds their sampling error."
+            )
+        pairs = self.differences.filter(pl.col("versus") != "all")
+        closing = [f"Note: {note}" for note in summary["notes"]]
+        if max(len(self.estimates), len(pairs)) > _SHOWN:
+            closing.append(f"A table shows its first {_SHOWN} rows; the files have them all.")
+        return [
+            Passage(heading, _table(self.estimates)),
+            Passage(["Differences between groups"] * bool(len(pairs)), _table(pairs)),
+            Passage(closing),
+        ]
+
+
+def _table(table: pl.DataFrame) -> TextTable:
+    rows = [
+        [cell if isinstance(cell, str) else number(cell, 4) for cell in row]
+        for row in table.head(_SHOWN).rows()
+    ]
+    return TextTable(table.columns, rows)
+
+
+def survey(model: ModelLike, responses: Any, **keywords: Any) -> Survey:
+    """Estimate each group's mastery rates or means, and their differences, with replication standard errors.
+
+    The keywords are the options of `gdmkit survey`: the design is `zone` with `half`, or `replicate_weights`
+    with `method`. `plausible_values` draws so many for each examinee, and `out` is a folder to write.
+    """
+    model, given = as_model(model), options(SurveyOptions, keywords | {"responses": responses})
+    inputs = [*given.inputs(), model._path]
+    if given.out is not None:
+        names = [name for name in _FILES if given.plausible_values or name != "plausible_values.csv"]
+        check_writable(given.out, inputs, "survey", names=names, stale=_STALE)
+    with catching_panics(), engine.threads(given.threads):
+        log.info("Reading the responses")
+        coding = given.coding(model._compiled.description.coding)
+        cohort = read_for(
+            model._compiled, Local(Part(0, given.responses, coding, True)), coding, given.carried
+        )
+        if not cohort.census.examinees:
+            raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
+        if given.replicate_weights and not cohort.census.weighted:
+            raise InputError("Replicate weights need the full sample's weights too. Name them with --weight.")
+        assert isinstance(cohort.shards, Local)
+        result = _survey(*regrouped(cohort, cohort.shards.value, given.refit_items), given, model, inputs)
+    if given.out is not None:
+        result.write(given.out)
+    return result
+
+
+def _survey(
+    cohort: Cohort, sample: Sample, given: SurveyOptions, model: Model, inputs: list[object]
+) -> Survey:
+    census = cohort.census
+    population = Population(
+        cohort, sample, SearchOptions(tolerance=given.tolerance, max_iterations=given.max_iterations)
+    )
+    weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
+    weights = weights * (census.weight / census.examinees)
+    design = replicates(given, sample.carried, weights, population.counts)
+    warnings = announce([*census.warnings, *(design.warnings if design else ())])
+    log.info("Estimating the distributions")
+    full = population.fit(weights)
+    values, unfinished = [population.values(weights, full.parameters)], int(not full.converged)
+    for replicate in range(design.count if design else 0):
+        assert design
+        log.debug("replicate %d of %d", replicate + 1, design.count)
+        own = design.weights(replicate)
+        found = population.fit(own, full)
+        values.append(population.values(own, found.parameters))
+        unfinished += not found.converged
+    estimates, differences = _tables(population, np.array(values), design)
+    if unfinished:
+        warnings += announce(
+            [f"{unfinished} of the {len(values)} fits did not converge. Raise --max-iterations."]
+        )
+    if vanishing := [
+        g for g, lost in zip(population.groups, np.stack(values, 1), strict=True) if np.isnan(lost).any()
+    ]:
+        warnings += announce(
+            [f"A replicate drops all of the groups {listing(vanishing)}, so they have no standard error."]
+        )
+    notes, draws = list(census.notes), None
+    if design and estimates.filter(~pl.col("group").is_in(vanishing))["se"].has_nulls():
+        notes.append(
+            "A figure that is the same in every replicate, as one that fixes a scale is, has no error."
+        )
+    if given.plausible_values:
+        log.info("Drawing the plausible values")
+        draws = population.plausible_values(full.parameters, given.plausible_values, given.seed)
+        if sample.frequencies is not None:
+            notes.append("The examinees of a row with a frequency share one set of plausible values.")
+    summary = {
+        "format_version": 1,
+        "version": engine.VERSION,
+        "model": cohort.compiled.description.model,
+        "examinees": census.examinees,
+        "method": design and design.method,
+        "replicates": design and design.count,
+        "variance_factor": design and design.factor,
+        "df": design and design.df,
+        "converged": not unfinished,
+        "warnings": warnings,
+        "notes": notes,
+        "settings": settings(given),
+        "inputs": [record.model_dump() for record in input_records(census, given, model=model._path)],
+    }
+    return Survey(estimates, differences, draws, summary, inputs)
+
+
+def _tables(
+    population: Population, values: Floats, design: Replicates | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """`values` is the full sample and then the replicates × groups × statistics. Group 0 is all."""
+    groups, named = pl.Series(population.groups), range(1, len(population.groups))
+    pairs = [
+        (later, first) for first, later in combinations(named if len(named) <= _PAIRED_GROUPS else (), 2)
+    ]
+    own, other = np.array([*pairs, *((group, 0) for group in named)], dtype=int).reshape(-1, 2).T
+    statistics = pl.DataFrame(population.statistics, ["skill", "statistic"], orient="row")
+
+    def table(keys: dict[str, pl.Series], figures: Floats) -> pl.DataFrame:
+        rows = pl.DataFrame(keys).join(statistics, how="cross", maintain_order="left_right")
+        return rows.with_columns(**_inference(figures.reshape(len(values), len(rows)), design))
+
+    estimates = table({"group": groups}, values).drop("p")
+    share = ~pl.col("statistic").is_in(["mean", "sd"])
+    return (
+        estimates.with_columns(
+            pl.when(share).then(pl.col(end).clip(0, 1)).otherwise(end) for end in ("lower", "upper")
+        ),
+        table(
+            {"group": groups.gather(own), "versus": groups.gather(other)}, values[:, own] - values[:, other]
+        ),
+    )
+
+
+def _inference(figures: Floats, design: Replicates | None) -> dict[str, pl.Series]:
+    estimate = figures[0]
+    se = margin = p = np.full(len(estimate), np.nan)
+    if design:
+        se = np.sqrt(design.factor * ((figures[1:] - estimate) ** 2).sum(axis=0))
+        se = np.where(se > _FIXED, se, np.nan)
+        margin, p = t_critical(design.df) * se, t_tail(estimate / se, design.df)
+    columns = {"estimate": estimate, "se": se, "lower": estimate - margin, "upper": estimate + margin, "p": p}
+    return {name: pl.Series(column).fill_nan(None) for name, column in columns.items()}

@@ -1,0 +1,1 @@
+"""Examinees in the engine, in this process or on a cluster."""

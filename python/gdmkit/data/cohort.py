@@ -1,0 +1,175 @@
+"""Examinees as a compiled model numbers their items and groups, and the sums that are taken over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Concatenate, NamedTuple, ParamSpec
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import counted, listing
+from gdmkit.data.census import Census, Read, Reading, group_codes
+from gdmkit.data.shards import Local, Shards
+from gdmkit.design.compiled import Compiled
+
+P = ParamSpec("P")
+
+_SKETCH = 256
+"""How many of its least hashes each shard reports."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One shard's examinees, in input order. The items of `scores` are the model's slots."""
+
+    number: int
+    compiled: Compiled
+    scores: engine.PackedScores
+    groups: NDArray[np.uint16] | None
+    """The place of each examinee's group; one past the last if it is unknown."""
+    weights: Floats | None
+    """Rescaled to sum to the number of examinees."""
+    frequencies: Floats | None
+    ids: pl.Series
+    labels: pl.Series | None
+    """The groups as they were given."""
+    carried: pl.DataFrame
+
+    @cached_property
+    def responses(self) -> engine.Responses:
+        return engine.Responses(self.scores, self.groups, self.weights, self.frequencies)
+
+
+class Packed(NamedTuple):
+    model: engine.CoreModel
+    blocks: engine.Blocks
+
+
+class Patterns:
+    """A share of the distinct response patterns, ready for E-steps."""
+
+    def __init__(self, shards: Shards[Sample], share: float) -> None:
+        self._shards = shards.map(_pack, share)
+
+    def count(self) -> float:
+        """Roughly how many there are. The figure does not depend on how the file is cut into shards."""
+        sketches = self._shards.gather(_sketch)
+        least = sorted({chance for sketch in sketches for chance in sketch})[:_SKETCH]
+        return len(least) / least[-1] if least and least[-1] else len(least)
+
+    def statistics(self, parameters: Floats) -> Floats:
+        """The log-likelihood, each group's profile totals and the items' counts, end to end."""
+        first, *others = self._shards.gather(_statistics, parameters)
+        return sum(others, first)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    compiled: Compiled
+    census: Census
+    shards: Shards[Sample]
+
+    @cached_property
+    def sittings(self) -> engine.Sittings:
+        """Who answered which items."""
+        if isinstance(self.shards, Local):
+            sample: Sample = self.shards.value
+            return sample.responses.sittings()
+        return engine.Sittings([sitting for part in self.shards.gather(_sittings) for sitting in part])
+
+    @property
+    def unknown_groups(self) -> list[str]:
+        """The labels in the responses for which the model has no distribution."""
+        known = self.compiled.description.group_names
+        return [label for label in self.census.groups if label is not None and label not in known]
+
+    def counts(self) -> dict[str, Floats]:
+        """For each item of the description, the weight of those with each score."""
+        counts: dict[str, Floats] = {}
+        for slot, row in zip(self.compiled.slots, np.sum(self.shards.gather(_counts), axis=0), strict=True):
+            counts[slot.variant.item.name] = counts.get(slot.variant.item.name, 0) + row
+        return counts
+
+    def patterns(self, share: float = 1.0) -> Patterns:
+        return Patterns(self.shards, share)
+
+    def changed(
+        self, change: Callable[Concatenate[Sample, P], Sample], *args: P.args, **kwargs: P.kwargs
+    ) -> "Cohort":
+        """The cohort with each shard changed, as for a replicate. The census stays."""
+        return replace(self, shards=self.shards.map(change, *args, **kwargs))
+
+
+def encode(reading: Reading, compiled: Compiled) -> Cohort:
+    census = reading.census
+    census = replace(census, warnings=census.warnings + _groupless_warnings(census, compiled))
+    scale = census.examinees / census.weight if census.weight else 1.0
+    first_rows = np.cumsum([0, *census.rows]).tolist()
+    return Cohort(compiled, census, reading.shards.map(_encode, compiled, scale, first_rows))
+
+
+def _groupless_warnings(census: Census, compiled: Compiled) -> list[str]:
+    description = compiled.description
+    freed = dict.fromkeys(slot.variant.item.name for slot in compiled.slots if slot.variant.group is not None)
+    known = description.group_names
+    groupless = round(sum(size.examinees for label, size in census.groups.items() if label not in known))
+    if not (freed and groupless and len(known) > 1):
+        return []
+    lead = f"The group of {counted(groupless, 'examinee')} is missing or unknown"
+    if len(freed) == len(description.items):
+        raise InputError(
+            f"{lead}, and every item has parameters for each group. Give each one of {listing(known)}."
+        )
+    return [f"{lead}, so their responses to {listing(freed)} are left out: those items differ by group."]
+
+
+def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]) -> Sample:
+    read, names = shard.responses, compiled.description.group_names
+    groups = None
+    if len(names) > 1:
+        unknown = np.full(len(read.ids), len(names), np.uint16)
+        groups = unknown if read.groups is None else group_codes(read.groups, names)
+    columns = {item: number for number, item in enumerate(read.items)}
+    common = {slot.column: number for number, slot in enumerate(compiled.slots) if slot.variant.group is None}
+    own: dict[tuple[int, int], int | None] = {}
+    for number, slot in enumerate(compiled.slots):
+        if slot.variant.group is not None and slot.column in columns:
+            own[columns[slot.column], names.index(slot.variant.group)] = number
+            # With no group there is no telling which parameters apply, so the response is left out.
+            own[columns[slot.column], len(names)] = None
+    targets, scores = [common.get(item) for item in read.items], shard.scores
+    if own or targets != list(range(len(targets))):
+        scores = engine.Responses(scores, groups, None, None).renumbered(targets, own)
+    ids, first = read.ids, first_rows[shard.number]
+    if read.numbered and first:
+        ids = pl.int_range(first + 1, first + len(ids) + 1, eager=True).cast(pl.String)
+    weights = None if read.weights is None else read.weights * scale
+    frequencies = None if read.frequencies is None else np.ascontiguousarray(read.frequencies)
+    return Sample(
+        shard.number, compiled, scores, groups, weights, frequencies, ids, read.groups, read.carried
+    )
+
+
+def _pack(sample: Sample, share: float) -> Packed:
+    return Packed(sample.compiled.engine, engine.Blocks(sample.compiled.engine, sample.responses, share))
+
+
+def _sketch(packed: Packed) -> list[float]:
+    return packed.blocks.sketch
+
+
+def _statistics(packed: Packed, parameters: Floats) -> Floats:
+    return packed.blocks.statistics(packed.model, parameters)
+
+
+def _sittings(sample: Sample) -> list[tuple[int, list[list[int]], float]]:
+    return sample.responses.sittings().to_list()
+
+
+def _counts(sample: Sample) -> Floats:
+    return sample.responses.weighted_counts(len(sample.compiled.slots))

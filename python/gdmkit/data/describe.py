@@ -1,0 +1,180 @@
+"""The description of a model to fit, from its blueprint and what the responses turned out to hold."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import numpy as np
+
+from gdmkit.base.engine import VERSION
+from gdmkit.base.errors import InputError
+from gdmkit.base.problems import listing
+from gdmkit.base.records import validated
+from gdmkit.base.words import fold, number
+from gdmkit.data.census import Census
+from gdmkit.design.coding import Coding
+from gdmkit.design.custom import tabulate
+from gdmkit.design.description import ALL, Constraints, Description, Group, Item, Selector, Values
+from gdmkit.design.models import MODELS
+from gdmkit.options.model_options import ModelOptions, by_name, spelled
+from gdmkit.options.spec import Spec
+
+S = TypeVar("S", bound=Selector)
+
+
+def describe(model_options: ModelOptions, spec: Spec, census: Census, coding: Coding) -> Description:
+    answered = np.flatnonzero(census.counts.any(axis=1)).tolist()
+    columns: dict[str, list[int]] = {}
+    for place in answered:
+        columns.setdefault(
+            census.items[place].split("|")[0] if coding.facets else census.items[place], []
+        ).append(place)
+    items, groups = _items(model_options, spec, census, columns), groups_of(census)
+    ratings = [census.items[place] for place in answered] if coding.facets else []
+    facets, anchored = _facets(ratings, coding.facets, model_options.anchor)
+    constraints = _constraints(spec, list(columns), [group.name for group in groups])
+    values = {
+        "format_version": 1,
+        "gdmkit_version": VERSION,
+        **{key: getattr(model_options, key) for key in Description.model_fields.keys() & vars(model_options)},
+        "items": items,
+        "facets": facets,
+        "ratings": ratings,
+        "groups": groups,
+        "constraints": constraints.model_copy(update={"anchored_levels": anchored}),
+        "coding": coding.model_copy(update={"id": coding.id or census.id_column}),
+    }
+    return validated(Description, values)
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Labels sorted as numbers if they all are, and otherwise as text."""
+    ordered = sorted(labels)
+    return ordered if None in map(number, ordered) else sorted(ordered, key=lambda label: number(label) or 0)
+
+
+def groups_of(census: Census) -> list[Group]:
+    """The groups that have a weight, in order, each with its share."""
+    weights = {
+        label: size.weight for label, size in census.groups.items() if label is not None and size.weight
+    }
+    if ALL in weights and len(weights) > 1:
+        raise InputError(
+            f"A group cannot be called {ALL!r}: the results use that label for everybody. Rename it."
+        )
+    total = sum(weights.values())
+    return [Group(name=name, share=weights[name] / total) for name in in_order(weights)] or [
+        Group(name=ALL, share=1)
+    ]
+
+
+def _items(
+    model_options: ModelOptions, spec: Spec, census: Census, columns: dict[str, list[int]]
+) -> list[Item]:
+    names = list(dict.fromkeys([*columns, *census.items]))
+    models, designs = (
+        by_name(spec.item_models, names, "item_models", "item"),
+        by_name(spec.designs, names, "designs", "item"),
+    )
+    anchors = {fold(item.name): item for item in model_options.anchor.items} if model_options.anchor else {}
+    if both := [name for name in spec.designs if fold(name) in anchors]:
+        raise InputError(f"`designs` names {listing(both)}, whose designs --anchor fixes. Take them out.")
+    rows, observed = (
+        model_options.q.entries.tolist() if model_options.q else None,
+        (census.counts > 0).tolist(),
+    )
+    items = []
+    for name, places in columns.items():
+        q = rows[census.q_rows[census.items[places[0]]]] if rows else [1.0] * len(model_options.skills)
+        categories = max(census.categories[place] for place in places)
+        used = [x for x in range(categories) if any(observed[place][x] for place in places)]
+        if anchor := anchors.get(fold(name)):
+            items.append(_anchored(anchor, name, q, used[-1], census))
+            continue
+        # An item on which everybody has one score keeps a second, whose probability runs to its floor.
+        used = used if len(used) > 1 else [*used, abs(used[0] - 1)]
+        item = Item(
+            name=name,
+            model=models.get(name, model_options.model),
+            categories=categories,
+            unused=[x for x in range(categories) if x not in used],
+            q=q,
+            terms=tabulate(name, designs[name], q, model_options.skills) if name in designs else None,
+        )
+        items.append(item)
+    if anchors and not any(item.anchored for item in items):
+        raise InputError(
+            f"Nobody answered the anchor's items ({listing(item.name for item in anchors.values())}), so "
+            "nothing links the two scales. Check --anchor and the item names."
+        )
+    if idle := [
+        skill.name for k, skill in enumerate(model_options.skills) if not any(item.q[k] for item in items)
+    ]:
+        raise InputError(
+            f"Nobody answered an item that needs the skill {listing(idle)}. Remove its column from Q, or "
+            "check --missing and --items."
+        )
+    if polytomous := [item for item in items if item.categories > 2 and not MODELS[item.model].polytomous]:
+        takers = ", ".join(name for name, model in MODELS.items() if model.polytomous)
+        raise InputError(
+            f"The model {polytomous[0].model} is for binary items, but these have scores above 1: "
+            f"{listing(item.name for item in polytomous)}. The models that take them are {takers}. Change "
+            "--model."
+        )
+    return items
+
+
+def _anchored(anchor: Item, name: str, q: list[float], highest: int, census: Census) -> Item:
+    if q != anchor.q:
+        raise InputError(
+            f"Item {name!r} has the Q row {q} here, but {anchor.q} in the anchor. Make them agree."
+        )
+    if highest >= anchor.categories:
+        raise InputError(
+            f"Item {name!r} has a score of {highest}, but at most {anchor.categories - 1} in the anchor."
+        )
+    by_group = {group: own for group, own in anchor.by_group.items() if census.groups.get(group, (0, 0))[1]}
+    return anchor.model_copy(update={"name": name, "anchored": True, "by_group": by_group})
+
+
+def _facets(
+    ratings: list[str], facets: list[str], anchor: Description | None
+) -> tuple[dict[str, Values], dict[str, list[str]]]:
+    """Each level's severity, and the levels that keep the anchor's."""
+    if odd := [rating for rating in ratings if rating.count("|") != len(facets)]:
+        raise InputError(
+            f"With --facet, a response column is named {'|'.join(['item', *facets])}, unlike {listing(odd)}. "
+            "Rename them, or give a row for each rating with --long."
+        )
+    severities, anchored = {}, {}
+    for at, facet in enumerate(facets):
+        known = list(anchor.facets.values())[at] if anchor else {}
+        levels = in_order({rating.split("|")[at + 1] for rating in ratings})
+        severities[facet] = {level: known.get(level, 0.0) for level in levels}
+        if kept := [level for level in levels if level in known]:
+            anchored[facet] = kept
+    return severities, anchored
+
+
+def _constraints(spec: Spec, items: list[str], groups: list[str]) -> Constraints:
+    def respelled(key: str, rule: S) -> S:
+        update = {
+            "items": [spelled(name, items, f"`{key}`", "item that was answered") for name in rule.items]
+        }
+        if hasattr(rule, "groups"):
+            update["groups"] = [spelled(name, groups, "`free`", "group") for name in rule.groups]
+        return rule.model_copy(update=update)
+
+    if spec.free and len(groups) < 2:
+        raise InputError(
+            "--free gives groups item parameters of their own, but there is one group. Add --group."
+        )
+    return Constraints(
+        monotone=spec.monotone,
+        fixed=[respelled("fixed", rule) for rule in spec.fixed],
+        equal=[respelled("equal", rule) for rule in spec.equal],
+        free=[respelled("free", rule) for rule in spec.free],
+        mean_slope=spec.mean_slope,
+        mean_intercept=spec.mean_intercept,
+        prior=spec.prior,
+        reference_group=spelled(spec.reference_group or groups[0], groups, "--reference-group", "group"),
+    )

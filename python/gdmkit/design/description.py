@@ -1,0 +1,213 @@
+"""The description of a model, which `model.json` holds. Without its estimates it describes a fit to make."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+from math import prod
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from gdmkit.base import limits
+from gdmkit.base.records import Record
+from gdmkit.design.coding import Coding
+
+ModelName = Literal[
+    "gdm",
+    "gdm-nominal",
+    "rasch",
+    "pcm",
+    "2pl",
+    "gpcm",
+    "facets",
+    "lca",
+    "dina",
+    "dino",
+    "gdina",
+    "lcdm",
+    "llm",
+    "acdm",
+    "rrum",
+]
+Structure = Literal["saturated", "independent", "loglinear", "normal", "higher-order"]
+Projection = Literal["product", "min"]
+RuleName = Literal["map", "marginal", "mle"]
+
+PROFILES = 2**20
+ALL = "all"
+"""The label of all the examinees together, and of the one group of a fit without groups."""
+
+Number = Annotated[float, Field(ge=-1e6, le=1e6)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Cutoff = Annotated[float, Field(gt=0, lt=1)]
+Values = dict[str, Number]
+
+
+def _rising(scores: list[float]) -> list[float]:
+    if len(scores) < 2 or any(a >= b for a, b in pairwise(scores)):
+        raise ValueError("a skill needs two or more level scores, each higher than the last")
+    return scores
+
+
+Levels = Annotated[list[Number], AfterValidator(_rising)]
+
+
+class Skill(Record):
+    name: str
+    levels: Levels = Field(description="The score of each level.")
+
+
+class Item(Record):
+    name: str
+    model: ModelName
+    categories: int = Field(ge=2, le=limits.CATEGORIES)
+    unused: list[int] = Field(
+        default=[], description="Scores that nobody had; they keep a floor probability."
+    )
+    q: list[Number] = Field(description="The Q-matrix row, in the order of `skills`.")
+    terms: dict[str, list[Number]] | None = Field(
+        default=None,
+        description="A user's design: each term's value at each combination of the levels of the item's "
+        "skills, the last skill varying fastest.",
+    )
+    anchored: bool = Field(default=False, description="The parameters were fixed at another model's.")
+    examinees: int | None = Field(
+        default=None, ge=0, description="The effective size of its calibration sample."
+    )
+    parameters: list[Values] = Field(default=[], description="For each latent class, as in items.csv.")
+    by_group: dict[str, list[Values]] = Field(
+        default={}, description="For each latent class, the parameters that a group has to itself."
+    )
+
+    @model_validator(mode="after")
+    def _some_scores_are_used(self) -> Self:
+        if not set(self.unused) <= set(range(self.categories)) or self.categories - len(self.unused) < 2:
+            raise ValueError(f"item {self.name!r} needs two or more used scores, all within its categories")
+        return self
+
+
+class Distribution(Record):
+    proportion: Probability = Field(description="The latent class's share of the group.")
+    probabilities: list[Probability] = Field(
+        default=[], description="If saturated: of every profile, the last skill varying fastest."
+    )
+    parameters: Values = Field(default={}, description="Otherwise: as in structure.csv.")
+
+
+class Group(Record):
+    name: str
+    share: Probability = Field(description="Its weight in the prior of an examinee of unknown group.")
+    classes: list[Distribution] = []
+
+
+class Selector(Record):
+    """Item parameters, by item (all, if none is named) and by name. A `*` in the name matches anything."""
+
+    items: list[str] = []
+    parameter: str = "*"
+
+
+class Fixed(Selector):
+    value: Number
+
+
+class Freed(Selector):
+    groups: list[str] = Field(default=[], description="By default, all but the reference group.")
+
+
+class Constraints(Record):
+    """What held the estimates. Scoring does not need it; diagnostics that refit do."""
+
+    monotone: bool = False
+    fixed: list[Fixed] = []
+    equal: list[Selector] = []
+    free: list[Freed] = []
+    mean_slope: Number | None = None
+    mean_intercept: Number | None = None
+    prior: float = Field(default=0, ge=0, le=1e6)
+    reference_group: str | None = None
+    anchored_levels: dict[str, list[str]] = Field(
+        default={}, description="By facet, the levels whose severities were fixed at another model's."
+    )
+
+
+class Rule(Record):
+    method: RuleName = "map"
+    cutoffs: dict[str, Cutoff] = Field(default={}, description="By skill; they need the marginal method.")
+    indifference: float = Field(default=0, ge=0, lt=0.5)
+
+
+class Description(Record):
+    """A gdmkit model: all that scoring needs."""
+
+    model_config = ConfigDict(title="gdmkit model")
+
+    format_version: Literal[1]
+    gdmkit_version: str
+    model: ModelName
+    skills: list[Skill] = Field(max_length=20)
+    continuous: bool = Field(default=False, description="The levels are a grid for continuous traits.")
+    projection: Projection = "product"
+    hierarchy: list[tuple[str, str]] = Field(default=[], description="Pairs of prerequisite and skill.")
+    classes: int = Field(default=1, ge=1, le=1000)
+    structure: Structure = "saturated"
+    items: list[Item] = Field(min_length=1, max_length=limits.ITEMS)
+    facets: dict[str, Values] = Field(default={}, description="The severity of each level of each facet.")
+    ratings: list[str] = Field(
+        default=[], max_length=limits.ITEMS, description="With facets: each `item|level|...` that was given."
+    )
+    groups: list[Group] = Field(min_length=1, max_length=limits.GROUPS)
+    constraints: Constraints = Constraints()
+    rule: Rule = Rule()
+    coding: Coding = Coding()
+
+    @property
+    def skill_names(self) -> list[str]:
+        return [skill.name for skill in self.skills]
+
+    @property
+    def group_names(self) -> list[str]:
+        return [group.name for group in self.groups]
+
+    @property
+    def reference_group(self) -> str:
+        return self.constraints.reference_group or self.groups[0].name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of levels of each skill."""
+        return tuple(len(skill.levels) for skill in self.skills)
+
+    @property
+    def columns(self) -> list[str]:
+        """The response columns."""
+        return self.ratings or [item.name for item in self.items]
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        skills, items = self.skill_names, [item.name for item in self.items]
+        for kind, names in (("skill", skills), ("item", items), ("group", self.group_names)):
+            _require(not _repeated(names), f"two {kind}s have the name {_repeated(names)}")
+        _require(prod(self.shape) * self.classes <= PROFILES, f"there are more than {PROFILES:,} profiles")
+        _require(all(len(item.q) == len(skills) for item in self.items), "a `q` needs an entry a skill")
+        named = {name for pair in self.hierarchy for name in pair} | set(self.rule.cutoffs)
+        _require(named <= set(skills), "the hierarchy or the rule names a skill that is not in `skills`")
+        freed = {group for item in self.items for group in item.by_group}
+        _require(freed <= set(self.group_names), "`by_group` names a group that is not in `groups`")
+        _require(abs(sum(group.share for group in self.groups) - 1) < 1e-6, "the shares must sum to 1")
+        _require(bool(self.ratings) == bool(self.facets), "`ratings` and `facets` go together")
+        known = [set(items), *self.facets.values()]
+        for rating in self.ratings:
+            parts = rating.split("|")
+            whole = len(parts) == len(known) and all(a in b for a, b in zip(parts, known, strict=True))
+            _require(whole, f"the rating {rating!r} does not name an item and a level of each facet")
+        return self
+
+
+def _repeated(names: Iterable[str]) -> str:
+    return ", ".join(repr(name) for name, count in Counter(names).items() if count > 1)
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ValueError(message)

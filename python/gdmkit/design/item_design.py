@@ -1,0 +1,246 @@
+"""The design that items of one model, Q row and range of scores share."""
+
+import operator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.design.description import Description, Item
+from gdmkit.design.lattice import Lattice
+from gdmkit.design.models import MODELS, OFFSET, ItemModel, RequiredSkills, Terms, all_effects
+
+_UNUSED = -14.0
+"""How far an unused score's logit lies below its neighbours': a probability under one in a million."""
+
+
+@dataclass(frozen=True)
+class ItemDesign:
+    """One latent class's design. The engine reads the properties, which repeat it for every class."""
+
+    model: ItemModel
+    classes: int
+    skills: list[int]
+    skill_names: list[str]
+    levels: NDArray[np.intp]
+    """Every combination of the levels of `skills`."""
+    allowed: NDArray[np.bool_]
+    cell: NDArray[np.uint32]
+    """The cell of each combination."""
+    names: list[str]
+    """The item's own parameters. A column for each facet follows theirs."""
+    terms: list[str]
+    """For each name, the term that it multiplies: the name without its score."""
+    regressors: Floats
+    """Cells × scores above 0 × columns."""
+    constant: Floats
+    """Cells × scores above 0."""
+    monotone: bool
+
+    @property
+    def link(self) -> str:
+        return self.model.link
+
+    @property
+    def categories(self) -> int:
+        return int(self.regressors.shape[1]) + 1
+
+    @property
+    def axes(self) -> list[int]:
+        return [0] * (self.classes > 1) + [skill + 1 for skill in self.skills]
+
+    @property
+    def cells(self) -> NDArray[np.uint32]:
+        if self.classes == 1:
+            return self.cell
+        return (np.arange(self.classes, dtype=np.uint32)[:, None] * len(self.regressors) + self.cell).ravel()
+
+    @property
+    def matrix(self) -> Floats:
+        return self._for_each_class(self.regressors.reshape(self.constant.size, -1))
+
+    @property
+    def offset(self) -> Floats:
+        return np.concatenate([self.constant.ravel()] * self.classes)
+
+    @property
+    def inequalities(self) -> Floats:
+        """Rows of coefficients and a lower bound: no step up in a skill lowers a higher score's odds."""
+        if not (self.monotone and self.skills):
+            return np.empty(0)
+        both = np.concatenate([self.regressors, -self.constant[..., None]], axis=2)
+        steps = np.concatenate([self.steps(at) for at in range(len(self.skills))])
+        rows = np.diff(both[steps[:, 1]] - both[steps[:, 0]], axis=1, prepend=0).reshape(-1, both.shape[2])
+        sizes = np.abs(rows[:, :-1]).max(axis=1, keepdims=True)
+        rows = np.unique((rows / np.maximum(sizes, 1e-300))[sizes[:, 0] > 1e-12].round(12), axis=0)
+        return np.column_stack([self._for_each_class(rows[:, :-1]), np.tile(rows[:, -1], self.classes)])
+
+    def _for_each_class(self, matrix: Floats) -> Floats:
+        return matrix if self.classes == 1 else np.kron(np.eye(self.classes), matrix).astype(float)
+
+    def steps(self, at: int) -> NDArray[np.uint32]:
+        """The cells before and after each admissible step up in one of the item's skills."""
+        stride = int(np.prod(self.levels[-1, at + 1 :] + 1))
+        before = np.flatnonzero(self.levels[:, at] < self.levels[-1, at])
+        before = before[self.allowed[before] & self.allowed[before + stride]]
+        return np.column_stack([self.cell[before], self.cell[before + stride]])
+
+    @cached_property
+    def limits(self) -> list[float]:
+        """How far each column's parameter may go from 0: enough for a probability of 1e-7."""
+        if self.link != "logit" or (self.model.terms is all_effects):
+            return [np.inf] * self.regressors.shape[2]  # The engine bounds the probabilities themselves.
+        ranges = list(
+            zip(self.regressors.min(axis=0).T.tolist(), self.regressors.max(axis=0).T.tolist(), strict=True)
+        )
+        spans = [max(map(operator.sub, highs, lows)) for lows, highs in ranges]
+        slopes = [min(32 / min(span, 2), 1e6) if span else 0 for span in spans]
+        # Where the level scores lie to one side of 0, the intercepts must also make up for the slopes.
+        away = sum(
+            slope * max(lows[-1], -highs[-1], 0) for slope, (lows, highs) in zip(slopes, ranges, strict=True)
+        )
+        return [slope or min(50.0 * (self.categories - 1) + away, 1e6) for slope in slopes]
+
+    @cached_property
+    def ceilings(self) -> list[float]:
+        """The upper limits. A model file holds no number above a million."""
+        return [13.8] * len(self.limits) if self.model.scale == "exponential" else self.limits
+
+    @cached_property
+    def intercepts(self) -> list[int]:
+        """Their places among the names."""
+        return [at for at, term in enumerate(self.terms) if term == "intercept"]
+
+    @cached_property
+    def slopes(self) -> dict[int, list[int]]:
+        """For each of the item's skills, the places of its slopes among the names."""
+        return {
+            k: [at for at, term in enumerate(self.terms) if term == f"slope_{name}"]
+            for k, name in zip(self.skills, self.skill_names, strict=True)
+        }
+
+    def reported(self, values: Floats) -> Floats:
+        """One class's own parameters, on the scale that users see."""
+        if self.model.scale == "linear":
+            return values
+        odds = np.exp(values)
+        return odds / (1 + odds.sum()) if self.model.scale == "probability" else odds
+
+    def internal(self, reported: Floats) -> Floats:
+        if self.model.scale == "linear":
+            return reported
+        rest = max(1 - reported.sum(), 1e-16) if self.model.scale == "probability" else 1.0
+        return np.log(np.maximum(reported, 1e-300) / rest)
+
+
+def design_key(item: Item) -> object:
+    return item.model, item.categories, tuple(item.unused), tuple(item.q), item.terms and repr(item.terms)
+
+
+def build_design(item: Item, description: Description, lattice: Lattice) -> ItemDesign:
+    model, skills = MODELS[item.model], [k for k, entry in enumerate(item.q) if entry]
+    if item.categories > 2 and not model.polytomous:
+        raise InputError(f"Item {item.name!r} has {item.categories} categories, but {item.model} takes two.")
+    levels, allowed = lattice.combinations(skills), lattice.allowed(skills)
+    terms = _terms(item, description, lattice, skills, levels)
+    offset = terms.pop(OFFSET, np.zeros(len(levels)))
+    if lattice.prerequisites or item.terms or description.projection == "min" or not skills:
+        terms = _independent(terms, allowed, model.intercept)
+    table = np.array([*terms.values(), offset]).T + 0.0
+    cells: dict[bytes, int] = {}
+    cell = [
+        cells.setdefault(row.tobytes(), len(cells)) if ok else 0
+        for row, ok in zip(table, allowed, strict=True)
+    ]
+    table = np.frombuffer(b"".join(cells)).reshape(len(cells), -1)
+    names, design, constant = _by_category(item, model, list(terms), table, len(description.facets))
+    monotone = description.constraints.monotone
+    return ItemDesign(
+        model,
+        description.classes,
+        skills,
+        [lattice.names[k] for k in skills],
+        levels,
+        allowed,
+        np.array(cell, np.uint32),
+        list(names),
+        list(names.values()),
+        design,
+        constant,
+        monotone,
+    )
+
+
+def _terms(
+    item: Item, description: Description, lattice: Lattice, skills: list[int], levels: NDArray[np.intp]
+) -> Terms:
+    if item.terms is not None:
+        if not MODELS[item.model].takes_design:
+            takers = ", ".join(name for name, model in MODELS.items() if model.takes_design)
+            raise InputError(
+                f"Item {item.name!r} has a design, which {item.model} cannot take. These can: {takers}."
+            )
+        if any(len(term) != len(levels) for term in item.terms.values()):
+            raise InputError(
+                f"The design of item {item.name!r} needs a row for each of the {len(levels)} combinations of "
+                "the levels of the skills that its Q row names."
+            )
+        if OFFSET in item.terms or any(name.startswith("intercept") for name in item.terms):
+            raise InputError(
+                f"The design of item {item.name!r} gets its intercepts by itself. Leave that column out, and "
+                "name the others."
+            )
+        return {name: np.array(term) for name, term in item.terms.items()}
+    scores = np.empty(levels.shape)
+    for at, skill in enumerate(skills):
+        scores[:, at] = lattice.scores[skill][levels[:, at]]
+    within = {
+        (skills.index(a), skills.index(b)) for a, b in lattice.prerequisites if a in skills and b in skills
+    }
+    names, q = [lattice.names[k] for k in skills], np.array([item.q[k] for k in skills])
+    return MODELS[item.model].terms(RequiredSkills(names, q, scores, description.projection, within))
+
+
+def _independent(terms: Terms, allowed: NDArray[np.bool_], intercept: bool) -> Terms:
+    """The terms that earlier ones do not already span on the profiles that can occur."""
+    basis, kept = np.full((int(intercept), allowed.sum()), allowed.sum() ** -0.5), {}
+    for name, term in terms.items():
+        rest = term[allowed] - (basis @ term[allowed]) @ basis
+        if np.linalg.norm(rest) > 1e-8 * np.linalg.norm(term[allowed]):
+            basis, kept[name] = np.vstack([basis, rest / np.linalg.norm(rest)]), term
+    return kept
+
+
+@cache
+def _scorings(categories: int) -> tuple[Floats, Floats]:
+    """The scores, and each one's indicator."""
+    return np.arange(categories, dtype=float), np.eye(categories)
+
+
+def _by_category(
+    item: Item, model: ItemModel, terms: list[str], table: Floats, facets: int
+) -> tuple[dict[str, str], Floats, Floats]:
+    """Each name with its term, the design and the constant. `table` is cells × (terms, offset)."""
+    used = [x for x in range(item.categories) if x not in item.unused]
+    scores, only = _scorings(item.categories)
+    suffixes = {x: "" if item.categories == 2 else f"_{x}" for x in used[1:]}
+    intercept, one = "probability" if model.scale == "probability" else "intercept", np.ones(len(table))
+    # Each column is a function of the cell times a function of the score.
+    columns = [(intercept, suffix, one, only[x]) for x, suffix in suffixes.items() if model.intercept]
+    for name, term in zip(terms, table.T, strict=False):
+        if model.slopes == "by_category":
+            columns += [(name, suffix, term, only[x]) for x, suffix in suffixes.items()]
+        else:
+            columns.append((name, "", term, scores))
+    names = {name + suffix: name for name, suffix, _, _ in columns}
+    by_cell, by_score = zip(*(column[2:] for column in columns), *[(one, -scores)] * facets, strict=True)
+    design, constant = np.array(by_cell).T[:, None] * np.array(by_score).T, table[:, -1:] * scores
+    if item.unused:
+        between = np.array([np.interp(scores, used, row) for row in np.eye(len(used))]).T
+        design, constant = between @ design[:, used], constant[:, used] @ between.T
+        constant[:, item.unused] += _UNUSED
+        design, constant = design - design[:, :1], constant - constant[:, :1]
+    return names, design[:, 1:], constant[:, 1:]

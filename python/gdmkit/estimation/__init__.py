@@ -1,0 +1,1 @@
+"""The search for the maximum, and whether the data can identify it."""

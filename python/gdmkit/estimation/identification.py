@@ -1,0 +1,145 @@
+"""Whether the Q-matrix and the responses can identify a model."""
+
+from collections.abc import Iterator
+from itertools import compress
+from math import log
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.base.problems import listing
+from gdmkit.data.cohort import Cohort
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.scale import open_scales
+from gdmkit.estimation.linkage import taken
+
+_HANDFUL = 30
+
+Requirements = NDArray[np.bool_]
+"""Items × skills."""
+
+
+def design_warnings(compiled: Compiled) -> list[str]:
+    """What the Q-matrix and the structure leave undecided, whatever the data."""
+    needs = np.array([item.q for item in compiled.description.items]) != 0
+    return [*_q_warnings(compiled, needs), *_scale_warnings(compiled, needs), *_count_warnings(compiled)]
+
+
+def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
+    """The sets of two or more skills that the same items need."""
+    together: dict[bytes, list[str]] = {}
+    for skill, column in zip(skills, needs.T, strict=True):
+        together.setdefault(column.tobytes(), []).append(skill)
+    return [names for names in together.values() if len(names) > 1]
+
+
+def _q_warnings(compiled: Compiled, needs: Requirements) -> Iterator[str]:
+    description, skills = compiled.description, compiled.description.skill_names
+    for names in _alike(skills, needs):
+        yield f"The skills {listing(names)} always occur together, so the Q-matrix cannot tell them apart."
+    if few := list(compress(skills, needs.sum(axis=0) < 3)):
+        yield f"The Q-matrix cannot identify the model: fewer than three items measure {listing(few)}."
+    admissible = int(compiled.lattice.admissible.sum())
+    if compiled.equivalence_classes < admissible:
+        split = " A class's probability is split equally among them." * (description.structure == "saturated")
+        yield (
+            f"The Q-matrix is incomplete, and cannot identify every profile: the {admissible:,} profiles "
+            f"form {compiled.equivalence_classes:,} equivalence classes, whose profiles differ in "
+            f"{listing(confounded(compiled))} but cannot be told apart.{split}"
+        )
+    elif {item.model for item in description.items} in ({"dina"}, {"dino"}) and not description.hierarchy:
+        # Besides one item that needs each skill alone, the skills' columns must differ.
+        alone = (needs & (needs.sum(axis=1, keepdims=True) == 1)).argmax(axis=0)
+        for names in _alike(skills, np.delete(needs, alone, axis=0)):
+            yield (
+                f"The Q-matrix cannot identify the model: but for one item each, {listing(names)} always "
+                "occur together. Add an item that needs only some of them."
+            )
+
+
+def _scale_warnings(compiled: Compiled, needs: Requirements) -> Iterator[str]:
+    description, skills, items = compiled.description, compiled.description.skill_names, compiled.items
+    anchored = np.array([item.anchored for item in description.items])
+    if anchored.any() and (new := list(compress(skills, ~needs[anchored].any(axis=0)))):
+        yield f"No anchored item measures {listing(new)}, so the levels need not mean what the anchor's do."
+    if not (traits := compiled.traits):
+        return
+    if compiled.family.engine_name != "normal":
+        origins, units = open_scales(items, 0)
+        if loose := [skills[k] for k in traits if k in origins or k in units]:
+            yield (
+                f"Only the ends of the grid fix the scale of {listing(loose)}, so slopes and intercepts are "
+                "barely identified. Consider --structure normal, or --mean-slope 1 with --mean-intercept 0."
+            )
+    if description.structure == "independent" or any(
+        items.is_fixed(i) for k in traits for i in items.slopes(0, k)
+    ):
+        return
+    # Another trait can be added to one unless the items that lack the latter pin all the others down.
+    loadings = needs[:, traits] * np.random.default_rng(0).uniform(1, 2, (len(needs), len(traits)))
+    ranks = [np.linalg.matrix_rank(loadings * ~needs[:, [k]]) for k in traits]
+    if turning := [skills[k] for k, rank in zip(traits, ranks, strict=True) if rank < len(traits) - 1]:
+        yield (
+            f"The Q-matrix cannot identify the model: it leaves {listing(turning)} free to rotate, so slopes "
+            "and correlations are arbitrary. Give each dimension items of its own or, for a bifactor model, "
+            "use --structure independent."
+        )
+
+
+def _count_warnings(compiled: Compiled) -> Iterator[str]:
+    description = compiled.description
+    if description.structure == "higher-order" and len(description.skills) < 3:
+        yield "Fewer than three skills cannot identify a higher-order trait. Use --structure saturated."
+    patterns = sum(log(slot.variant.item.categories) for slot in compiled.slots) + log(
+        len(description.groups)
+    )
+    if log(compiled.free_parameters + 1) > patterns + 1e-9:
+        yield (
+            f"The data cannot identify the model: it has {compiled.free_parameters:,} parameters, more than "
+            "there are response patterns."
+        )
+
+
+def confounded(compiled: Compiled) -> list[str]:
+    """The skills whose levels differ within some equivalence class."""
+    lattice = compiled.lattice
+    profiles = np.flatnonzero(lattice.admissible)
+    _, firsts, classes = np.unique(compiled.equivalence[profiles], return_index=True, return_inverse=True)
+    levels = (lattice.level(k, profiles) for k in range(len(lattice.names)))
+    return [
+        name
+        for name, level in zip(lattice.names, levels, strict=True)
+        if (level != level[firsts][classes]).any()
+    ]
+
+
+def size_warnings(cohort: Cohort) -> list[str]:
+    census, names = cohort.census, cohort.compiled.description.group_names
+    warnings = []
+    if weightless := cohort.unknown_groups:
+        warnings.append(
+            f"Nobody in the groups {listing(weightless)} both answered and has a weight, so the model lacks "
+            "them. Their examinees take the mixture of its groups."
+        )
+    if len(names) > 1 and (small := [name for name in names if census.groups[name].examinees < _HANDFUL]):
+        warnings.append(
+            f"These groups have fewer than {_HANDFUL} examinees, so their distributions are poorly "
+            f"estimated: {listing(small)}."
+        )
+    if len(names) > 1:
+        needs = np.array([slot.variant.item.q for slot in cohort.compiled.slots]) != 0
+        for skill, measured in zip(
+            cohort.compiled.lattice.names, (taken(cohort)[:-1] @ needs).T, strict=True
+        ):
+            if untested := list(compress(names, ~measured)):
+                warnings.append(
+                    f"The groups {listing(untested)} answered no item of {skill!r}, so their estimates for "
+                    "that skill say nothing about them."
+                )
+    if census.examinees < 2 * cohort.compiled.free_parameters:
+        warnings.append(
+            f"{census.examinees:,} examinees are few for {cohort.compiled.free_parameters:,} parameters, and "
+            "the indices will look better than they are. Consider --prior, or a simpler --model or "
+            "--structure."
+        )
+    return warnings

@@ -1,0 +1,1 @@
+"""Figures that follow from a model and its examinees: classifications, indices and errors."""

@@ -1,0 +1,142 @@
+"""Classifies examinees a batch at a time: their rows of the examinee table, and the sums for the indices."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.design.description import ALL, Description
+from gdmkit.design.lattice import Lattice
+from gdmkit.io.writing import write_table
+
+_BATCH = 1 << 15
+
+
+@dataclass
+class Sums:
+    """By the place of the group: the sum of the posteriors, and each target's moments (see `wang.rs`)."""
+
+    totals: dict[int, Floats] = field(default_factory=dict)
+    targets: dict[int, list[Floats]] = field(default_factory=dict)
+
+    def add(self, group: int, totals: Floats, targets: list[Floats]) -> None:
+        if group in self.totals:
+            totals = totals + self.totals[group]
+            targets = [a + b for a, b in zip(targets, self.targets[group], strict=True)]
+        self.totals[group], self.targets[group] = totals, targets
+
+
+def profile_labels(lattice: Lattice, profiles: NDArray[np.integer]) -> pl.Series:
+    levels = pl.DataFrame({str(k): lattice.level(k, profiles) for k in range(len(lattice.shape))})
+    return levels.select(profile=pl.concat_str(pl.all(), separator=" ")).to_series()
+
+
+def engine_rule(description: Description) -> engine.RuleArguments:
+    rule = description.rule
+    cutoffs = [rule.cutoffs.get(skill) for skill in description.skill_names]
+    return engine.RuleArguments(rule.method, cutoffs, rule.indifference, description.continuous)
+
+
+def _scored(
+    sample: Sample, parameters: Floats, sums: Sums, table: bool
+) -> Iterator[tuple[int, NDArray[np.uint32], Floats]]:
+    rule, rows = engine_rule(sample.compiled.description), len(sample.ids)
+    for start in range(0, max(rows, 1), _BATCH):
+        span = (start, min(start + _BATCH, rows))
+        labels, numbers, groups = engine.score(
+            sample.compiled.engine, parameters, sample.responses, span, rule, table
+        )
+        for group, (totals, targets) in groups.items():
+            sums.add(group, totals, targets)
+        yield start, labels, numbers
+
+
+def batches(sample: Sample, parameters: Floats, sums: Sums | None = None) -> Iterator[pl.DataFrame]:
+    """The rows of the examinee table, in input order. The sums, if given, grow as they are made."""
+    skills = len(sample.compiled.description.skills)
+    for start, labels, numbers in _scored(sample, parameters, sums or Sums(), table=True):
+        yield _rows(sample, start, labels.reshape(3 + skills, -1), numbers.reshape(3 + 3 * skills, -1))
+
+
+def _rows(sample: Sample, start: int, labels: NDArray[np.uint32], numbers: Floats) -> pl.DataFrame:
+    description, rows = sample.compiled.description, labels.shape[1]
+
+    def label(values: NDArray[np.uint32]) -> pl.Series:
+        given = pl.Series(values.astype(np.int64))
+        return given.scatter(np.flatnonzero(values == engine.NONE), None)
+
+    def number(values: Floats) -> pl.Series:
+        return pl.Series(values, nan_to_null=True)
+
+    silent = labels[0] == engine.NONE
+    columns = {
+        "id": sample.ids.slice(start, rows),
+        "group": pl.repeat(ALL, rows, eager=True)
+        if sample.labels is None
+        else sample.labels.slice(start, rows),
+        "status": pl.Series(["ok", "no_responses"]).gather(silent.astype(np.uint32)),
+    }
+    classified = bool(description.skills) and not description.continuous
+    levels = [label(row) for row in labels[3:]] if classified else []
+    if classified:
+        columns |= {
+            "profile": _profiles(sample, labels[0], levels),
+            "profile_probability": number(numbers[0]),
+            "accuracy": number(numbers[0]),
+            "consistency": number(numbers[1]),
+            "undetermined": _undetermined(description.skill_names, np.where(silent, 0, labels[1])),
+        }
+    if description.classes > 1 or not description.skills:
+        columns |= {"class": label(labels[2]) + 1, "class_probability": number(numbers[2])}
+    for k, skill in enumerate(description.skills):
+        mean, sd, percent = map(number, numbers[3 + 3 * k : 6 + 3 * k])
+        own = {"level": levels[k]} if classified else {}
+        own |= {"probability": mean} if len(skill.levels) == 2 else {"mean": mean, "sd": sd}
+        columns |= {
+            f"{skill.name}_{suffix}": column
+            for suffix, column in (own | {"percent_correct": percent}).items()
+        }
+    return pl.DataFrame(columns)
+
+
+def _profiles(sample: Sample, profiles: NDArray[np.uint32], levels: list[pl.Series]) -> pl.Series:
+    if sample.compiled.description.rule.indifference:
+        text = pl.DataFrame({str(k): level.cast(pl.String).fill_null("?") for k, level in enumerate(levels)})
+        names = text.select(pl.concat_str(pl.all(), separator=" ")).to_series()
+    else:
+        distinct, places = np.unique(profiles, return_inverse=True)
+        names = profile_labels(sample.compiled.lattice, distinct).gather(places)
+    return names.scatter(np.flatnonzero(profiles == engine.NONE), None)
+
+
+def _undetermined(skills: list[str], masks: NDArray[np.uint32]) -> pl.Series:
+    distinct, places = np.unique(masks, return_inverse=True)
+    names = (
+        "; ".join(skill for k, skill in enumerate(skills) if mask >> k & 1) for mask in distinct.tolist()
+    )
+    return pl.Series([name or None for name in names], dtype=pl.String).gather(places)
+
+
+def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[str]]:
+    sums = Sums()
+    if paths is not None:
+        return sums, write_table(batches(sample, parameters, sums), paths[sample.number])
+    for _ in _scored(sample, parameters, sums, table=False):
+        pass
+    return sums, []
+
+
+def classify(cohort: Cohort, parameters: Floats, paths: list[Path] | None = None) -> tuple[Sums, list[str]]:
+    """The sums and any warnings. With `paths`, each shard writes its rows to its own as it goes."""
+    total, warnings = Sums(), []
+    for sums, remarks in cohort.shards.gather(_classify, parameters, paths):
+        for group in sums.totals:
+            total.add(group, sums.totals[group], sums.targets[group])
+        warnings += remarks
+    return total, list(dict.fromkeys(warnings))

@@ -1,0 +1,1 @@
+"""The options of the commands, and what they say of a model."""

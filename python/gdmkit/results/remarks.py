@@ -1,0 +1,162 @@
+"""What to warn of in the estimates, in a rule, and in responses that a saved model scores."""
+
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from math import lgamma, log
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdmkit.base.engine import Floats
+from gdmkit.base.problems import listing
+from gdmkit.data.cohort import Cohort
+from gdmkit.design.compiled import Compiled
+from gdmkit.estimation.orientation import effects
+
+Flags = NDArray[np.bool_]
+
+_NONE = 1e-6
+"""An effect, or a distance from a bound, that counts as zero."""
+_EDGE = 0.02
+"""The share of a group that may lie on an end point of a grid."""
+_ENOUGH = 20
+
+
+def estimate_warnings(cohort: Cohort, parameters: Floats) -> list[str]:
+    return [
+        *_slope_warnings(cohort, parameters),
+        *_reversed_warnings(cohort, parameters),
+        *_bound_warnings(cohort.compiled, parameters),
+    ]
+
+
+def misreading_warnings(cohort: Cohort, log_likelihood: float) -> list[str]:
+    """A model should beat the items' own rates of each score. If it is far behind, the file is misread."""
+    examinees = cohort.census.examinees
+    # The marginal likelihood under a flat prior, which a small file cannot overfit.
+    rates, counts = 0.0, cohort.counts()
+    for item in cohort.compiled.description.items:
+        own = counts.get(item.name, np.zeros(1))[: item.categories]
+        rates += lgamma(len(own)) - lgamma(own.sum() + len(own)) + sum(map(lgamma, own + 1))
+    # Examinees who all share one profile cost the model about this much, through no fault of the file.
+    allowance = examinees * log(cohort.compiled.profiles)
+    if examinees < _ENOUGH or log_likelihood > rates - allowance:
+        return []
+    return [
+        f"These responses are far less likely than the model allows: a log-likelihood of "
+        f"{log_likelihood / examinees:.1f} an examinee, where the items' mean scores alone give "
+        f"{rates / examinees:.1f}. Do not use the results before you have checked the key, the item names "
+        "and the layouts, which go to the files in the order given."
+    ]
+
+
+def cutoff_warnings(compiled: Compiled) -> list[str]:
+    names, cutoffs = compiled.lattice.names, compiled.description.rule.cutoffs
+    return [
+        f"The cut-off of {names[first]!r} is above that of {names[then]!r}, which needs it, so some "
+        "examinees may get a profile that the hierarchy rules out, with an accuracy of 0."
+        for first, then in sorted(compiled.lattice.prerequisites)
+        if cutoffs.get(names[first], 0.5) > cutoffs.get(names[then], 0.5)
+    ]
+
+
+def _items(compiled: Compiled, flags: Iterable[object]) -> str:
+    """The items of the flagged slots."""
+    return listing(dict.fromkeys(slot.variant.item.name for slot in compress(compiled.slots, flags)), 20)
+
+
+def _slope_warnings(cohort: Cohort, parameters: Floats) -> Iterator[str]:
+    compiled, census, monotone = (
+        cohort.compiled,
+        cohort.census,
+        cohort.compiled.description.constraints.monotone,
+    )
+    # The slopes of an item on which everybody has one score are arbitrary.
+    varied = set(compress(census.items, np.count_nonzero(census.counts, axis=1) > 1))
+    needs = np.array([slot.variant.item.q for slot in compiled.slots])[:, None] != 0
+    needs[[slot.column not in varied for slot in compiled.slots]] = False
+    slopes = effects(compiled, parameters) * needs
+    if backward := list(compress(compiled.lattice.names, (slopes.sum(axis=0) < -_NONE).any(axis=0))):
+        yield (
+            f"The slopes of {listing(backward)} sum to less than zero, and the model does not allow "
+            "reversing the skill: a higher level means lower scores. Check the key and the Q-matrix, or add "
+            "--monotone."
+        )
+    if falling := _items(compiled, (slopes < -_NONE).any(axis=(1, 2))):
+        yield (
+            f"These items have a negative slope, so that more of a skill lowers the score: {falling}. "
+            "Check whether they are reverse-keyed, and their Q rows."
+        )
+    if monotone and (flat := _items(compiled, (needs & (np.abs(slopes) < _NONE)).any(axis=(1, 2)))):
+        yield (
+            f"The bound of --monotone holds a slope of these items at zero: {flat}. Check whether they are "
+            "reverse-keyed, and their Q rows."
+        )
+
+
+def _reversed_warnings(cohort: Cohort, parameters: Floats) -> Iterator[str]:
+    """Where the model sets the slopes, only the responses can show that one would be negative."""
+    compiled = cohort.compiled
+    designs = [slot.variant.design for slot in compiled.slots]
+    if not any(design.model.slopes == "unit" for design in designs):
+        return
+    sizes = [design.classes * len(design.regressors) * design.categories for design in designs]
+    counts = np.split(cohort.patterns().statistics(parameters)[-sum(sizes) :], np.cumsum(sizes)[:-1])
+    flags = []
+    for design, own in zip(designs, counts, strict=True):
+        own = own.reshape(design.classes, -1, design.categories).sum(axis=0)
+        slopes = [at for places in design.slopes.values() for at in places]
+        traits, total = design.regressors[:, -1, slopes].sum(axis=1), max(own.sum(), 1e-300)
+        covariance = (traits - traits @ own.sum(axis=1) / total) @ own @ np.arange(design.categories) / total
+        flags.append(design.model.slopes == "unit" and total >= 30 and covariance < -1e-3)
+    if falling := _items(compiled, flags):
+        yield (
+            f"These items would have a negative slope if the model did not fix it: {falling}. Their scores "
+            "fall as the trait rises. Check whether they are reverse-keyed."
+        )
+
+
+def _bound_warnings(compiled: Compiled, parameters: Floats) -> Iterator[str]:
+    free = compiled.lower < compiled.upper
+    touching = free & (np.minimum(parameters - compiled.lower, compiled.upper - parameters) < _NONE)
+    if bounded := _items(compiled, _extreme(compiled, parameters, free, touching)):
+        yield (
+            f"A bound decided estimates of {bounded}: a probability has run to 0 or 1. "
+            "--prior keeps estimates off the bounds."
+        )
+    description = compiled.description
+    if held := dict.fromkeys(
+        name
+        for group, latent in np.ndindex(len(description.groups), description.classes)
+        for name in compress(compiled.family.names, touching[compiled.distribution(group, latent)])
+    ):
+        yield f"A bound decided {listing(held)} in structure.csv. Consider fewer skills, groups or classes."
+    if compiled.family.engine_name == "normal" and (narrow := _cut_off(compiled, parameters)):
+        yield (
+            f"The grid of {listing(narrow)} is too narrow: over {_EDGE:.0%} of a group lies on an end point, "
+            "which distorts means and variances. Widen it with --levels."
+        )
+    if prior := description.constraints.prior:
+        yield (
+            f"A prior of strength {prior:g} was used. It decides the estimates that few responses bear on, "
+            "and the log-likelihood is below its maximum."
+        )
+
+
+def _extreme(compiled: Compiled, parameters: Floats, free: Flags, touching: Flags) -> Iterator[bool]:
+    traits = set(compiled.traits)
+    for slot, curves in zip(compiled.slots, compiled.curves(parameters), strict=True):
+        used = np.delete(curves, slot.variant.item.unused, axis=2)
+        # At the ends of a wide grid every item is certain; there a score must be hopeless throughout.
+        wide = traits.intersection(slot.variant.design.skills) or len(used[0]) > 16
+        extreme = used.max(axis=1).min() < 1e-3 if wide else used.min() < 1e-5
+        yield bool(touching[slot.indices].any() or (extreme and free[slot.indices].any()))
+
+
+def _cut_off(compiled: Compiled, parameters: Floats) -> list[str]:
+    groups, lattice = len(compiled.description.groups), compiled.lattice
+    priors = compiled.priors(parameters)[:groups].reshape(groups, -1, *lattice.shape)
+    ends = {k: np.moveaxis(priors.take([0, -1], k + 2), k + 2, 1) for k in compiled.traits}
+    return [
+        lattice.names[k] for k, end in ends.items() if end.reshape(groups, 2, -1).sum(axis=2).max() > _EDGE
+    ]

@@ -1,0 +1,157 @@
+"""The results of scoring, and how they reach a folder."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from gdmkit.base import engine
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import catching_panics
+from gdmkit.base.records import validated
+from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.shards import Local
+from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.writing import read_result, write_table
+from gdmkit.measures.classification import batches, classify
+from gdmkit.options.spec import ScoreOptions
+from gdmkit.results.summary import Summary
+from gdmkit.results.text import scores_html, scores_text
+
+_TABLES = {
+    "score": ("indices", "confusion"),
+    "fit": ("items", "profiles", "skills", "structure", "indices", "confusion"),
+}
+_STALE = {"score": ("report",), "fit": ("score", "diagnose", "survey", "report")}
+
+
+def check_folder(verb: str, options: ScoreOptions, out: Path | None, inputs: Sequence[object]) -> None:
+    """Refuse before the work a folder that cannot take its result."""
+    if out is not None:
+        names = [*(f"{name}.csv" for name in _TABLES[verb]), "summary.json"]
+        names += ["examinees" if options.scheduler else f"examinees.{options.format}"]
+        check_writable(
+            out, inputs, verb, names=names + ["model.json", "spec.toml"] * (verb == "fit"), stale=_STALE[verb]
+        )
+
+
+@contextmanager
+def staging(verb: str, out: Path | None, inputs: Sequence[object]) -> Iterator[Path | None]:
+    """A folder whose files all go to `out` when the block ends well. None if nothing is to be written."""
+    if out is None:
+        yield None
+    else:
+        with replacing(out, verb, inputs, _STALE[verb]) as folder:
+            yield folder
+
+
+def examinee_paths(cohort: Cohort, folder: Path | None, suffix: str) -> list[Path] | None:
+    """Where each shard writes its examinees: one file, or from a cluster a folder of parts."""
+    if folder is None:
+        return None
+    if isinstance(cohort.shards, Local):
+        return [folder / f"examinees.{suffix}"]
+    (folder / "examinees").mkdir()
+    return [folder / "examinees" / f"part-{n:05}.{suffix}" for n in range(len(cohort.census.rows))]
+
+
+def _table(sample: Sample, parameters: Floats) -> pl.DataFrame:
+    return pl.concat(batches(sample, parameters))
+
+
+@dataclass(frozen=True)
+class ExamineeTable:
+    """What the examinee table is made from whenever it is wanted."""
+
+    cohort: Cohort
+    parameters: Floats
+    options: ScoreOptions
+    inputs: Sequence[object]
+
+    def scan(self) -> pl.LazyFrame:
+        if not isinstance(self.cohort.shards, Local):
+            if self.options.out is None:
+                return pl.concat(self.cohort.shards.gather(_table, self.parameters)).lazy()
+            return read_result(self.options.out / "examinees")
+        sample: Sample = self.cohort.shards.value
+
+        def source(
+            columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            for batch in batches(sample, self.parameters):
+                batch = batch if rows is None else batch.head(rows)
+                rows = None if rows is None else rows - len(batch)
+                batch = batch if predicate is None else batch.filter(predicate)
+                yield batch if columns is None else batch.select(columns)
+                if rows == 0:
+                    return
+
+        return register_io_source(source, schema=lambda: next(batches(sample, self.parameters)).schema)
+
+    def collect(self) -> pl.DataFrame:
+        if not isinstance(self.cohort.shards, Local):
+            return self.scan().collect()
+        with engine.threads(self.options.threads):
+            return _table(self.cohort.shards.value, self.parameters)
+
+    def write(self, folder: Path, suffix: str) -> list[str]:
+        if not isinstance(self.cohort.shards, Local):
+            return write_table(self.scan().collect_batches(), folder / f"examinees.{suffix}")
+        with engine.threads(self.options.threads):
+            return classify(self.cohort, self.parameters, [folder / f"examinees.{suffix}"])[1]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scores:
+    """Classified examinees and the indices. The frames are the files' tables; `print` shows a summary."""
+
+    summary: Summary
+    indices: pl.DataFrame
+    confusion: pl.DataFrame
+    _examinees: ExamineeTable
+
+    _verb: ClassVar[str] = "score"
+
+    @cached_property
+    def examinees(self) -> pl.DataFrame:
+        """A row for each input row. It is computed when first asked for."""
+        return self._examinees.collect()
+
+    def scan_examinees(self) -> pl.LazyFrame:
+        """The examinee table, lazily: it is scored in batches, and need never be whole in memory."""
+        return self._examinees.scan()
+
+    def write(self, out: str | os.PathLike[str], format: str | None = None) -> None:
+        """Put the result into a folder, all at once. `format` is `csv` or `parquet`, for the examinees."""
+        options = validated(ScoreOptions, {"format": format or self._examinees.options.format})
+        check_folder(self._verb, options, Path(out), self._examinees.inputs)
+        self.summary.settings["format"] = options.format
+        with (
+            catching_panics(),
+            replacing(out, self._verb, self._examinees.inputs, _STALE[self._verb]) as folder,
+        ):
+            self._write_rest(folder, self._examinees.write(folder, options.format))
+
+    def _write_rest(self, folder: Path, warnings: list[str]) -> None:
+        """Everything but the examinee table, whose warnings are given."""
+        with self.summary.seconds.phase("write", "Writing the results"):
+            for name in _TABLES[self._verb]:
+                warnings = warnings + write_table(getattr(self, name), folder / f"{name}.csv")
+            self._write_model(folder)
+        self.summary.warn(warnings)
+        (folder / "summary.json").write_text(self.summary.model_dump_json(indent=1) + "\n", "utf-8")
+
+    def _write_model(self, folder: Path) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return scores_text(self.summary, self.indices, self.confusion)
+
+    def _repr_html_(self) -> str:
+        return scores_html(self.summary, self.indices, self.confusion)

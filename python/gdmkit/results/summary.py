@@ -1,0 +1,132 @@
+"""The figures and records of a run, which `summary.json` holds."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import log
+from typing import Any
+
+from pydantic import BaseModel
+
+from gdmkit.base.engine import VERSION
+from gdmkit.base.problems import printable
+from gdmkit.data.cohort import Cohort
+
+_IN_PHASE = ContextVar("in_phase", default=False)
+
+
+class Seconds(BaseModel):
+    """Wall-clock time by phase. When results go to a folder, `score` includes writing the examinee table."""
+
+    read: float = 0
+    fit: float = 0
+    standard_errors: float = 0
+    score: float = 0
+    cui: float = 0
+    bootstrap: float = 0
+    write: float = 0
+
+    @contextmanager
+    def phase(self, name: str, doing: str = "") -> Iterator[None]:
+        """Time a phase and announce it, unless it is part of another, as a refit is of the bootstrap."""
+        if doing and not _IN_PHASE.get():
+            logging.getLogger("gdmkit").info(doing)
+        start, before = time.perf_counter(), _IN_PHASE.set(True)
+        try:
+            yield
+        finally:
+            _IN_PHASE.reset(before)
+        setattr(self, name, getattr(self, name) + time.perf_counter() - start)
+
+
+class InputRecord(BaseModel):
+    role: str
+    name: str
+    sha256: str
+    description: str = ""
+
+
+class StartsRecord(BaseModel):
+    tried: int
+    finished: int
+    reached_best: int
+
+
+class Summary(BaseModel):
+    """What only a fit has is None after scoring with a saved model."""
+
+    format_version: int = 1
+    version: str = VERSION
+    command: str
+    model: str
+    log_likelihood: float
+    deviance: float
+    log_penalty: float | None
+    parameters: int | None = None
+    aic: float | None = None
+    bic: float | None = None
+    examinees: int
+    rows: int
+    iterations: int | None = None
+    converged: bool | None = None
+    starts: StartsRecord | None = None
+    prior: float | None = None
+    standard_errors: str | None = None
+    """The method."""
+    intervals: str = "delta method, with the parameters taken as known"
+    cui_draws: int | None = None
+    """How many examinees `cui` simulated: 0 if it enumerated, None if it did not run."""
+    profiles: int
+    equivalence_classes: int
+    items: list[str]
+    skills: list[str]
+    groups: dict[str, int]
+    """The examinees of each."""
+    warnings: list[str] = []
+    notes: list[str] = []
+    ignored_columns: list[str] = []
+    seconds: Seconds
+    settings: dict[str, Any]
+    inputs: list[InputRecord]
+    trace: list[float] = []
+    """The log-likelihood after each pass over the whole file."""
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        """Show and keep those that are new."""
+        self.warnings += announce(
+            w for w in dict.fromkeys(map(printable, warnings)) if w not in self.warnings
+        )
+
+
+def announce(warnings: Iterable[str]) -> list[str]:
+    shown = list(map(printable, warnings))
+    for warning in shown:
+        logging.getLogger("gdmkit").warning("%s", warning)
+    return shown
+
+
+def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = None, **others: Any) -> Summary:
+    compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
+    deviance, names = -2 * log_likelihood, description.group_names
+    sizes = {name: round(census.groups.get(name, (0, 0))[0]) for name in names}
+    if parameters is not None:
+        others |= {"aic": deviance + 2 * parameters, "bic": deviance + parameters * log(census.examinees)}
+    return Summary(
+        model=description.model,
+        log_likelihood=log_likelihood,
+        deviance=deviance,
+        log_penalty=log_likelihood / census.examinees if census.examinees else None,
+        parameters=parameters,
+        examinees=census.examinees,
+        rows=sum(census.rows),
+        profiles=int(compiled.lattice.admissible.sum()),
+        equivalence_classes=compiled.equivalence_classes,
+        items=[item.name for item in description.items],
+        skills=description.skill_names,
+        groups=sizes if len(names) > 1 else {names[0]: census.examinees},
+        notes=list(map(printable, census.notes)),
+        ignored_columns=census.ignored_columns,
+        **others,
+    )

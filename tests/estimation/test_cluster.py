@@ -1,0 +1,283 @@
+"""A real scheduler and worker processes on loopback give the result of one machine."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import gdmkit
+import polars as pl
+import psutil
+import pytest
+from distributed import Client
+from gdmkit.data import dispatch
+from gdmkit.data.cluster import cluster_parts
+from gdmkit.design.coding import Coding
+from polars.testing import assert_frame_equal
+
+from tests.support.files import small_test
+from tests.support.progress import listening
+
+# `dask scheduler` and `dask worker` without their HTTP servers' routes, and with every port on loopback.
+SCHEDULER = """
+import asyncio, distributed
+async def main():
+    options = dict(host="127.0.0.1", port=0, dashboard=False, dashboard_address="127.0.0.1:0")
+    async with distributed.Scheduler(**options) as scheduler:
+        print(scheduler.address, flush=True)
+        await scheduler.finished()
+asyncio.run(main())
+"""
+WORKER = """
+import asyncio, distributed, sys
+async def main():
+    options = dict(host="127.0.0.1", dashboard=False, dashboard_address="127.0.0.1:0", death_timeout=60)
+    async with distributed.Worker(sys.argv[1], nthreads=1, memory_limit=0, **options) as worker:
+        print(worker.address, flush=True)
+        await worker.finished()
+asyncio.run(main())
+"""
+QUIET = {
+    "DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES": "[]",
+    "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class Processes:
+    """A scheduler and its workers, each a process that this test started."""
+
+    def __init__(self, stack, folder):
+        self._stack, self._folder, self.workers = stack, folder, []
+        self.scheduler, self.address = self._start(SCHEDULER)
+
+    def _start(self, program, *arguments):
+        environment = os.environ | QUIET | {"DASK_TEMPORARY_DIRECTORY": str(self._folder)}
+        process = subprocess.Popen(
+            [sys.executable, "-c", program, *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            cwd=self._folder,
+            env=environment,
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process, process.stdout.readline().strip()
+
+    def with_workers(self, count):
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        while len(self.workers) < count:
+            self.workers.append(self._start(WORKER, self.address)[0])
+        return self
+
+
+@pytest.fixture(scope="module")
+def processes(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Processes(stack, tmp_path_factory.mktemp("dask"))
+
+
+@pytest.fixture
+def cluster(processes):
+    return processes.with_workers(2)
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster.address, set_as_default=False) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def parts(data, tmp_path_factory):
+    """ECPE with groups and weights, as a folder of four parts of which one is empty and one has one group."""
+    responses, q = data("ecpe")
+    row = pl.int_range(pl.len())
+    table = pl.read_csv(responses).with_columns(
+        school=pl.when((row % 3 > 0) & (row > 500)).then(pl.lit("south")).otherwise(pl.lit("north")),
+        weight=1 + row % 5 / 2,
+    )
+    folder = tmp_path_factory.mktemp("parts")
+    for number, (first, rows) in enumerate([(0, 400), (400, 0), (400, 1500), (1900, None)]):
+        table.slice(first, rows).drop("id").write_parquet(folder / f"part-{number}.parquet")
+    return {"responses": folder, "q": q, "group": "school", "weight": "weight"}
+
+
+@pytest.fixture(scope="module")
+def alone(parts):
+    return gdmkit.fit(**parts)
+
+
+def assert_same(result, expected):
+    assert result.summary.log_likelihood == pytest.approx(expected.summary.log_likelihood, rel=1e-10)
+    for table in ("examinees", "indices", "items", "skills"):
+        if hasattr(expected, table):
+            assert_frame_equal(getattr(result, table), getattr(expected, table), rel_tol=1e-7, abs_tol=1e-9)
+
+
+def at_iteration(number, action):
+    return listening(lambda message: message.startswith(f"iteration {number},") and action())
+
+
+def test_the_cluster_listens_on_loopback_only(cluster):
+    for process in (cluster.scheduler, *cluster.workers):
+        sockets = psutil.Process(process.pid).net_connections()
+        assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path):
+    fit = gdmkit.fit(**parts, scheduler=client, out=tmp_path / "fit", format="parquet")
+    assert_same(fit, alone)
+    assert fit.summary.warnings == alone.summary.warnings
+    assert [path.name for path in sorted((tmp_path / "fit/examinees").iterdir())] == [
+        f"part-0000{n}.parquet" for n in range(4)
+    ]
+    scores = alone.model.score(parts["responses"], scheduler=cluster.address, out=tmp_path / "scores")
+    assert_same(scores, alone.model.score(parts["responses"]))
+    assert client.status == "running"
+    assert not any(client.has_what().values())
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(cluster, parts, alone, tmp_path, caplog):
+    with at_iteration(4, cluster.workers[0].kill):
+        fit = gdmkit.fit(**parts, scheduler=cluster.address, out=tmp_path)
+    assert cluster.workers[0].wait()
+    assert "is gone. Others take its" in caplog.text
+    assert_same(fit, alone)
+
+
+def test_examinees_come_back_when_nothing_is_written(client, parts, alone):
+    assert_same(gdmkit.fit(**parts, scheduler=client), alone)
+
+
+SMALL, Q = small_test()
+FIRST, SECOND = SMALL[:150], SMALL[150:]
+REVERSED = SECOND.select(reversed(SECOND.columns))
+RECONCILED = {
+    "order for an unnamed Q": (FIRST, REVERSED, {"q": Q[:, 1:]}),
+    "order of a range": (FIRST, REVERSED, {"q": Q, "items": "E2:E7"}),
+    "booklets for an unnamed Q": (FIRST.drop("E8"), SECOND.drop("E1"), {"q": Q[:, 1:]}),
+    "spelling": (FIRST, REVERSED.rename(str.swapcase), {"model": "rasch"}),
+    "a score that does not count": (
+        FIRST.with_columns(n=1),
+        SECOND.with_columns(n=pl.int_range(150) % 2, E1=pl.Series([5, *SECOND["E1"][1:]])),
+        {"q": Q, "frequency": "n"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", RECONCILED)
+def test_files_that_differ_are_reconciled_as_on_one_machine(client, kind, tmp_path):
+    *files, options = RECONCILED[kind]
+    options = options | {"se": False, "cui": False, "tolerance": 0.01}
+    assert_same(gdmkit.fit(files, scheduler=client, out=tmp_path, **options), gdmkit.fit(files, **options))
+
+
+REFUSED = {
+    "no column 'id'": (FIRST, SECOND.drop("id"), {}),
+    "no column 'w'": (FIRST.with_columns(w=1), SECOND, {"weight": "w"}),
+    "names the item 'E8'": (FIRST.drop("E8"), SECOND.drop("E8"), {}),
+    "no item needs the skill 'B'": (FIRST, SECOND, {"items": "E1,E3,E5"}),
+    "No item has a 0": (FIRST.drop("id") + 1, SECOND.drop("id") + 1, {}),
+    "no rows": (FIRST[:0], SECOND[:0], {}),
+}
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_files_are_refused_as_on_one_machine(client, words):
+    *files, options = REFUSED[words]
+    for scheduler in (None, client):
+        with pytest.raises(gdmkit.InputError, match=words):
+            gdmkit.fit(files, Q, scheduler=scheduler, **options)
+
+
+def test_scoring_refuses_a_weight_that_only_some_files_have(client, parts, alone):
+    table = pl.read_parquet(parts["responses"] / "part-0.parquet")
+    with pytest.raises(gdmkit.InputError, match="no column 'weight'"):
+        alone.model.score([table, table.drop("weight")], scheduler=client)
+
+
+def test_shards_are_made_once_spread_and_freed(client, parts):
+    def kept(dask_worker):
+        stores = [value for value in dask_worker.data.values() if hasattr(value, "values")]
+        return sum(len(store.values) for store in stores)
+
+    with cluster_parts([parts["responses"]], Coding(), client) as shards:
+        made = shards.map(lambda part: (os.getpid(), os.urandom(8)))
+        first = made.gather(tuple)
+        assert len({pid for pid, _ in first}) == 2
+        assert made.gather(tuple) == first
+        assert sum(client.run(kept).values()) == 8
+        del made
+        assert shards.gather(lambda part: part.number) == [0, 1, 2, 3]
+        assert sum(client.run(kept).values()) == 4
+
+
+def test_a_file_that_changed_is_not_read_again(client, tmp_path):
+    (tmp_path / "a.csv").write_text("A,B\n0,1\n")
+    with cluster_parts([tmp_path / "a.csv"], Coding(), client) as shards:
+        pass
+    assert shards.gather(lambda part: part.whole) == [True]
+    (tmp_path / "a.csv").write_text("A,B\n0,1\n1,1\n")
+    with pytest.raises(gdmkit.GdmkitError, match="has changed"):
+        shards.gather(lambda part: part.whole)
+
+
+def test_an_examinee_may_be_spread_over_long_files(client, alone, data, tmp_path, monkeypatch, caplog):
+    wide = pl.read_csv(data("ecpe")[0]).head(200)
+    long = wide.unpivot(index="id", variable_name="item", value_name="response")
+    monkeypatch.chdir(tmp_path)
+    long.head(3000).write_csv("a.csv")
+    long.slice(3000).write_csv("b.csv")
+    options = {"group": "", "weight": "", "cui": False}
+    scores = alone.model.score(["a.csv", "b.csv"], long=True, scheduler=client, out="out", **options)
+    assert_same(scores, alone.model.score(wide, **options))
+    assert "1 worker with nothing to do" in caplog.text
+
+
+def test_each_file_keeps_its_layout(client, alone, data, tmp_path):
+    wide = pl.read_csv(data("ecpe")[0]).head(200).drop("id")
+    lines = wide.select(pl.concat_str(pl.all())).to_series().to_list()
+    files, layouts = [tmp_path / "a.txt", tmp_path / "b.txt"], []
+    for file, indent, some in zip(files, (0, 3), (lines[:80], lines[80:]), strict=True):
+        file.write_text("".join(f"{'7' * indent}{line}\n" for line in some))
+        layouts.append(pl.DataFrame({"name": ["E1:E28"], "start": [indent + 1], "width": [28]}))
+    options = {"group": "", "weight": "", "cui": False}
+    scores = alone.model.score(files, layout=layouts, scheduler=client, out=tmp_path / "out", **options)
+    assert_same(scores, alone.model.score(wide, **options))
+
+
+def test_bad_input_on_a_worker_is_refused_as_at_home(client, parts, tmp_path):
+    good = parts["responses"] / "part-0.parquet"
+    pl.read_parquet(good).with_columns(E3=pl.lit("x")).write_csv(tmp_path / "bad.csv")
+    with pytest.raises(gdmkit.InputError, match=r"bad\.csv, row 2, column 'E3'"):
+        gdmkit.fit([good, tmp_path / "bad.csv"], parts["q"], scheduler=client, out=tmp_path / "out")
+    with pytest.raises(gdmkit.InputError, match="given twice"):
+        gdmkit.fit([good, good], parts["q"], scheduler=client, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(parts, tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "_CONNECT_SECONDS", 0.5)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(gdmkit.InputError, match=f"Cannot reach a Dask scheduler at {address}"):
+            gdmkit.fit(**parts, scheduler=address, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_scheduler_is_an_address_or_a_client(parts):
+    with pytest.raises(gdmkit.InputError, match="or a Dask Client"):
+        gdmkit.fit(**parts, scheduler=8786)
+
+
+def test_a_lost_scheduler_is_a_clear_error(processes, parts, monkeypatch):
+    monkeypatch.setattr(dispatch, "_CONNECT_SECONDS", 1)
+    processes.with_workers(1)
+    with at_iteration(2, processes.scheduler.kill), pytest.raises(gdmkit.GdmkitError, match="was lost"):
+        gdmkit.fit(**parts, scheduler=processes.address)
