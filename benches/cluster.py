@@ -14,7 +14,7 @@ import polars as pl
 import psutil
 from distributed import Client, LocalCluster
 from gdmkit.commands.fitting import prepared
-from gdmkit.options.spec import resolve
+from gdmkit.options.commands import FitOptions
 from gdmkit.results.summary import Seconds
 
 LOOPBACK = "127.0.0.1:0"
@@ -33,7 +33,7 @@ def cpu_seconds():
 
 def iterations(options, parameters, count=200):
     """The median wall time and traffic of an E-step over next to no examinees, and its mean CPU time."""
-    with prepared(resolve(None, options), Seconds()) as cohort:
+    with prepared(FitOptions(**options), Seconds()) as cohort:
         patterns, walls, sent = cohort.patterns(1e-4), [], []
         size, cpu = patterns.statistics(parameters).nbytes, cpu_seconds()
         for _ in range(count):

@@ -17,7 +17,7 @@ from gdmkit.base import engine
 from gdmkit.commands.fitting import effort_of, prepared
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.schedule import estimate
-from gdmkit.options.spec import resolve
+from gdmkit.options.commands import FitOptions
 from gdmkit.results.summary import Seconds
 from tables import show
 from workloads import OPTIONS, TOOLS, add_folder, machine, run, workload
@@ -27,7 +27,7 @@ REPEATS = 30
 
 def nanoseconds(folder, options):
     """The least time for an examinee, on one thread and on two."""
-    spec = resolve(None, {"responses": folder / "responses.parquet", "q": folder / "q.csv", **options})
+    spec = FitOptions(folder / "responses.parquet", folder / "q.csv", **options)
     with prepared(spec, Seconds()) as cohort:
         parameters = estimate(cohort, effort_of(spec, cohort.compiled), Checkpoint()).parameters
         patterns, times = cohort.patterns(), []

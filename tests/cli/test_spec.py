@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 import tomli_w
 from gdmkit.cli import app
-from gdmkit.options.spec import Spec
+from gdmkit.options.commands import FitOptions
+from gdmkit.options.declaration import declared
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.main import get_command
@@ -19,14 +20,15 @@ from tests.io.test_io_properties import damaged, seeded
 from tests.support.files import contents, here, run, says, small_test, summary_of  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("here")
+SPEC_KEYS = declared(FitOptions).keys() - {"spec"}
 FILES = "responses = 'r.csv'\nq = 'q.csv'\n"
 
 
 def test_every_option_of_fit_is_a_documented_key():
     options = {parameter.name for parameter in get_command(app).commands["fit"].params} - {"spec"}
-    assert options <= Spec.model_fields.keys()
+    assert options <= SPEC_KEYS
     page = (Path(__file__).parents[2] / "docs/spec.md").read_text("utf-8")
-    assert Spec.model_fields.keys() <= set(re.findall(r"`(\w+)`", page))
+    assert set(re.findall(r"`(\w+)`", page)) >= SPEC_KEYS
 
 
 def test_paths_are_relative_to_the_spec_and_an_option_overrides_its_key():
@@ -124,7 +126,7 @@ values = st.recursive(
     ),
     max_leaves=3,
 )
-KEYS = sorted(Spec.model_fields.keys() - {"scheduler", "out"})
+KEYS = sorted(SPEC_KEYS - {"scheduler", "out"})
 
 
 def fit_or_refuse(content):

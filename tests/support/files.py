@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from gdmkit.base.errors import InputError
 from gdmkit.cli import app
-from gdmkit.data.responses import Responses, read_responses
+from gdmkit.data.responses import ResponseRows, read_responses
 from gdmkit.design.coding import Coding
 from gdmkit.io.qmatrix import read_q
 from typer.testing import CliRunner
@@ -48,7 +48,7 @@ class ArraySink:
 
 @dataclass
 class Read:
-    responses: Responses
+    responses: ResponseRows
     matrix: np.ndarray
 
     def __getattr__(self, name):

@@ -6,13 +6,15 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any
 
 import typer
 
 from gdmkit.base.errors import GdmkitError, InputError, catching_panics
+from gdmkit.cli.options import Command, Headed
+from gdmkit.options.declaration import Options
 
 NOT_CONVERGED, INTERRUPTED = 3, 130
 _GRACE = 0.7
@@ -57,9 +59,9 @@ def _main(
     pass
 
 
-def example(*lines: str) -> str:
-    """An epilog whose lines are not wrapped."""
-    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+def command(*examples: str) -> Callable[[Command], Command]:
+    """Adds a command. The lines of its example are not wrapped."""
+    return app.command(cls=Headed, epilog="\b\nExample:\n" + "\n".join(f"  {line}" for line in examples))
 
 
 class _Progress(logging.Handler):
@@ -108,16 +110,19 @@ def exit_soon_after_ctrl_c() -> None:
     threading.Thread(target=listen, daemon=True).start()
 
 
-def limit_threads(threads: int | None) -> None:
-    """For polars, which reads this when it starts."""
-    if threads and threads > 0:
+def vet(kind: type[Options], typed: dict[str, Any]) -> None:
+    """Refuse bad options before any library is loaded, and tell polars its threads while it still listens."""
+    options = kind(**typed)
+    for option, value in options:
+        if option.required and value is None:
+            raise InputError(f"--{option.name} is missing. {option.help}")
+    if threads := options.given.get("threads"):
         os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, os.cpu_count() or threads)))
 
 
 @contextmanager
-def running(threads: int | None = None) -> Iterator[None]:
+def running() -> Iterator[None]:
     """Show progress, and turn errors into messages and exit statuses."""
-    limit_threads(threads)
     log = logging.getLogger("gdmkit")
     try:
         with catching_panics(), ExitStack() as stack:
@@ -136,8 +141,3 @@ def running(threads: int | None = None) -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted. A fit can go on with the same command and --resume.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
-
-
-def given(values: dict[str, Any]) -> dict[str, Any]:
-    """The options that were typed."""
-    return {name: value for name, value in values.items() if value not in (None, [], ())}

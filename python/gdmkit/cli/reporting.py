@@ -6,14 +6,12 @@ from typing import Annotated
 import typer
 
 import gdmkit
-from gdmkit.cli.app import app, example, running
+from gdmkit.cli.app import command, running
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a fit or a scoring.")]
 
 
-@app.command(
-    epilog=example("gdmkit diagnose results/model.json responses.csv --out results", "gdmkit report results")
-)
+@command("gdmkit diagnose results/model.json responses.csv --out results", "gdmkit report results")
 def report(folder: Folder) -> None:
     """Write DIR/report.html: the findings, plots and tables in one file.
 
@@ -23,7 +21,7 @@ def report(folder: Folder) -> None:
     print(f"Wrote {path}.")
 
 
-@app.command(epilog=example("gdmkit feedback results 1042 --out 1042.html"))
+@command("gdmkit feedback results 1042 --out 1042.html")
 def feedback(
     folder: Folder,
     id: Annotated[str, typer.Argument(metavar="ID", help="The examinee, as in the `id` column.")],

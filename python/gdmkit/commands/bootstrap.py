@@ -10,10 +10,11 @@ from gdmkit.base.engine import Floats
 from gdmkit.commands.scoring import classify_and_assess
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.compiled import Compiled
-from gdmkit.estimation.schedule import refit
+from gdmkit.estimation.refits import refit
+from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.measures.classification import Sums
 from gdmkit.measures.indices import KEYS
-from gdmkit.options.spec import Spec
+from gdmkit.options.commands import FitOptions
 from gdmkit.results import parameter_tables
 from gdmkit.results.summary import Seconds
 
@@ -51,7 +52,7 @@ class Bootstrap:
         return table.with_columns(se=pl.Series(np.where(spread > _UNMOVED, spread, np.nan), nan_to_null=True))
 
 
-def bootstrap(cohort: Cohort, parameters: Floats, spec: Spec) -> Bootstrap:
+def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap:
     refits, unconverged = [], 0
     for replicate in range(spec.bootstrap):
         log.debug("refit %d of %d", replicate + 1, spec.bootstrap)
@@ -59,8 +60,8 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: Spec) -> Bootstrap:
         if not len(resampled.sittings):
             continue
         # A refit starts at the estimate and keeps its labels. Ordering its classes anew could swap them.
-        found = refit(resampled, parameters, spec.tolerance)
-        options = spec.model_copy(update={"seed": spec.seed + replicate + 1})
+        found = refit(resampled, parameters, SearchOptions(tolerance=spec.tolerance))
+        options = spec.replaced(seed=spec.seed + replicate + 1)
         classified = classify_and_assess(resampled, found.parameters, options, None, Seconds())
         compiled = _with_shares(cohort.compiled, classified.sums)
         tables = {

@@ -7,11 +7,12 @@ import polars as pl
 
 from gdmkit.base.engine import VERSION
 from gdmkit.commands.fitting import Fit, fit
-from gdmkit.commands.model import Model, Place
+from gdmkit.commands.model import Model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Description, Distribution, Group, Item, Skill
 from gdmkit.io.folder import replacing
 from gdmkit.io.writing import write_table
+from gdmkit.options.values import Place
 
 _SKILLS = ["vocabulary", "detail", "inference", "synthesis"]
 _ITEMS, _EXAMINEES = 36, 3000

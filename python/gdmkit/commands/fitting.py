@@ -13,7 +13,7 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.commands.bootstrap import bootstrap
-from gdmkit.commands.model import Model, Place, as_model
+from gdmkit.commands.model import Model, as_model
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.data.census import read
 from gdmkit.data.cohort import Cohort, encode
@@ -31,8 +31,11 @@ from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
 from gdmkit.measures.sample_sizes import with_sample_sizes
 from gdmkit.measures.standard_errors import standard_errors
+from gdmkit.options.coding import coding_of
+from gdmkit.options.commands import FitOptions
+from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import draft
-from gdmkit.options.spec import Spec, resolve, settings, to_toml
+from gdmkit.options.spec import settings, to_toml
 from gdmkit.results import parameter_tables
 from gdmkit.results.remarks import estimate_warnings
 from gdmkit.results.scores import ExamineeTable, Scores, check_folder, staging
@@ -73,25 +76,25 @@ class Fit(Scores):
         return scores_html(self.summary, self.indices, self.confusion, self.structure)
 
 
-def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **keywords: Any) -> Fit:
+@taking(FitOptions)
+def fit(options: FitOptions) -> Fit:
     """Calibrate a model, classify the examinees, and say how far the classifications can be trusted.
 
     `responses` is a path, a polars or pandas frame, a numpy array, or a list of these; `q` is one. The
     keywords are the options of `gdmkit fit` and the keys of a spec file, which they override. With `out`
     the result is written as it is made; without, see `Fit.write`.
     """
-    options = resolve(spec, keywords | {"responses": responses, "q": q})
     anchor = None if options.anchor is None else as_model(options.anchor)
     anchor_path = anchor._path if anchor else None
     seconds, inputs = Seconds(), [*options.inputs(), anchor_path]
-    check_folder("fit", options, options.out, inputs)
+    check_folder("fit", options, inputs)
     with (
         engine.threads(options.threads),
-        prepared(options.model_copy(update={"anchor": anchor}), seconds) as cohort,
+        prepared(options.replaced(anchor=anchor), seconds) as cohort,
     ):
-        options = options.model_copy(update={"anchor": anchor_path or anchor})
+        options = options.replaced(anchor=anchor_path or anchor)
         search = search_options(options, cohort.compiled)
-        records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=spec)
+        records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=options.spec)
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, search))
         if options.resume:
             checkpoint.resume()
@@ -111,7 +114,7 @@ def fit(responses: Any = None, q: Any = None, *, spec: Place | None = None, **ke
 
 
 @contextmanager
-def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
+def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
     """The responses with the model compiled for them, once all that can be refused has been."""
     if not options.responses:
         raise InputError("No responses were given. Name a response file, or give `responses` in the spec.")
@@ -121,8 +124,8 @@ def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
         model_options = draft(
             options, None if options.anchor is None else as_model(options.anchor)._compiled.description
         )
-        coding = options.coding()
-    with open_parts(options, coding) as parts:
+        coding = coding_of(options)
+    with open_parts(options.responses, coding, options.scheduler, options.out) as parts:
         with seconds.phase("read"):
             reading = read(parts, coding, q=model_options.q, items=options.items or None)
             description, census = describe(model_options, options, reading.census, coding), reading.census
@@ -139,7 +142,7 @@ def prepared(options: Spec, seconds: Seconds) -> Iterator[Cohort]:
         yield cohort
 
 
-def search_options(options: Spec, compiled: Compiled) -> SearchOptions:
+def search_options(options: FitOptions, compiled: Compiled) -> SearchOptions:
     starts = options.starts or (_MIXTURE_STARTS if compiled.description.classes > 1 else 1)
     return SearchOptions(starts, options.seed, options.tolerance, options.max_iterations)
 
@@ -151,7 +154,9 @@ def _fingerprint(cohort: Cohort, search: SearchOptions) -> str:
     ).hexdigest()
 
 
-def _summary(cohort: Cohort, options: Spec, search: SearchOptions, found: Estimate, **others: Any) -> Summary:
+def _summary(
+    cohort: Cohort, options: FitOptions, search: SearchOptions, found: Estimate, **others: Any
+) -> Summary:
     description = cohort.compiled.description
     resolved = {
         "model": description.model,
@@ -172,7 +177,7 @@ def _summary(cohort: Cohort, options: Spec, search: SearchOptions, found: Estima
         converged=found.converged,
         starts=StartsRecord(tried=search.starts, finished=found.finished, reached_best=found.reached),
         prior=description.constraints.prior,
-        settings=settings(options.model_copy(update=resolved)),
+        settings=settings(options.replaced(**resolved)),
         trace=found.trace,
         **others,
     )
@@ -189,7 +194,9 @@ def _search_warnings(summary: Summary) -> list[str]:
     return warnings
 
 
-def _result(cohort: Cohort, options: Spec, found: Estimate, summary: Summary, folder: Path | None) -> Fit:
+def _result(
+    cohort: Cohort, options: FitOptions, found: Estimate, summary: Summary, folder: Path | None
+) -> Fit:
     compiled, seconds = cohort.compiled, summary.seconds
     description = with_sample_sizes(compiled.described(found.parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.

@@ -2,21 +2,21 @@
 
 import os
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import polars as pl
 
 from gdmkit.base.errors import InputError
 from gdmkit.commands import scoring, simulation
-from gdmkit.commands.simulation import SimulateOptions, Simulation
+from gdmkit.commands.simulation import Simulation
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.model_file import model_path, read_model, write_model
 from gdmkit.io.folder import replacing_file
-from gdmkit.options.spec import ScoreOptions, options
+from gdmkit.options.commands import ScoreOptions, SimulateOptions
+from gdmkit.options.declaration import taking_model_and
+from gdmkit.options.values import Place
 from gdmkit.results.parameter_tables import items_table, profiles_table
 from gdmkit.results.scores import Scores
-
-Place: TypeAlias = str | os.PathLike[str]
 
 
 class Model:
@@ -35,18 +35,15 @@ class Model:
         """Each group's distribution of profiles, as in profiles.csv."""
         return profiles_table(self._compiled, self._compiled.parameters)
 
-    def score(self, responses: Any, **keywords: Any) -> Scores:
+    @taking_model_and(ScoreOptions)
+    def score(self, options: ScoreOptions) -> Scores:
         """Classify new examinees. The keywords are the options of `gdmkit score`; `out` writes a folder."""
-        return scoring.score(
-            self._compiled, options(ScoreOptions, keywords | {"responses": responses}), self._path
-        )
+        return scoring.score(self._compiled, options, self._path)
 
-    def simulate(
-        self, examinees: int, seed: int = 1, *, out: Place | None = None, truth: Place | None = None
-    ) -> Simulation:
+    @taking_model_and(SimulateOptions)
+    def simulate(self, options: SimulateOptions) -> Simulation:
         """Draw examinees and their responses to every item. `out` and `truth` name files to write."""
-        given = {"examinees": examinees, "seed": seed, "out": out, "truth": truth}
-        return simulation.simulate(self._compiled, options(SimulateOptions, given), self._path)
+        return simulation.simulate(self._compiled, options, self._path)
 
     def save(self, path: Place) -> None:
         """Write the model file."""
@@ -81,18 +78,15 @@ def as_model(model: ModelLike) -> Model:
     return model if isinstance(model, Model) else load(model)
 
 
-def score(model: ModelLike, responses: Any, **keywords: Any) -> Scores:
+@taking_model_and(ScoreOptions)
+def score(model: ModelLike, options: ScoreOptions) -> Scores:
     """Classify new examinees with a frozen model; see `Model.score`."""
-    return as_model(model).score(responses, **keywords)
+    model = as_model(model)
+    return scoring.score(model._compiled, options, model._path)
 
 
-def simulate(
-    model: ModelLike,
-    examinees: int,
-    seed: int = 1,
-    *,
-    out: Place | None = None,
-    truth: Place | None = None,
-) -> Simulation:
+@taking_model_and(SimulateOptions)
+def simulate(model: ModelLike, options: SimulateOptions) -> Simulation:
     """Draw examinees from a model; see `Model.simulate`."""
-    return as_model(model).simulate(examinees, seed, out=out, truth=truth)
+    model = as_model(model)
+    return simulation.simulate(model._compiled, options, model._path)

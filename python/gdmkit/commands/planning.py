@@ -1,11 +1,10 @@
 """`plan`: the indices that a form would have, from a saved model alone."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
-from gdmkit.base.problems import counted, nearest
-from gdmkit.commands.model import ModelLike, Place, as_model
+from gdmkit.base.problems import counted
+from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Constraints
 from gdmkit.io.folder import check_writable, replacing
@@ -24,13 +23,14 @@ from gdmkit.io.writing import write_table
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, engine_rule
 from gdmkit.measures.discrimination import by_axis, cdi_table
+from gdmkit.options.commands import PlanOptions
+from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.model_options import decision_rule
-from gdmkit.options.spec import ScoreOptions, options
+from gdmkit.options.values import Place
 from gdmkit.results.text import INDICES, LEGEND, TextTable, number, table_text
 
 log = logging.getLogger("gdmkit")
 
-_KEYWORDS = ("rule", "cutoff", "indifference", "cui_draws", "seed", "threads", "out")
 _TABLES = ("indices", "confusion", "cdi")
 _ENTRIES = 1 << 23
 """The most responses in a batch, and the most likelihoods in an enumeration."""
@@ -71,18 +71,16 @@ class Plan:
         return "\n\n".join([heading, table_text(*table), "\n".join(legend)])
 
 
-def plan(model: ModelLike, items: str | Sequence[str] | None = None, **keywords: Any) -> Plan:
+@taking_model_and(PlanOptions)
+def plan(model: ModelLike, given: PlanOptions) -> Plan:
     """The indices that a form of these items would have, and each item's cognitive diagnostic index.
 
     `items` are names or ranges `first:last`; by default, all the model's. The keywords are `rule`, `cutoff`
     and `indifference`, which default to the model's, `cui_draws`, `seed`, `threads`, and `out`, a folder.
     """
-    for name in keywords:
-        if name not in _KEYWORDS:
-            raise InputError(f"plan takes no option {name!r}. {nearest(name, _KEYWORDS)}".strip())
-    given, whole = options(ScoreOptions, keywords | {"items": items}), as_model(model)._compiled
+    whole = as_model(model)._compiled
     names = whole.description.columns
-    if items is not None:
+    if given.items is not None:
         names = expand_ranges(given.items, names, "--items", "the model")
     if not names:
         raise InputError("--items names no item. Name the form's items, or leave it out to take all.")
@@ -100,7 +98,7 @@ def plan(model: ModelLike, items: str | Sequence[str] | None = None, **keywords:
     return result
 
 
-def _form(whole: Compiled, columns: set[str], given: ScoreOptions) -> Compiled:
+def _form(whole: Compiled, columns: set[str], given: PlanOptions) -> Compiled:
     """The model with these items alone, so that the equivalence classes are the form's."""
     description = whole.description
     kept = {slot.variant.item.name for slot in whole.slots if slot.column in columns}
@@ -119,7 +117,7 @@ def _form(whole: Compiled, columns: set[str], given: ScoreOptions) -> Compiled:
     return Compiled(description.model_copy(update=changes))
 
 
-def _indices(form: Compiled, given: ScoreOptions) -> tuple[pl.DataFrame, Sums]:
+def _indices(form: Compiled, given: PlanOptions) -> tuple[pl.DataFrame, Sums]:
     """Both kinds of index for the model's population. Nobody is sampled, so all error is the simulation's."""
     shares = np.array([group.share for group in form.description.groups])
     population = form.priors(form.parameters)[:-1] * shares[:, None]

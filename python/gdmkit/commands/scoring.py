@@ -18,11 +18,15 @@ from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.shards import Local, Part, Shards
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
-from gdmkit.io.sources import digest, path_of
+from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
+from gdmkit.options.coding import coding_of
+from gdmkit.options.commands import ClassifyingOptions, ScoreOptions
+from gdmkit.options.declaration import is_empty
 from gdmkit.options.model_options import decision_rule
-from gdmkit.options.spec import InputOptions, ScoreOptions, is_empty, settings
+from gdmkit.options.reading import CodingOptions
+from gdmkit.options.spec import settings
 from gdmkit.results.remarks import cutoff_warnings, misreading_warnings
 from gdmkit.results.scores import ExamineeTable, Scores, check_folder, examinee_paths, staging
 from gdmkit.results.summary import InputRecord, Seconds, summarise
@@ -32,14 +36,16 @@ _ENOUGH_TO_JUDGE = 100
 
 
 @contextmanager
-def open_parts(options: InputOptions, coding: Coding) -> Iterator[Shards[Part]]:
-    """The responses, as one part in this process or as many on a cluster."""
-    if (scheduler := getattr(options, "scheduler", None)) is None:
-        yield Local(Part(0, options.responses, coding, whole=True))
+def open_parts(
+    responses: list[Source], coding: Coding, scheduler: object = None, out: Path | None = None
+) -> Iterator[Shards[Part]]:
+    """The responses, as one part in this process or as many on a cluster whose workers write to `out`."""
+    if scheduler is None:
+        yield Local(Part(0, responses, coding, whole=True))
         return
     from gdmkit.data.cluster import cluster_parts
 
-    with cluster_parts(options.responses, coding, scheduler, options.out) as parts:
+    with cluster_parts(responses, coding, scheduler, out) as parts:
         yield parts
 
 
@@ -81,7 +87,7 @@ def unknown_group_warnings(cohort: Cohort) -> list[str]:
     ] * bool(unknown)
 
 
-def input_records(census: Census, options: InputOptions, **others: Any) -> list[InputRecord]:
+def input_records(census: Census, options: CodingOptions, **others: Any) -> list[InputRecord]:
     """A hash of everything that was read."""
     records = [("responses", *source) for source in census.inputs]
     sources: list[tuple[str, Any]] = [
@@ -109,7 +115,7 @@ class Classified:
 
 
 def classify_and_assess(
-    cohort: Cohort, parameters: Floats, options: ScoreOptions, folder: Path | None, seconds: Seconds
+    cohort: Cohort, parameters: Floats, options: ClassifyingOptions, folder: Path | None, seconds: Seconds
 ) -> Classified:
     """Classify everybody, writing their rows if there is a folder, and compute the indices."""
     compiled, census = cohort.compiled, cohort.census
@@ -133,9 +139,12 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
     rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
     if rule != description.rule:
         compiled = Compiled(description.model_copy(update={"rule": rule}))
-    coding, parameters = options.coding(description.coding), compiled.parameters
-    check_folder("score", options, options.out, inputs)
-    with engine.threads(options.threads), open_parts(options, coding) as parts:
+    coding, parameters = coding_of(options, description.coding), compiled.parameters
+    check_folder("score", options, inputs)
+    with (
+        engine.threads(options.threads),
+        open_parts(options.responses, coding, options.scheduler, options.out) as parts,
+    ):
         with seconds.phase("read", "Reading the responses"):
             cohort = read_for(compiled, parts, coding, items=options.items)
         with seconds.phase("score"):

@@ -10,27 +10,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import Field
 
-from gdmkit.base import engine, limits
+from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.records import Record
 from gdmkit.base.words import code, entry_for, fold
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
 from gdmkit.measures.classification import profile_labels
+from gdmkit.options.commands import SimulateOptions
 
 _CELLS = 1 << 23
 """Responses in a batch."""
-
-
-class SimulateOptions(Record):
-    examinees: int = Field(ge=1, le=limits.EXAMINEES)
-    seed: int = Field(default=1, ge=0, lt=2**63)
-    out: Path | None = None
-    truth: Path | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -141,6 +133,8 @@ def _long(wide: pl.DataFrame, people: list[str], coding: Coding) -> pl.DataFrame
 
 
 def simulate(compiled: Compiled, options: SimulateOptions, model_path: Path | None) -> Simulation:
+    if "examinees" not in options.given:
+        raise InputError("Say how many examinees to draw.")
     simulation = Simulation(compiled, options.examinees, options.seed)
     if options.out and options.truth and options.out.resolve() == options.truth.resolve():
         raise InputError("--out and --truth name the same file. Give each its own.")

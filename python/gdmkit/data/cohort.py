@@ -95,6 +95,10 @@ class Cohort:
             counts[slot.variant.item.name] = counts.get(slot.variant.item.name, 0) + row
         return counts
 
+    def log_likelihood(self) -> float:
+        """Under the parameters that the model holds."""
+        return float(self.patterns().statistics(self.compiled.parameters)[0])
+
     def patterns(self, share: float = 1.0) -> Patterns:
         return Patterns(self.shards, share)
 
@@ -153,6 +157,35 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
     return Sample(
         shard.number, compiled, scores, groups, weights, frequencies, ids, read.groups, read.carried
     )
+
+
+def sample_of(cohort: Cohort) -> Sample:
+    """The examinees, who are all in this process."""
+    assert isinstance(cohort.shards, Local)
+    sample: Sample = cohort.shards.value
+    return sample
+
+
+def recast(cohort: Cohort, compiled: Compiled) -> Cohort:
+    """The same examinees under another model of the same response columns."""
+    return replace(cohort.changed(_renumbered, compiled), compiled=compiled)
+
+
+def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
+    names, scores = compiled.description.group_names, sample.scores
+    groups = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
+    places = {(slot.column, slot.variant.group): place for place, slot in enumerate(compiled.slots)}
+    columns = [slot.column for slot in sample.compiled.slots]
+    own: dict[tuple[int, int], int | None] = {
+        (old, number): places[column, name]
+        for number, name in enumerate(names)
+        for old, column in enumerate(columns)
+        if (column, name) in places
+    }
+    common: list[int | None] = [places[column, None] for column in columns]
+    if own or common != list(range(len(common))):
+        scores = engine.Responses(scores, groups, None, None).renumbered(common, own)
+    return replace(sample, compiled=compiled, scores=scores, groups=groups)
 
 
 def _pack(sample: Sample, share: float) -> Packed:

@@ -15,13 +15,13 @@ from gdmkit.design.coding import Coding
 from gdmkit.design.custom import tabulate
 from gdmkit.design.description import ALL, Constraints, Description, Group, Item, Selector, Values
 from gdmkit.design.models import MODELS
+from gdmkit.options.commands import FitOptions
 from gdmkit.options.model_options import ModelOptions, by_name, spelled
-from gdmkit.options.spec import Spec
 
 S = TypeVar("S", bound=Selector)
 
 
-def describe(model_options: ModelOptions, spec: Spec, census: Census, coding: Coding) -> Description:
+def describe(model_options: ModelOptions, spec: FitOptions, census: Census, coding: Coding) -> Description:
     answered = np.flatnonzero(census.counts.any(axis=1)).tolist()
     columns: dict[str, list[int]] = {}
     for place in answered:
@@ -68,7 +68,7 @@ def groups_of(census: Census) -> list[Group]:
 
 
 def _items(
-    model_options: ModelOptions, spec: Spec, census: Census, columns: dict[str, list[int]]
+    model_options: ModelOptions, spec: FitOptions, census: Census, columns: dict[str, list[int]]
 ) -> list[Item]:
     names = list(dict.fromkeys([*columns, *census.items]))
     models, designs = (
@@ -155,7 +155,7 @@ def _facets(
     return severities, anchored
 
 
-def _constraints(spec: Spec, items: list[str], groups: list[str]) -> Constraints:
+def _constraints(spec: FitOptions, items: list[str], groups: list[str]) -> Constraints:
     def respelled(key: str, rule: S) -> S:
         update = {
             "items": [spelled(name, items, f"`{key}`", "item that was answered") for name in rule.items]

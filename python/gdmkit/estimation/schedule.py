@@ -20,8 +20,6 @@ _SAMPLE_RUN = 100
 _SAMPLE_TOLERANCE = 5e-3
 _SAMPLE_PRIOR = 4.0
 """A sample lacks rare profiles and responses, and EM would be slow to bring their probabilities back."""
-_REVIVAL = 0.01
-"""The share of a refit's profile probabilities that is spread evenly: EM never leaves a probability of 0."""
 _SAME_MAXIMUM = 0.1
 """Log-likelihoods this close, or 1e-6 an examinee, count as one maximum."""
 
@@ -64,18 +62,6 @@ def estimate(
     except KeyboardInterrupt:
         checkpoint.save()
         raise
-
-
-def refit(cohort: Cohort, start: Floats, tolerance: float = SearchOptions.tolerance) -> Estimate:
-    """The estimate for a replicate of the data, from the estimate for the data."""
-    compiled, start = cohort.compiled, start.copy()
-    for group in range(len(compiled.description.groups)):
-        for latent in range(0 if compiled.family.names else compiled.description.classes):
-            span = compiled.distribution(group, latent)
-            start[span] += _REVIVAL * (compiled.family.start - start[span])
-    return estimate(
-        cohort, SearchOptions(tolerance=tolerance), Checkpoint(), start.clip(compiled.lower, compiled.upper)
-    )
 
 
 class _Schedule:

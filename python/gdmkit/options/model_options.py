@@ -15,7 +15,8 @@ from gdmkit.design.description import PROFILES, Description, ModelName, Projecti
 from gdmkit.design.lattice import closure
 from gdmkit.design.models import MODELS, all_effects
 from gdmkit.io.qmatrix import QMatrix, read_q
-from gdmkit.options.spec import ScoreOptions, Spec
+from gdmkit.options.classifying import RuleOptions
+from gdmkit.options.commands import FitOptions
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ def by_name(given: Mapping[str, T], names: Sequence[str], option: str, kind: str
     return every | {spelled(name, names, option, kind): value for name, value in given.items() if name != "*"}
 
 
-def draft(spec: Spec, anchor: Description | None) -> ModelOptions:
+def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
     model = spec.model or (anchor.model if anchor else "gdm")
     family, q = MODELS[model].family, _q_matrix(spec, model, anchor)
     projection = spec.projection or (anchor.projection if anchor else "product")
@@ -92,7 +93,7 @@ def draft(spec: Spec, anchor: Description | None) -> ModelOptions:
     return model_options
 
 
-def _vet_lca(spec: Spec, anchor: Description | None) -> None:
+def _vet_lca(spec: FitOptions, anchor: Description | None) -> None:
     if not (spec.classes or anchor):
         raise InputError("--model lca needs the number of latent classes. Add --classes.")
     given = {
@@ -139,7 +140,7 @@ def _grid(dimensions: int) -> list[float]:
     return grid
 
 
-def _q_matrix(spec: Spec, model: str, anchor: Description | None) -> QMatrix | None:
+def _q_matrix(spec: FitOptions, model: str, anchor: Description | None) -> QMatrix | None:
     family = MODELS[model].family
     if anchor and not _compatible([model, anchor.model]):
         raise InputError(
@@ -171,7 +172,7 @@ def _compatible(kinds: Iterable[str]) -> bool:
     return len(families) == 1 or families == {"gdm", "diagnostic"}
 
 
-def _vet_models(spec: Spec, kinds: Sequence[str], q: QMatrix | None, projection: Projection) -> None:
+def _vet_models(spec: FitOptions, kinds: Sequence[str], q: QMatrix | None, projection: Projection) -> None:
     families = {MODELS[kind].family for kind in kinds}
     if not _compatible(kinds):
         raise InputError(
@@ -195,7 +196,7 @@ def _vet_models(spec: Spec, kinds: Sequence[str], q: QMatrix | None, projection:
 
 
 def _skills(
-    spec: Spec,
+    spec: FitOptions,
     names: list[str],
     kinds: Iterable[str],
     q: QMatrix | None,
@@ -249,7 +250,7 @@ def _hierarchy(chains: list[str], skills: list[str]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(pairs))
 
 
-def decision_rule(options: ScoreOptions, skills: list[str], recorded: Rule, continuous: bool) -> Rule:
+def decision_rule(options: RuleOptions, skills: list[str], recorded: Rule, continuous: bool) -> Rule:
     """The rule that the options ask for. What they leave open stays as recorded."""
     by_skill = bool(options.cutoff or options.indifference)
     if by_skill and (options.rule not in (None, "marginal") or continuous or not skills):

@@ -14,13 +14,12 @@ from polars.io.plugins import register_io_source
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import catching_panics
-from gdmkit.base.records import validated
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.writing import read_result, write_table
 from gdmkit.measures.classification import batches, classify
-from gdmkit.options.spec import ScoreOptions
+from gdmkit.options.commands import ClassifyingOptions
 from gdmkit.results.summary import Summary
 from gdmkit.results.text import scores_html, scores_text
 
@@ -31,9 +30,9 @@ _TABLES = {
 _STALE = {"score": ("report",), "fit": ("score", "diagnose", "survey", "report")}
 
 
-def check_folder(verb: str, options: ScoreOptions, out: Path | None, inputs: Sequence[object]) -> None:
+def check_folder(verb: str, options: ClassifyingOptions, inputs: Sequence[object]) -> None:
     """Refuse before the work a folder that cannot take its result."""
-    if out is not None:
+    if (out := options.out) is not None:
         names = [*(f"{name}.csv" for name in _TABLES[verb]), "summary.json"]
         names += ["examinees" if options.scheduler else f"examinees.{options.format}"]
         check_writable(
@@ -71,7 +70,7 @@ class ExamineeTable:
 
     cohort: Cohort
     parameters: Floats
-    options: ScoreOptions
+    options: ClassifyingOptions
     inputs: Sequence[object]
 
     def scan(self) -> pl.LazyFrame:
@@ -129,8 +128,8 @@ class Scores:
 
     def write(self, out: str | os.PathLike[str], format: str | None = None) -> None:
         """Put the result into a folder, all at once. `format` is `csv` or `parquet`, for the examinees."""
-        options = validated(ScoreOptions, {"format": format or self._examinees.options.format})
-        check_folder(self._verb, options, Path(out), self._examinees.inputs)
+        options = ClassifyingOptions(out=out, format=format or self._examinees.options.format)
+        check_folder(self._verb, options, self._examinees.inputs)
         self.summary.settings["format"] = options.format
         with (
             catching_panics(),

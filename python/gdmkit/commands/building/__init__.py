@@ -2,7 +2,6 @@
 
 import logging
 from itertools import islice, product
-from typing import Any
 
 from gdmkit.base import limits
 from gdmkit.base.engine import VERSION
@@ -13,7 +12,7 @@ from gdmkit.base.words import fold
 from gdmkit.commands.building.distribution import read_distribution
 from gdmkit.commands.building.items import completed, outline, q_from_slopes
 from gdmkit.commands.building.table import Published, read_published
-from gdmkit.commands.model import Model, Place
+from gdmkit.commands.model import Model
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.coding import Coding
 from gdmkit.design.custom import tabulate
@@ -21,28 +20,18 @@ from gdmkit.design.description import ALL, Description, Item
 from gdmkit.design.model_file import estimated, write_model
 from gdmkit.design.models import MODELS
 from gdmkit.io.folder import replacing_file
-from gdmkit.io.sources import Source
+from gdmkit.io.sources import Source as Source
+from gdmkit.options.coding import coding_of
+from gdmkit.options.commands import BuildOptions, FitOptions
+from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import ModelOptions, by_name, draft
-from gdmkit.options.spec import Spec, resolve
+from gdmkit.options.values import Place as Place
 
 log = logging.getLogger("gdmkit")
 
-_KEYWORDS = [
-    *("model", "item_models", "designs", "levels", "projection", "hierarchy"),
-    *("rule", "cutoff", "indifference", "facet", "layout"),
-    *(name for name in Coding.model_fields if name in Spec.model_fields),
-]
 
-
-def build(
-    items: Source,
-    q: Any = None,
-    *,
-    profiles: Source | None = None,
-    out: Place | None = None,
-    spec: Place | None = None,
-    **keywords: Any,
-) -> Model:
+@taking(BuildOptions)
+def build(given: BuildOptions) -> Model:
     """Make a model from a table of item parameters: a fit's items.csv, or a row an item as papers print it.
 
     `profiles` is the distribution of profiles, as in profiles.csv or structure.csv; without it all are
@@ -50,25 +39,25 @@ def build(
     parameters mean (`model`, `levels`, ...), how responses are read, and the rule. `out` names a file to
     write.
     """
-    for name in keywords:
-        if name not in _KEYWORDS:
-            raise InputError(f"build takes no option {name!r}. {nearest(name, _KEYWORDS)}")
-    given = resolve(spec, keywords | {"q": q})
-    published, distribution = read_published(items), read_distribution(profiles)
+    if given.items is None:
+        raise InputError("Name a table of item parameters.")
+    published, distribution = read_published(given.items), read_distribution(given.profiles)
+    if given.facet and [*map(fold, given.facet)] != [*map(fold, published.severities)]:
+        raise InputError(
+            f"{published.origin} has severities for {listing(published.severities) or 'no facet'}. "
+            "Leave out --facet."
+        )
     model = given.model or _usual_model(published)
-    options = given.model_copy(
-        update={
-            "model": model,
-            "item_models": published.models | given.item_models,
-            "q": q_from_slopes(published, model) if given.q is None else given.q,
-            "classes": published.classes,
-            "facet": list(published.severities),
-            # On its usual grid a trait stays continuous, however its distribution is given.
-            "structure": distribution.structure if given.levels else None,
-            "anchor": None,
-        }
+    options = given.as_options_of(FitOptions).replaced(
+        model=model,
+        item_models=published.models | given.item_models,
+        q=q_from_slopes(published, model) if given.q is None else given.q,
+        classes=published.classes,
+        facet=list(published.severities),
+        # On its usual grid a trait stays continuous, however its distribution is given.
+        structure=distribution.structure if given.levels else None,
     )
-    model_options, coding = draft(options, None), options.coding()
+    model_options, coding = draft(options, None), coding_of(options)
     values = {
         "format_version": 1,
         "gdmkit_version": VERSION,
@@ -91,8 +80,8 @@ def build(
     if len(groups) > 1 and coding.group is None:
         values["coding"] = coding.model_copy(update={"group": "group"})
     compiled = estimated(validated(Description, values))
-    if out is not None:
-        with replacing_file(out, [items, profiles, spec, *given.inputs()]) as new:
+    if given.out is not None:
+        with replacing_file(given.out, [given.spec, *given.inputs()]) as new:
             write_model(compiled.description, new)
     return Model(compiled)
 
@@ -116,7 +105,9 @@ def _usual_model(published: Published) -> str:
     return "gdm"
 
 
-def _outlines(published: Published, model_options: ModelOptions, options: Spec, coding: Coding) -> list[Item]:
+def _outlines(
+    published: Published, model_options: ModelOptions, options: FitOptions, coding: Coding
+) -> list[Item]:
     names, declared = published.items, coding.declared_categories()
     models = by_name(options.item_models, names, "item_models", "item")
     designs = by_name(options.designs, names, "designs", "item")

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,6 @@ from gdmkit.commands.checking import forecast
 from gdmkit.commands.checking.classical import booklets, classical
 from gdmkit.commands.checking.findings import Check, CheckSummary
 from gdmkit.commands.fitting import prepared, search_options
-from gdmkit.commands.model import Place
 from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
@@ -23,36 +21,33 @@ from gdmkit.design.description import ALL, Description
 from gdmkit.estimation.identification import design_warnings, size_warnings
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
-from gdmkit.options.spec import Spec, resolve
+from gdmkit.options.commands import CheckOptions, FitOptions
+from gdmkit.options.declaration import taking
+from gdmkit.options.values import Place as Place
 from gdmkit.results.scores import check_folder
 from gdmkit.results.summary import Seconds, announce
 
 
-def check(
-    responses: Any = None,
-    q: Any = None,
-    *,
-    spec: Place | None = None,
-    statistics: Place | None = None,
-    **keywords: Any,
-) -> Check:
+@taking(CheckOptions)
+def check(options: CheckOptions) -> Check:
     """Read and vet the input of a fit, describe it, and predict the fit's time and memory. Fit nothing.
 
     It takes what `fit` takes and refuses what `fit` refuses. `out` is vetted, but nothing is written
     there. `statistics` names a file for the table of classical item statistics.
     """
-    options = resolve(spec, keywords | {"responses": responses, "q": q})
-    seconds, inputs = Seconds(), [*options.inputs(), spec]
-    check_folder("fit", options, options.out, options.inputs())
+    seconds, inputs = Seconds(), [*options.inputs(), options.spec]
+    check_folder("fit", options, options.inputs())
     with ExitStack() as stack:
-        file: Path | None = stack.enter_context(replacing_file(statistics, inputs)) if statistics else None
+        file: Path | None = (
+            stack.enter_context(replacing_file(options.statistics, inputs)) if options.statistics else None
+        )
         with catching_panics(), engine.threads(options.threads), prepared(options, seconds) as cohort:
             found = _findings(cohort, options, seconds.read + seconds.fit)
         found.summary.warnings += announce(write_table(found.items, file) if file else [])
     return found
 
 
-def _findings(cohort: Cohort, options: Spec, reading: float) -> Check:
+def _findings(cohort: Cohort, options: FitOptions, reading: float) -> Check:
     compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
     items, alpha, missing = classical(cohort)
     warnings = [*census.warnings, *size_warnings(cohort)]

@@ -7,7 +7,7 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.starts import Starts
-from gdmkit.options.spec import Spec
+from gdmkit.options.commands import FitOptions
 
 _ROWS, _ENTRIES = 50_000, 2e8
 """The timed sample has at most so many rows, and so many rows × profiles."""
@@ -30,7 +30,7 @@ _QUICK = _Pace(passes=8, scoring=2, writing=0.3, others=0.3)
 _SLOW = _Pace(passes=150, scoring=12, writing=2, others=1.5)
 
 
-def seconds(cohort: Cohort, options: Spec, starts: int, reading: float) -> tuple[float, float]:
+def seconds(cohort: Cohort, options: FitOptions, starts: int, reading: float) -> tuple[float, float]:
     """A range for the whole command, which reads for `reading` seconds."""
     compiled, rows = cohort.compiled, sum(cohort.census.rows)
     run = engine.Em(compiled.engine, Starts(compiled, cohort.counts()).draw(None), options.tolerance, 0)

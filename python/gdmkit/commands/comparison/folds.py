@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,13 +11,14 @@ from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.problems import counted
 from gdmkit.commands.comparison.compared_fit import row_weights
 from gdmkit.commands.fitting import prepared, search_options
-from gdmkit.commands.model import Place
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.schedule import SearchOptions, estimate
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.writing import write_table
-from gdmkit.options.spec import resolve
+from gdmkit.options.commands import CrossValidateOptions, FitOptions
+from gdmkit.options.declaration import taking
+from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.summary import Seconds, announce
 from gdmkit.results.text import TextTable, number
@@ -26,7 +26,6 @@ from gdmkit.results.text import TextTable, number
 log = logging.getLogger("gdmkit")
 
 _OWNER, _FILE = "cross-validate", "cross_validation.csv"
-_MOST_FOLDS = 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,24 +65,20 @@ class CrossValidation(Displayed):
         ]
 
 
-def cross_validate(
-    responses: Any = None, q: Any = None, *, folds: int = 5, spec: Place | None = None, **keywords: Any
-) -> CrossValidation:
+@taking(CrossValidateOptions)
+def cross_validate(given: CrossValidateOptions) -> CrossValidation:
     """Fit a model without each fold of the examinees in turn, and take the likelihood of that fold.
 
-    The arguments are those of `fit`. `out` is a folder to write; a spec file's own is not used.
+    It takes the model, input and search options of `fit`. `out` is a folder to write; a spec file's
+    own is not used.
     """
-    if not isinstance(folds, int | np.integer) or not 2 <= folds <= _MOST_FOLDS:
-        raise InputError(f"--folds is a whole number from 2 to {_MOST_FOLDS:,}, not {folds!r}.")
-    options = resolve(spec, keywords | {"responses": responses, "q": q})
-    out, inputs = options.out if keywords.get("out") is not None else None, [*options.inputs(), spec]
+    options, folds = given.as_options_of(FitOptions), given.folds
+    out, inputs = given.out, [*given.inputs(), given.spec]
     if out is not None:
         check_writable(out, inputs, _OWNER, names=[_FILE])
-    # The workers of a cluster write nothing here.
-    options = options.model_copy(update={"out": None})
     with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
         warnings, search = announce(cohort.census.warnings), search_options(options, cohort.compiled)
-        table = pl.DataFrame([_fold(cohort, search, fold, int(folds)) for fold in range(folds)])
+        table = pl.DataFrame([_fold(cohort, search, fold, folds) for fold in range(folds)])
     if unfinished := len(table.filter(converged=False)):
         warnings += announce(
             [f"The fit has not converged in {counted(unfinished, 'fold')}. Raise --max-iterations."]

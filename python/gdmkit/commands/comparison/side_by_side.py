@@ -14,10 +14,10 @@ from gdmkit.base.problems import counted, listing
 from gdmkit.commands.comparison.agreement import Agreement, Correlation, Pair
 from gdmkit.commands.comparison.compared_fit import ComparedFit, compared_fits, difference, look_like_forms
 from gdmkit.commands.comparison.nesting import LikelihoodRatio, likelihood_ratio
-from gdmkit.commands.model import Place
 from gdmkit.commands.reporting.outcome import Result
 from gdmkit.io.folder import replacing
 from gdmkit.io.writing import write_table
+from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.summary import announce
 from gdmkit.results.text import TextTable, number

@@ -11,9 +11,8 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.commands.diagnostics.persons import BATCH
-from gdmkit.commands.diagnostics.population import recast
 from gdmkit.commands.diagnostics.testing import UnavailableError
-from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.cohort import Cohort, Sample, recast
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Constraints, Description, Freed, Item, Rule, Skill
 from gdmkit.estimation.checkpoint import Checkpoint

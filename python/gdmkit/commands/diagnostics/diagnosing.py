@@ -3,10 +3,9 @@
 import logging
 from collections import deque
 from math import log
-from typing import Annotated, Any
+from typing import Any
 
 import polars as pl
-from pydantic import Field
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
@@ -14,39 +13,34 @@ from gdmkit.commands.diagnostics import ability, counts, items, m2, margins, per
 from gdmkit.commands.diagnostics.curves import Curves
 from gdmkit.commands.diagnostics.invariance import Invariance
 from gdmkit.commands.diagnostics.pairs import NO_PAIRS, Pairs
-from gdmkit.commands.diagnostics.population import log_likelihood, repopulated, sample_of
+from gdmkit.commands.diagnostics.population import repopulated
 from gdmkit.commands.diagnostics.q_validation import PER_PROFILE, Validation
 from gdmkit.commands.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit, check_folder
 from gdmkit.commands.diagnostics.splits import split_rows
 from gdmkit.commands.diagnostics.testing import UnavailableError
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.commands.scoring import input_records, open_parts, read_for
-from gdmkit.data.cohort import Cohort
-from gdmkit.options.spec import InputOptions, options
+from gdmkit.data.cohort import Cohort, sample_of
+from gdmkit.options.coding import coding_of
+from gdmkit.options.commands import DiagnoseOptions
+from gdmkit.options.declaration import taking_model_and
 
 _progress = logging.getLogger("gdmkit").info
-Share = Annotated[float, Field(gt=0, lt=1)]
 Tables = dict[str, Any]
 
 
-class DiagnoseOptions(InputOptions):
-    alpha: Share = 0.05
-    min_effect: float = Field(default=0.03, ge=0, lt=1)
-    pvaf: Share = 0.95
-    irt: bool = True
-
-
-def diagnose(model: ModelLike, responses: Any, **keywords: Any) -> Diagnostics:
+@taking_model_and(DiagnoseOptions)
+def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
     """Check a model against responses: its calibration sample, or a new sitting.
 
     The keywords are the options of `gdmkit diagnose`. With `out` the files are written too; see
     docs/diagnostics.md.
     """
-    chosen, loaded = options(DiagnoseOptions, keywords | {"responses": responses}), as_model(model)
-    coding, inputs = chosen.coding(loaded._compiled.description.coding), [*chosen.inputs(), loaded._path]
+    loaded = as_model(model)
+    coding, inputs = coding_of(chosen, loaded._compiled.description.coding), [*chosen.inputs(), loaded._path]
     if chosen.out is not None:
         check_folder(chosen.out, inputs)
-    with engine.threads(chosen.threads), open_parts(chosen, coding) as parts:
+    with engine.threads(chosen.threads), open_parts(chosen.responses, coding) as parts:
         _progress("Reading the responses")
         given = read_for(loaded._compiled, parts, coding)
         _vet(given, chosen)
@@ -105,8 +99,10 @@ def _record(cohort: Cohort, chosen: DiagnoseOptions, **others: Any) -> ModelFit:
         examinees=census.examinees,
         sparse=census.examinees < PER_PROFILE * cohort.compiled.equivalence_classes,
         groups=dict(zip(names, sizes, strict=True)),
-        **chosen.model_dump(include={"alpha", "min_effect", "pvaf"}),
-        **_criteria(cohort, log_likelihood(cohort)),
+        alpha=chosen.alpha,
+        min_effect=chosen.min_effect,
+        pvaf=chosen.pvaf,
+        **_criteria(cohort, cohort.log_likelihood()),
         **others,
     )
 

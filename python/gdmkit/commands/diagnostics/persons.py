@@ -8,8 +8,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.commands.diagnostics.population import sample_of
-from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.design.description import ALL
 
 BATCH = 1 << 15

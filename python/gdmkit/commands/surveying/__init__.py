@@ -13,16 +13,20 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.problems import counted, listing
-from gdmkit.commands.model import Model, ModelLike, Place, as_model
+from gdmkit.commands.model import Model, ModelLike, as_model
 from gdmkit.commands.scoring import input_records, read_for
-from gdmkit.commands.surveying.population import Population, regrouped
-from gdmkit.commands.surveying.replicates import Replicates, SurveyOptions, replicates, t_critical, t_tail
-from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.commands.surveying.population import Population, for_survey
+from gdmkit.commands.surveying.replicates import Replicates, replicates, t_critical, t_tail
+from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.data.shards import Local, Part
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.writing import write_table
-from gdmkit.options.spec import options, settings
+from gdmkit.options.coding import coding_of
+from gdmkit.options.declaration import taking_model_and
+from gdmkit.options.spec import settings
+from gdmkit.options.surveying import SurveyOptions
+from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.summary import announce
 from gdmkit.results.text import TextTable, number
@@ -87,20 +91,21 @@ def _table(table: pl.DataFrame) -> TextTable:
     return TextTable(table.columns, rows)
 
 
-def survey(model: ModelLike, responses: Any, **keywords: Any) -> Survey:
+@taking_model_and(SurveyOptions)
+def survey(model: ModelLike, given: SurveyOptions) -> Survey:
     """Estimate each group's mastery rates or means, and their differences, with replication standard errors.
 
     The keywords are the options of `gdmkit survey`: the design is `zone` with `half`, or `replicate_weights`
     with `method`. `plausible_values` draws so many for each examinee, and `out` is a folder to write.
     """
-    model, given = as_model(model), options(SurveyOptions, keywords | {"responses": responses})
+    model = as_model(model)
     inputs = [*given.inputs(), model._path]
     if given.out is not None:
         names = [name for name in _FILES if given.plausible_values or name != "plausible_values.csv"]
         check_writable(given.out, inputs, "survey", names=names, stale=_STALE)
     with catching_panics(), engine.threads(given.threads):
         log.info("Reading the responses")
-        coding = given.coding(model._compiled.description.coding)
+        coding = coding_of(given, model._compiled.description.coding)
         cohort = read_for(
             model._compiled, Local(Part(0, given.responses, coding, True)), coding, given.carried
         )
@@ -108,8 +113,8 @@ def survey(model: ModelLike, responses: Any, **keywords: Any) -> Survey:
             raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
         if given.replicate_weights and not cohort.census.weighted:
             raise InputError("Replicate weights need the full sample's weights too. Name them with --weight.")
-        assert isinstance(cohort.shards, Local)
-        result = _survey(*regrouped(cohort, cohort.shards.value, given.refit_items), given, model, inputs)
+        cohort = for_survey(cohort, given.refit_items)
+        result = _survey(cohort, sample_of(cohort), given, model, inputs)
     if given.out is not None:
         result.write(given.out)
     return result

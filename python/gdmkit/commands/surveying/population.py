@@ -11,14 +11,12 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
-from gdmkit.data.census import group_codes
-from gdmkit.data.cohort import Cohort, Sample
-from gdmkit.data.describe import groups_of
+from gdmkit.data.cohort import Cohort, Sample, recast
 from gdmkit.data.shards import Local
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL, Constraints
-from gdmkit.estimation.checkpoint import Checkpoint
-from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
+from gdmkit.design.description import ALL
+from gdmkit.estimation.refits import frozen, refit, regrouped
+from gdmkit.estimation.schedule import Estimate, SearchOptions
 
 _BATCH = 1 << 15
 
@@ -28,36 +26,23 @@ class Statistic(NamedTuple):
     name: str
 
 
-def regrouped(cohort: Cohort, sample: Sample, refit_items: bool) -> tuple[Cohort, Sample]:
+def for_survey(cohort: Cohort, refit_items: bool) -> Cohort:
     """The responses under the model's items, with a distribution to estimate for each of their groups."""
-    description, groups = cohort.compiled.description, groups_of(cohort.census)
-    names, constraints = [group.name for group in groups], description.constraints
-    if any(item.by_group for item in description.items) and names != description.group_names:
+    fitted, description = cohort.compiled.description, regrouped(cohort)
+    if any(item.by_group for item in fitted.items) and description.group_names != fitted.group_names:
         raise InputError(
-            f"The model gives the groups {listing(description.group_names)} item parameters of their own, "
-            f"but the responses have the groups {listing(names)}. Give --group the column of the fit."
+            f"The model gives the groups {listing(fitted.group_names)} item parameters of their own, but "
+            f"the responses have the groups {listing(description.group_names)}. Give --group the column of "
+            "the fit."
         )
-    if refit_items:
-        items = description.items
-        if constraints.reference_group not in names:
-            constraints = constraints.model_copy(update={"reference_group": None})
-    else:
-        items = [item.model_copy(update={"anchored": True}) for item in description.items]
-        levels = {facet: list(severities) for facet, severities in description.facets.items()}
-        constraints = Constraints(prior=constraints.prior, anchored_levels=levels)
-    compiled = Compiled(
-        description.model_copy(update={"groups": groups, "items": items, "constraints": constraints})
-    )
-    codes = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
-    sample = replace(sample, compiled=compiled, groups=codes)
-    return Cohort(compiled, cohort.census, Local(sample)), sample
+    return recast(cohort, Compiled(description if refit_items else frozen(description)))
 
 
 class Population:
     """By maximum likelihood: means of the posteriors would hide what the prior adds to the error."""
 
     def __init__(self, cohort: Cohort, sample: Sample, search: SearchOptions) -> None:
-        self._cohort, self._sample, self._effort = cohort, sample, search
+        self._cohort, self._sample, self._search = cohort, sample, search
         self._compiled, names = cohort.compiled, cohort.compiled.description.group_names
         self.groups = [ALL, *names] if len(names) > 1 else [ALL]
         frequencies = np.ones(len(sample.ids)) if sample.frequencies is None else sample.frequencies
@@ -66,13 +51,10 @@ class Population:
         self.statistics = list(self._statistics(self._compiled.priors(self._compiled.parameters)))
 
     def fit(self, weights: Floats, near: Estimate | None = None) -> Estimate:
-        start = self._compiled.parameters
-        if near is not None:
-            # Not quite there: EM cannot bring back a probability of 0, which a replicate may need.
-            start = start + 0.95 * (near.parameters - start)
+        start = self._compiled.parameters if near is None else near.parameters
         scaled = weights * (self._cohort.census.examinees / (weights @ self.counts))
         cohort = replace(self._cohort, shards=Local(replace(self._sample, weights=scaled)))
-        return estimate(cohort, self._effort, Checkpoint(), start)
+        return refit(cohort, start, self._search)
 
     def values(self, weights: Floats, parameters: Floats) -> Floats:
         """Groups × statistics, NaN for a group with no weight. The weights also set the groups' shares."""

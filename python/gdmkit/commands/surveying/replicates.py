@@ -2,66 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field, model_validator
 
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import counted, listing, quoted
-from gdmkit.base.words import fold
-from gdmkit.options.spec import Count, Folded, InputOptions, _names
+from gdmkit.options.surveying import Method, SurveyOptions
 
-Method = Literal["jk1", "jk2", "jk2-full", "brr"]
 _MOST_ZONES = 2000
-
-
-class SurveyOptions(InputOptions):
-    replicate_weights: Annotated[list[str], BeforeValidator(_names)] = Field(default=[])
-    zone: str | None = None
-    half: str | None = None
-    method: Annotated[Method, Folded] | None = None
-    fay: float = Field(default=0, ge=0, lt=1)
-    refit_items: bool = False
-    plausible_values: int = Field(default=0, ge=0, le=100)
-    tolerance: float = Field(default=1e-6, gt=0, lt=1)
-    max_iterations: Count = 5000
-
-    @property
-    def scheme(self) -> Method | None:
-        """The method. Zones and Fay's factor imply one; replicate weights do not show theirs."""
-        usual: Method | None = "jk2" if self.half else "jk1" if self.zone else None
-        return self.method or ("brr" if self.fay else usual)
-
-    @property
-    def carried(self) -> list[str]:
-        return self.replicate_weights or [name for name in (self.zone, self.half) if name]
-
-    @model_validator(mode="after")
-    def _is_one_design(self) -> Self:
-        given, scheme = self.replicate_weights, self.scheme
-        faults = {
-            "give --replicate-weights or --zone, not both": given and (self.zone or self.half),
-            "--half needs --zone": self.half and not self.zone,
-            "--zone and --half name one column; name two": self.half
-            and fold(self.half) == fold(self.zone or ""),
-            "name the design with --zone or --replicate-weights, or ask only for --plausible-values": (
-                not self.carried and (scheme or not self.plausible_values)
-            ),
-            "replicate weights do not show how they were made; add --method jk1, jk2, jk2-full or brr, as "
-            "the survey's manual says": given and not scheme,
-            "--fay goes with --method brr": self.fay and scheme != "brr",
-            "--method jk1 drops whole zones; leave out --half": self.half and scheme == "jk1",
-            f"--method {scheme} needs --half, which splits each zone in two": (
-                self.zone and not self.half and scheme != "jk1"
-            ),
-        }
-        if fault := next((fault for fault, found in faults.items() if found), None):
-            raise ValueError(fault[0].upper() + fault[1:])
-        return self
 
 
 @dataclass(frozen=True)

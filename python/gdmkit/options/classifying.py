@@ -1,0 +1,51 @@
+"""The options that say how examinees are classified, and how far that is assessed."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Literal
+
+from gdmkit.options.declaration import Option, Options
+from gdmkit.options.values import by_skill_cutoffs, folded
+
+if TYPE_CHECKING:
+    from gdmkit.design.description import Cutoff, RuleName
+
+_HEADING = "Classification"
+
+
+class RuleOptions(Options):
+    heading = _HEADING
+
+    rule: Option[str, "RuleName | None"] = Option(
+        "NAME", "map (default), marginal (skill by skill) or mle.", parse=folded
+    )
+    cutoff: Option[float | str | Iterable[str] | Mapping[str, float], "dict[str, Cutoff]"] = Option(
+        "[SKILL=]P",
+        "The probability that earns mastery, of every skill or one.",
+        default={},
+        parse=by_skill_cutoffs,
+        repeatable=True,
+    )
+    indifference: Option[float, float | None] = Option(
+        "P", "Leave a skill undetermined within this distance of its cut-off.", bounds={"ge": 0, "lt": 0.5}
+    )
+
+
+class DrawsOption(Options):
+    heading = _HEADING
+
+    cui_draws: Option[int, int | None] = Option(
+        "N",
+        "Simulate this many examinees for the model-based indices, even for a short form.",
+        bounds={"ge": 100, "le": 10**8},
+    )
+
+
+class AssessingOptions(DrawsOption):
+    heading = _HEADING
+
+    cui: Option[bool, bool] = Option(
+        None, "The model-based indices, the retest rate among them.", default=True
+    )
+    format: Option[str, Literal["csv", "parquet"]] = Option(
+        "NAME", "csv or parquet, for the examinee table.", default="csv", parse=folded
+    )
