@@ -18,7 +18,7 @@ from tests.support.files import contents, here, run, says, summary_of  # noqa: F
 from tests.support.progress import listening
 
 if sys.platform != "win32":
-    from forking import forked
+    from tests.support.forking import forked
 
 pytestmark = pytest.mark.usefixtures("here")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")

@@ -23,7 +23,7 @@ def millions(name, header, line, count):
 
 @pytest.mark.usefixtures("here")
 def test_each_limit_is_refused_under_two_gigabytes():
-    from forking import forked
+    from tests.support.forking import forked
 
     items = [f"I{j}" for j in range(20_001)]
     write("items.csv", items, [[0] * len(items), [1] * len(items)])

@@ -71,7 +71,7 @@ def test_a_faulty_spec_is_refused(text, words):
 
 
 def test_an_unknown_keyword_gets_the_nearest():
-    with pytest.raises(gdmkit.InputError, match="nearest known one is 'weight'"):
+    with pytest.raises(gdmkit.InputError, match="nearest names are 'weight'"):
         gdmkit.fit("r.csv", "q.csv", weights="w")
 
 
@@ -113,7 +113,7 @@ def test_the_written_spec_repeats_the_result(here, options, monkeypatch):  # noq
 
 def test_the_written_spec_names_what_was_in_no_file():
     gdmkit.fit(small_test()[0], "q.csv", key=pl.DataFrame({"item": ["E1"], "key": [1]})).write("o")
-    assert Path("o/spec.toml").read_text().splitlines()[0].endswith("give these again: responses, key")
+    assert Path("o/spec.toml").read_text().splitlines()[0].endswith("give these again: key, responses")
 
 
 SAMPLE = b"model = 'gdm'\nlevels.A = '0:2:3'\nmissing = [9]\n[[fixed]]\nitems = ['E1']\nvalue = 1\n"

@@ -143,7 +143,7 @@ def test_a_form_of_ratings_may_leave_out_raters():
         ({"items": []}, "no item"),
         ({"weight": "w"}, "no option"),
         ({"cutoff": {"algebra": 0.5}}, "algebra"),
-        ({"cui_draws": 1}, "cui_draws"),
+        ({"cui_draws": 1}, "--cui-draws"),
     ],
 )
 def test_bad_options_are_refused_and_nothing_is_written(tmp_path, options, message):

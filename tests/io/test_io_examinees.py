@@ -7,7 +7,7 @@ from gdmkit.base import limits
 
 from tests.support.files import NA, read, refusal, says
 
-pytest_plugins = ["test_io_support"]
+pytest_plugins = ["tests.support.files"]
 
 
 def test_ids_come_back_as_given(save):

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from tests.support.files import NA, read, refusal, says
 
-pytest_plugins = ["test_io_support"]
+pytest_plugins = ["tests.support.files"]
 
 
 def column(*cells):

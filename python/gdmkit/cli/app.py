@@ -115,7 +115,7 @@ def vet(kind: type[Options], typed: dict[str, Any]) -> None:
     options = kind(**typed)
     for option, value in options:
         if option.required and value is None:
-            raise InputError(f"--{option.name} is missing. {option.help}")
+            raise InputError(f"{option.usual_flag} is missing. {option.help}")
     if threads := options.given.get("threads"):
         os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, os.cpu_count() or threads)))
 

@@ -49,7 +49,7 @@ def _help(option: Option[Any, Any]) -> str:
 def _parameter(option: Option[Any, Any], required: bool) -> inspect.Parameter:
     """It is None unless it is typed, so that a spec or a saved model can supply it. Its declaration
     checks the text."""
-    flag = "--" + option.name.replace("_", "-")
+    flag = option.usual_flag
     kind: Any = list[str] if option.repeatable else str
     if option.metavar is None:
         kind, flag = bool, f"{flag}/--no-{flag[2:]}"

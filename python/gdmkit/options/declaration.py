@@ -65,6 +65,10 @@ class Option(Generic[Given, Value]):
         self.owner = owner
         self.heading: str = vars(owner).get("heading", Options.heading)
 
+    @property
+    def usual_flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
     def __get__(self, options: "Options | None", owner: type) -> Value:
         # Asked on the class, as a dataclass does for its default, every option is None: not given.
         value: Any = None if options is None else options.given.get(self.name, self.default)

@@ -34,4 +34,4 @@ class ErrorOptions(Options):
     def _vet(self) -> None:
         super()._vet()
         if self.bootstrap == 1:
-            raise InputError("bootstrap: one refit shows no spread; ask for 200 or so.")
+            raise InputError("--bootstrap: one refit shows no spread; ask for 200 or so.")

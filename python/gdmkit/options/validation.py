@@ -40,10 +40,12 @@ def validated_options(kind: type[Options], values: Mapping[str, Any], origin: st
         try:
             valid[name] = _adapter(options[name]).validate_python(value)
         except ValidationError as error:
-            if options[name].metavar == "COLUMN" and not options[name].repeatable:
-                problems.add(f"{lead}{name}: give the name of a column of the responses.")
+            option = options[name]
+            label = name if origin or option.argument or not option.flag else option.usual_flag
+            if option.metavar == "COLUMN" and not option.repeatable:
+                problems.add(f"{lead}{label}: give the name of a column of the responses.")
                 continue
-            for fault in faults(error, _value_type(options[name]), name):
+            for fault in faults(error, _value_type(option), label):
                 problems.add(lead + fault)
     problems.refuse()
     return valid

@@ -11,8 +11,8 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-pyo3::import_exception!(gdmkit.errors, GdmkitError);
-pyo3::import_exception!(gdmkit.errors, InputError);
+pyo3::import_exception!(gdmkit.base.errors, GdmkitError);
+pyo3::import_exception!(gdmkit.base.errors, InputError);
 
 thread_local! {
     static THREADS: Cell<usize> = const { Cell::new(0) };
