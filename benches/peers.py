@@ -7,10 +7,11 @@ It needs GNU time, and R with the packages CDM, GDINA and mirt. Nothing else may
 
 import argparse
 import json
+from pathlib import Path
 
 import polars as pl
 from tables import show
-from workloads import OPTIONS, TOOLS, add_folder, fit, machine, run, workload
+from workloads import OPTIONS, add_folder, fit, machine, run, workload
 
 # The peer and, where it would take too long, the iterations that it runs.
 PEERS = {
@@ -23,20 +24,18 @@ PEERS = {
     "skills14": ("gdina_llm", 1),
 }
 PROJECTED_ITERATIONS = 30
-VERSIONS = (
-    'cat(R.version.string, sapply(c("CDM", "GDINA", "mirt"), \\(p) paste(p, packageVersion(p))), sep=", ")'
-)
+SCRIPT = Path(__file__).with_suffix(".R")
 
 
 def beside_peer(name, options):
     folder, (peer, cap) = workload(options.data, name), PEERS[name]
-    theirs = run(options.rscript, TOOLS / "peer.R", peer, folder, *([cap] if cap else []))
+    theirs = run(options.rscript, SCRIPT, peer, folder, *([cap] if cap else []))
     result = json.loads(theirs.output.splitlines()[-1])
     seconds = result["seconds"] * (PROJECTED_ITERATIONS / cap if cap else 1)
     ours = fit(folder, OPTIONS[name], options.repeats)
     return {
         "workload": name,
-        "peer": peer + ", projected" * bool(cap),
+        "peer": f"{result['peer']}, projected" if cap else result["peer"],
         "peer s": seconds,
         "fit s": ours["fit"],
         "ratio": round(seconds / ours["fit"]),
@@ -53,7 +52,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=5, help="runs of gdmkit, of which the median counts")
     add_folder(parser)
     options = parser.parse_args()
-    print(f"{machine()}; {run(options.rscript, '-e', VERSIONS).output}\n")
+    print(f"{machine()}; {run(options.rscript, '-e', 'cat(R.version.string)').output}\n")
     show(pl.DataFrame([beside_peer(name, options) for name in options.workloads]), "peers")
 
 

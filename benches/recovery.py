@@ -1,20 +1,23 @@
 """The recovery study of von Davier (2005): simulate from his two designs, fit, and compare with the truth.
 
 python benches/recovery.py [--replications 40] [--seed 1] [--paper FOLDER] [--out FOLDER]
+
+The report's tables are not part of gdmkit. Without them, true parameters are drawn for designs like his.
 """
 
 import argparse
 import logging
 import time
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import gdmkit
 import numpy as np
 import polars as pl
+from generator import q_by_sizes
 from tables import show
 
-PAPER = Path(__file__).resolve().parents[2] / "shared" / "paper"
 EXAMINEES = 2880
 SKILLS = [f"skill_{k}" for k in range(1, 5)]
 PARAMETERS = [*(f"slope_{k}" for k in range(1, 5)), "intercept"]
@@ -45,7 +48,7 @@ def errors(truth, estimates, published):
         "bias": bias,
         "standardised_residual": bias / (estimates.std(0, ddof=1) / np.sqrt(len(estimates))),
         "rmse": np.sqrt(((estimates - truth) ** 2).mean(0)),
-        "published_rmse": published,
+        "published_rmse": pl.Series(published).fill_nan(None),
     }
 
 
@@ -54,9 +57,30 @@ def kappas(true, given):
     return ((true == given).mean(0) - chance) / (1 - chance)
 
 
-def recover(design, replications=40, seed=1, paper=PAPER):
-    truth, published = (pl.read_csv(paper / f"{design}_{name}.csv") for name in ("truth", "rmse"))
-    profiles = pl.read_csv(paper / "profiles.csv")
+def published_tables(design, paper):
+    return [pl.read_csv(paper / f"{name}.csv") for name in (f"{design}_truth", f"{design}_rmse", "profiles")]
+
+
+def drawn_tables(design):
+    """Tables like the report's, with true parameters of our own and no published RMSEs."""
+    rng = np.random.default_rng(2005)
+    if design == "random":
+        q = q_by_sizes(rng, 4, {0: 2, 1: 5, 2: 18, 3: 11})
+    else:
+        q = np.column_stack([np.ones(36), q_by_sizes(rng, 3, {1: 36})])
+    slopes = np.where(q == 1, rng.normal(1, 0.25, q.shape), np.nan)
+    truth = pl.DataFrame(np.column_stack([slopes, rng.normal(size=36)]), PARAMETERS)
+    levels = np.array(list(product((0, 1), repeat=4)))
+    examinees_by_skills_mastered = np.array([750, 150, 30, 150, 750])
+    profiles = pl.DataFrame(levels, SKILLS).with_columns(
+        pl.Series("probability", examinees_by_skills_mastered[levels.sum(axis=1)] / EXAMINEES),
+        pl.lit(None, pl.Float64).alias(f"rmse_{design}"),
+    )
+    return truth.with_columns(item=pl.Series(f"I{j:02}" for j in range(1, 37))), truth.clear(36), profiles
+
+
+def recover(design, replications=40, seed=1, paper=None):
+    truth, published, profiles = published_tables(design, paper) if paper else drawn_tables(design)
     values, counts = truth[PARAMETERS].to_numpy(), (profiles["probability"] * EXAMINEES).round().cast(int)
     free, true = ~np.isnan(values), profiles[SKILLS].to_numpy().repeat(counts, axis=0)
     success = 1 / (1 + np.exp(-(2 * true - 1) @ np.nan_to_num(values[:, :4]).T - values[:, 4]))
@@ -76,7 +100,7 @@ def recover(design, replications=40, seed=1, paper=PAPER):
         given = fit.examinees[[f"{skill}_level" for skill in SKILLS]].to_numpy()
         right, tau = (
             (given == true).sum(1),
-            fit.indices.filter(target="profile", index="accuracy")["estimate"],
+            fit.indices.filter(target="profile", index="accuracy", method="wang")["estimate"],
         )
         agreement.append([*kappas(true, given), (right == 4).mean(), (right >= 3).mean(), tau.item()])
 
@@ -103,19 +127,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--replications", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--paper", type=Path, default=PAPER, help="the folder of the report's tables")
+    parser.add_argument("--paper", type=Path, help="the folder of the report's tables")
     parser.add_argument("--out", type=Path, help="a folder for the tables as CSV")
     options = parser.parse_args()
-    if not (options.paper / "profiles.csv").is_file():
-        parser.error(f"the report's tables are not in {options.paper}; name their folder with --paper")
+    if options.paper and not (options.paper / "profiles.csv").is_file():
+        parser.error(f"the report's tables are not in {options.paper}")
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
     start, rows = time.process_time(), []
     for design, figures in PUBLISHED.items():
-        found = recover(design, options.replications, options.seed, options.paper)
-        show(found.parameters, f"{design}_parameters", options.out)
-        show(found.profiles, f"{design}_profiles", options.out)
-        published = figures | {"mean RMSE, profile probabilities": found.profiles["published_rmse"].mean()}
-        rows += [(design, name, value, published.get(name)) for name, value in found.figures.items()]
+        recovery = recover(design, options.replications, options.seed, options.paper)
+        show(recovery.parameters, f"{design}_parameters", options.out)
+        show(recovery.profiles, f"{design}_profiles", options.out)
+        published = {"mean RMSE, profile probabilities": recovery.profiles["published_rmse"].mean()}
+        if options.paper:
+            published |= figures
+        rows += [(design, name, value, published.get(name)) for name, value in recovery.figures.items()]
     show(
         pl.DataFrame(rows, ["design", "figure", "gdmkit", "published"], orient="row"), "summary", options.out
     )

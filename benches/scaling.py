@@ -2,7 +2,7 @@
 
 python benches/scaling.py [examinees] [items] [skills] [sparse] [twenty] [census]
 
-It needs GNU time; census needs 12 GB to write its data. Nothing else may run meanwhile.
+It needs GNU time. Nothing else may run meanwhile.
 """
 
 import argparse

@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,9 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gdmkit
+import generator
 import polars as pl
-
-TOOLS = Path(__file__).resolve().parents[2] / "shared" / "tools"
 
 OPTIONS = {
     "paper": {},
@@ -24,6 +24,7 @@ OPTIONS = {
     "gdina6": {"model": "gdina"},
     "mirt2": {"model": "2pl", "levels": "-4:4:15"},
     "booklets": {"group": "group", "weight": "weight"},
+    "irt1": {"model": "2pl"},
     "skills14": {},
 }
 
@@ -47,44 +48,42 @@ def workload(data, name, examinees=None):
     """The folder of a workload, which is written if it is not there."""
     folder = data / (f"{name}-{examinees}" if examinees else name)
     if not (folder / "truth.parquet").exists():
-        size = ["--examinees", str(examinees)] if examinees else []
-        subprocess.run([sys.executable, TOOLS / "workloads.py", name, folder, *size], check=True)
+        generator.write(name, folder, examinees)
     return folder
 
 
-def run(*command):
+def run(*command, env=None):
     """A command's wall time and peak resident memory. GNU time keeps this process's memory out of it."""
     begun = time.perf_counter()
-    done = subprocess.run(["time", "-f", "%M", *map(str, command)], capture_output=True, text=True)
+    done = subprocess.run(["time", "-f", "%M", *map(str, command)], capture_output=True, text=True, env=env)
     seconds = time.perf_counter() - begun
     if done.returncode:
         sys.exit(done.stderr)
     return Run(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
 
 
+def flags_of(options):
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+
+
+def fit_once(folder, flags, checkout=None):
+    """One `gdmkit fit` in a new process, of this gdmkit or a checkout's, into the folder's `out`."""
+    out = folder / "out"
+    # Another version's result may be there, which this one need not be able to replace.
+    shutil.rmtree(out, ignore_errors=True)
+    arguments = ["fit", folder / "responses.csv", "--q", folder / "q.csv", *flags, "--out", out]
+    environment = os.environ | {"PYTHONPATH": str(checkout / "python")} if checkout else None
+    whole = run(sys.executable, "-m", "gdmkit", *arguments, env=environment)
+    summary = json.loads((out / "summary.json").read_text())
+    search = {key: summary[key] for key in ("log_likelihood", "iterations")}
+    return {"whole": whole.seconds, "megabytes": whole.megabytes} | summary["seconds"] | search
+
+
 def fit(folder, options, repeats=1):
-    """Medians over runs of `gdmkit fit`, each in a new process. The result is left in the folder's `out`."""
-    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
-    command = [
-        sys.executable,
-        "-m",
-        "gdmkit",
-        "fit",
-        folder / "responses.csv",
-        "--q",
-        folder / "q.csv",
-        *flags,
-    ]
+    """Medians over runs of `gdmkit fit`."""
     # As pip does for a wheel. An editable install may otherwise be compiled anew in every run.
     compileall.compile_dir(Path(gdmkit.__file__).parent, quiet=1)
-    rows = []
-    for _ in range(repeats):
-        whole = run(*command, "--out", folder / "out")
-        summary = json.loads((folder / "out" / "summary.json").read_text())
-        rows.append(
-            {"whole": whole.seconds, "megabytes": whole.megabytes, **summary["seconds"]}
-            | {key: summary[key] for key in ("log_likelihood", "iterations")}
-        )
+    rows = [fit_once(folder, flags_of(options)) for _ in range(repeats)]
     return pl.DataFrame(rows).median().row(0, named=True)
 
 
