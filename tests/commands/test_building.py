@@ -101,17 +101,21 @@ def test_a_skill_that_the_form_leaves_unmeasured_follows_from_the_others():
     assert row["carry_probability"][0] == pytest.approx((0.1 * 0.1 + 0.4 * 0.85) / (0.5 * 0.1 + 0.5 * 0.85))
 
 
-def test_the_table_of_the_paper_needs_no_q_matrix(shared):
-    table, profiles = shared / "paper" / "random_truth.csv", shared / "paper" / "profiles.csv"
+def test_a_table_with_a_slope_for_each_skill_needs_no_q_matrix(tmp_path):
+    table, profiles = tmp_path / "items.csv", tmp_path / "profiles.csv"
+    table.write_text("item,slope_1,slope_2,intercept\ni1,,0.75,-1.1\ni2,1.2,0.4,0.3\ni3,,,0.5\n")
+    profiles.write_text(
+        "skill_1,skill_2,probability,rmse\n0,0,.4,.01\n1,0,.15,.01\n0,1,.05,.01\n1,1,.39999,.01\n"
+    )
     model = gdmkit.build(table, profiles=profiles)
-    assert estimates(model)["I01", "slope_skill_4"] == 0.73681
-    assert [name for item, name in estimates(model) if item == "I07"] == ["intercept"]
-    assert model.profiles.filter(profile="1 0 0 0")["probability"][0] == pytest.approx(0.05208, abs=1e-4)
+    assert estimates(model)["i1", "slope_skill_2"] == 0.75
+    assert [name for item, name in estimates(model) if item == "i3"] == ["intercept"]
+    assert model.profiles.filter(profile="1 0")["probability"][0] == pytest.approx(0.15, abs=1e-5)
 
 
-def test_columns_of_standard_errors_are_passed_over(shared, data):
-    model = gdmkit.build(shared / "reference" / "ecpe_dina_items.csv", data("ecpe")[1], model="dina")
-    assert estimates(model)["E2", "slip"] == 0.0952
+def test_columns_of_standard_errors_are_passed_over():
+    model = gdmkit.build(GATES.with_columns(guess_se=0.011, slip_se=0.012), Q, model="dina")
+    assert estimates(model) == estimates(gdmkit.build(GATES, Q, model="dina"))
 
 
 def test_difficulties_become_intercepts():

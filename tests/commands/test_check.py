@@ -21,17 +21,17 @@ def alpha(scores):
     return count / (count - 1) * (1 - scores.var(axis=0).sum() / scores.sum(axis=1).var())
 
 
-def test_the_classical_statistics_of_ecpe(data):
-    found = gdmkit.check(*data("ecpe"))
-    scores = pl.read_csv(data("ecpe")[0]).drop("id").to_numpy()
+def test_the_classical_statistics_of_complete_responses(simulated):
+    found = gdmkit.check(*simulated("language"))
+    scores = pl.read_csv(simulated("language")[0]).drop("id").to_numpy()
     rest = [np.corrcoef(item, scores.sum(axis=1) - item)[0, 1] for item in scores.T]
     assert found.items["difficulty"].to_numpy() == pytest.approx(scores.mean(axis=0))
     assert found.items["sd"].to_numpy() == pytest.approx(scores.std(axis=0))
     assert found.items["item_rest"].to_numpy() == pytest.approx(rest)
     assert found.summary.alpha == pytest.approx(alpha(scores))
-    assert (found.summary.rows, found.summary.missing, found.summary.parameters) == (2922, 0, 72)
+    assert (found.summary.rows, found.summary.missing, found.summary.parameters) == (2000, 0, 74)
     assert found.summary.complete and not found.summary.identification and not found.summary.warnings
-    assert found.skills["items"].to_list() == [13, 6, 18]
+    assert found.skills["items"].to_list() == [13, 13, 13]
 
 
 def test_weighted_statistics_of_polytomous_items_with_gaps():

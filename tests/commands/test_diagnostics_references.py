@@ -13,7 +13,7 @@ GROUPS = ["2", "3", "5"]
 
 
 def diagnosed(files, irt=False, **options):
-    fit = gdmkit.fit(*files, se=False, cui=False, **options)
+    fit = gdmkit.fit(*files, se=False, cui=False, monotone=False, **options)
     return fit, gdmkit.diagnose(fit.model, files[0], irt=irt)
 
 
@@ -71,11 +71,9 @@ def test_holm_counts_only_the_tests_that_were_made():
 
 
 @pytest.fixture(scope="module")
-def dense(data):
-    """Part of the survey, with its groups, weights, gaps and polytomous items, and its dense posterior."""
-    table = (
-        pl.read_csv(data("survey")[0], infer_schema_length=None).filter(pl.col("group") <= 5).gather_every(4)
-    )
+def dense(simulated):
+    """A questionnaire with groups, weights, gaps and polytomous items, and its dense posterior."""
+    table = pl.read_csv(simulated("questionnaire")[0])
     items = [f"I{j}" for j in range(1, 12)]
     table = table.filter(pl.any_horizontal(pl.col(items).is_not_null()))
     q = pl.DataFrame({"item": items, "A": [1] * 7 + [0] * 4, "B": [0] * 5 + [1] * 6})

@@ -17,9 +17,9 @@ ZONES = {"zone": "jk_zone", "half": "jk_rep"}
 
 
 @pytest.fixture(scope="module")
-def timss(data):
+def schools(simulated):
     """The responses, a DINA fit by sex, and each examinee's likelihood from the fit's item table."""
-    responses, q = data("timss11")
+    responses, q = simulated("booklets")
     fit = gdmkit.fit(responses, q, model="dina", weight="weight", group="female", se=False, cui=False)
     table, q = (
         pl.read_csv(responses, schema_overrides={"id": pl.String}, infer_schema_length=None),
@@ -33,9 +33,9 @@ def timss(data):
 
 
 @pytest.fixture(scope="module")
-def coarse(timss):
+def coarse(schools):
     """Six zones, for quick replicates."""
-    return timss[0].with_columns(pl.col("jk_zone") % 6)
+    return schools[0].with_columns(pl.col("jk_zone") % 6)
 
 
 def mastery(likelihood, weights):
@@ -65,11 +65,11 @@ def paired(table, half):
     return np.array([np.where(zone == h, 2 * weight * doubled.to_numpy(), weight) for h in np.unique(zone)])
 
 
-def test_the_timss_jackknife_matches_a_plain_em(timss):
-    table, fit, likelihood = timss
+def test_the_paired_jackknife_matches_a_plain_em(schools):
+    table, fit, likelihood = schools
     found = gdmkit.survey(fit.model, table, **ZONES)
     values = by_sex(table, likelihood, paired(table, 1))
-    assert (found.summary["replicates"], found.summary["df"]) == (75, 75)
+    assert (found.summary["replicates"], found.summary["df"]) == (20, 20)
     np.testing.assert_allclose(found.estimates["estimate"], values[0].ravel(), atol=1e-5)
     np.testing.assert_allclose(found.estimates["se"], errors(values, 1), rtol=1e-3)
     np.testing.assert_allclose(
@@ -78,10 +78,10 @@ def test_the_timss_jackknife_matches_a_plain_em(timss):
     gaps = found.differences.filter(group="1", versus="0")
     np.testing.assert_allclose(gaps["se"], errors(values[:, 2] - values[:, 1], 1), rtol=1e-3)
     np.testing.assert_allclose(
-        gaps["p"], 2 * stats.t.sf((gaps["estimate"] / gaps["se"]).abs(), 75), rtol=1e-8
+        gaps["p"], 2 * stats.t.sf((gaps["estimate"] / gaps["se"]).abs(), 20), rtol=1e-8
     )
     np.testing.assert_allclose(
-        gaps["upper"] - gaps["estimate"], stats.t.isf(0.025, 75) * gaps["se"], rtol=1e-8
+        gaps["upper"] - gaps["estimate"], stats.t.isf(0.025, 20) * gaps["se"], rtol=1e-8
     )
     against_all = found.differences.filter(group="0", versus="all")
     np.testing.assert_allclose(against_all["se"], errors(values[:, 1] - values[:, 0], 1), rtol=1e-3)
@@ -98,8 +98,8 @@ def design(table, method, fay):
 
 
 @pytest.mark.parametrize(("method", "fay"), [("jk1", 0), ("jk2-full", 0), ("brr", 0), ("brr", 0.5)])
-def test_zones_and_replicate_weights_give_the_textbook_variance(timss, coarse, method, fay):
-    _, fit, likelihood = timss
+def test_zones_and_replicate_weights_give_the_textbook_variance(schools, coarse, method, fay):
+    _, fit, likelihood = schools
     weights, factor = design(coarse, method, fay)
     expected = errors(by_sex(coarse, likelihood, weights), factor)
     half = None if method == "jk1" else "jk_rep"
@@ -110,8 +110,8 @@ def test_zones_and_replicate_weights_give_the_textbook_variance(timss, coarse, m
     np.testing.assert_allclose(given.estimates["se"], expected, rtol=2e-3)
 
 
-def test_refitting_the_items_equals_a_fit_for_each_replicate(data):
-    responses, q = data("ecpe")
+def test_refitting_the_items_equals_a_fit_for_each_replicate(simulated):
+    responses, q = simulated("language")
     table = pl.read_csv(responses).with_columns(zone=pl.int_range(pl.len()) % 4)
     options = {"model": "dina", "se": False, "cui": False, "tolerance": 1e-7}
     fits = [gdmkit.fit(table.filter(pl.col("zone") != zone), q, **options) for zone in (-1, 0, 1, 2, 3)]
@@ -120,8 +120,8 @@ def test_refitting_the_items_equals_a_fit_for_each_replicate(data):
     np.testing.assert_allclose(found.estimates["se"], errors(values, 3 / 4), rtol=5e-3)
 
 
-def test_irt_means_of_groups_that_the_model_does_not_know(data):
-    responses, _ = data("ecpe")
+def test_irt_means_of_groups_that_the_model_does_not_know(simulated):
+    responses, _ = simulated("language")
     row = pl.int_range(pl.len())
     table = pl.read_csv(responses).with_columns(
         zone=row % 4, side=pl.when(row % 7 + pl.col("E1") > 3).then(1).otherwise(0)
@@ -145,8 +145,8 @@ def test_irt_means_of_groups_that_the_model_does_not_know(data):
     assert "fixes a scale" in repr(refitted)
 
 
-def test_plausible_values_follow_each_posterior(timss):
-    table, fit, likelihood = timss
+def test_plausible_values_follow_each_posterior(schools):
+    table, fit, likelihood = schools
     drawn = gdmkit.survey(fit.model, table, plausible_values=40, seed=3).plausible_values
     assert drawn["id"].to_list() == table["id"].to_list()
     priors = fit.profiles.filter(pl.col("group") != "all")["probability"].to_numpy().reshape(2, 8)
@@ -166,11 +166,11 @@ def test_plausible_values_follow_each_posterior(timss):
     assert not gdmkit.survey(fit.model, table, plausible_values=40, seed=4).plausible_values.equals(drawn)
 
 
-def test_levels_classes_and_empty_rows(data):
-    responses, q = data("survey")
+def test_levels_classes_and_empty_rows(simulated):
+    responses, q = simulated("questionnaire")
     table = (
         pl.read_csv(responses, infer_schema_length=None)
-        .gather_every(20)
+        .gather_every(2)
         .with_columns(zone=pl.int_range(pl.len()) % 3)
     )
     fit = gdmkit.fit(table, q, levels="-1:1:3", se=False, cui=False)
@@ -186,11 +186,11 @@ def test_levels_classes_and_empty_rows(data):
     assert set(found.plausible_values["class_pv1"]) == {1, 2, None}
 
 
-def test_a_group_that_a_replicate_drops_has_no_error(timss, coarse):
+def test_a_group_that_a_replicate_drops_has_no_error(schools, coarse):
     table = coarse.with_columns(
         region=pl.when(pl.col("jk_zone") == 0).then(pl.lit("east")).otherwise(pl.lit("west"))
     )
-    found = gdmkit.survey(timss[1].model, table, group="region", zone="jk_zone")
+    found = gdmkit.survey(schools[1].model, table, group="region", zone="jk_zone")
     assert found.estimates.filter(pl.col("se").is_null())["group"].to_list() == ["east"] * 3
     assert not found.estimates["estimate"].has_nulls()
     assert any("'east'" in warning for warning in found.summary["warnings"])
@@ -210,9 +210,9 @@ def test_a_group_that_a_replicate_drops_has_no_error(timss, coarse):
         ({"replicate_weights": "booklet,jk_rep", "method": "jk1", "weight": ""}, "full sample's weights"),
     ],
 )
-def test_a_design_that_makes_no_sense_is_refused(timss, coarse, tmp_path, options, message):
+def test_a_design_that_makes_no_sense_is_refused(schools, coarse, tmp_path, options, message):
     with pytest.raises(gdmkit.InputError, match=message):
-        gdmkit.survey(timss[1].model, coarse.head(300), out=tmp_path / "out", **options)
+        gdmkit.survey(schools[1].model, coarse.head(300), out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
 
 
@@ -223,8 +223,8 @@ def test_students_t(df):
     assert t_critical(df) == pytest.approx(stats.t.isf(0.025, df), rel=1e-9)
 
 
-def test_the_command_writes_beside_a_fit(timss, coarse, cli, tmp_path):
-    timss[1].write(tmp_path / "fit")
+def test_the_command_writes_beside_a_fit(schools, coarse, cli, tmp_path):
+    schools[1].write(tmp_path / "fit")
     coarse.write_parquet(tmp_path / "responses.parquet")
     design = ("--zone", "jk_zone", "--half", "jk_rep", "--fay", 0.5, "--plausible-values", 5)
     run = cli("survey", "fit", "responses.parquet", *design, "--out", "fit", cwd=tmp_path)

@@ -4,7 +4,8 @@ import json
 import math
 import pickle
 import random
-import tracemalloc
+import subprocess
+import sys
 from importlib.resources import files
 from pathlib import Path
 from typing import get_args
@@ -269,16 +270,29 @@ def test_any_change_to_a_model_ends_in_a_result_or_a_refusal(tmp_path, change, c
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize("model", ["gdina", "dina"])
-def test_a_short_file_cannot_take_much_memory(tmp_path, model):
-    whole = document(model) | {"skills": [{"name": f"s{k}", "levels": [0, 1]} for k in range(20)]}
-    for item in whole["items"]:
-        item["q"] = [1] * 12 + [0] * 8
-    (tmp_path / "model.json").write_text(json.dumps(whole))
-    tracemalloc.start()
-    try:
-        with pytest.raises(gdmkit.InputError, match="too few"):
-            gdmkit.load(tmp_path)
-        assert tracemalloc.get_traced_memory()[1] < 5e6
-    finally:
-        tracemalloc.stop()
+# The operating system's peak counts the engine's memory too. A new process has no freed memory to reuse.
+PEAK_GROWTH = """
+import pathlib, re, sys, gdmkit, pytest
+
+def peak_kilobytes():
+    return int(re.search(r"VmHWM:(.*)kB", pathlib.Path("/proc/self/status").read_text())[1])
+
+gdmkit.load(sys.argv[1])
+before = peak_kilobytes()
+for path in sys.argv[2:]:
+    with pytest.raises(gdmkit.InputError, match="too few"):
+        gdmkit.load(path)
+print(peak_kilobytes() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's record of peak memory")
+def test_a_short_file_cannot_take_much_memory(tmp_path):
+    for model in ("gdina", "dina"):
+        whole = document(model) | {"skills": [{"name": f"s{k}", "levels": [0, 1]} for k in range(20)]}
+        for item in whole["items"]:
+            item["q"] = [1] * 12 + [0] * 8
+        (tmp_path / f"{model}.json").write_text(json.dumps(whole))
+    command = [sys.executable, "-c", PEAK_GROWTH, STORED / "dina.json", *tmp_path.iterdir()]
+    # One number for each of the 2²⁰ profiles would take 8,192 kB.
+    assert int(subprocess.check_output(command)) < 4000

@@ -93,16 +93,16 @@ def client(cluster):
 
 
 @pytest.fixture(scope="module")
-def parts(data, tmp_path_factory):
-    """ECPE with groups and weights, as a folder of four parts of which one is empty and one has one group."""
-    responses, q = data("ecpe")
+def parts(simulated, tmp_path_factory):
+    """Groups and weights, as a folder of four parts of which one is empty and one has one group."""
+    responses, q = simulated("language")
     row = pl.int_range(pl.len())
     table = pl.read_csv(responses).with_columns(
         school=pl.when((row % 3 > 0) & (row > 500)).then(pl.lit("south")).otherwise(pl.lit("north")),
         weight=1 + row % 5 / 2,
     )
     folder = tmp_path_factory.mktemp("parts")
-    for number, (first, rows) in enumerate([(0, 400), (400, 0), (400, 1500), (1900, None)]):
+    for number, (first, rows) in enumerate([(0, 400), (400, 0), (400, 1000), (1400, None)]):
         table.slice(first, rows).drop("id").write_parquet(folder / f"part-{number}.parquet")
     return {"responses": folder, "q": q, "group": "school", "weight": "weight"}
 
@@ -227,8 +227,8 @@ def test_a_file_that_changed_is_not_read_again(client, tmp_path):
         shards.gather(lambda part: part.whole)
 
 
-def test_an_examinee_may_be_spread_over_long_files(client, alone, data, tmp_path, monkeypatch, caplog):
-    wide = pl.read_csv(data("ecpe")[0]).head(200)
+def test_an_examinee_may_be_spread_over_long_files(client, alone, simulated, tmp_path, monkeypatch, caplog):
+    wide = pl.read_csv(simulated("language")[0]).head(200)
     long = wide.unpivot(index="id", variable_name="item", value_name="response")
     monkeypatch.chdir(tmp_path)
     long.head(3000).write_csv("a.csv")
@@ -239,8 +239,8 @@ def test_an_examinee_may_be_spread_over_long_files(client, alone, data, tmp_path
     assert "1 worker with nothing to do" in caplog.text
 
 
-def test_each_file_keeps_its_layout(client, alone, data, tmp_path):
-    wide = pl.read_csv(data("ecpe")[0]).head(200).drop("id")
+def test_each_file_keeps_its_layout(client, alone, simulated, tmp_path):
+    wide = pl.read_csv(simulated("language")[0]).head(200).drop("id")
     lines = wide.select(pl.concat_str(pl.all())).to_series().to_list()
     files, layouts = [tmp_path / "a.txt", tmp_path / "b.txt"], []
     for file, indent, some in zip(files, (0, 3), (lines[:80], lines[80:]), strict=True):

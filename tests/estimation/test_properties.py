@@ -1,8 +1,5 @@
 """What must hold of every fit, on seeded data with groups, gaps and polytomous items."""
 
-import subprocess
-import sys
-
 import gdmkit
 import numpy as np
 import polars as pl
@@ -108,18 +105,3 @@ def test_samples_of_a_large_file_lead_to_the_maximum_of_the_whole(monkeypatch):
     whole = fit(table, q, tolerance=1e-7, **options).summary
     assert len(staged.trace) < staged.iterations
     assert staged.log_likelihood == pytest.approx(whole.log_likelihood, abs=0.05)
-
-
-def test_the_paper_workload_is_recovered(shared, tmp_path):
-    subprocess.run([sys.executable, shared / "tools" / "workloads.py", "paper", tmp_path], check=True)
-    result = gdmkit.fit(tmp_path / "responses.csv", tmp_path / "q.csv")
-    truth = pl.read_csv(shared / "paper" / "random_truth.csv").drop("item").to_numpy().ravel()
-    names = [*(f"slope_skill_{k}" for k in range(1, 5)), "intercept"]
-    items = result.items.sort("item", pl.col("parameter").cast(pl.Enum(names)))
-    errors = items["estimate"].to_numpy() - truth[np.nan_to_num(truth) != 0]
-    assert np.sqrt(np.mean(errors**2)) < 0.08
-    assert np.abs(errors / items["se"].to_numpy()).max() < 3.5
-    levels = result.examinees.select(pl.col("^.*_level$")).to_numpy()
-    right = (levels == pl.read_parquet(tmp_path / "truth.parquet").drop("id").to_numpy()).all(axis=1).mean()
-    # Three standard errors of a share of 2,880.
-    assert right == pytest.approx(0.86, abs=0.02)

@@ -36,9 +36,10 @@ def assert_same_figures(one, other, tolerance=1e-9):
         assert getattr(one.summary, name) == pytest.approx(getattr(other.summary, name), rel=tolerance)
 
 
-def test_ecpe_gives_one_result_in_every_format(data):
-    path, q = data("ecpe")
-    frame = pl.read_csv(path)
+def test_every_format_gives_one_result(simulated):
+    path, q = simulated("language")
+    frame = pl.read_csv(path).head(400)
+    frame.write_csv("whole.csv")
     scores, items = frame.drop("id").to_numpy(), frame.columns[1:]
     right = np.arange(28) % 4
     wrong = (right + np.random.default_rng(1).integers(1, 4, scores.shape)) % 4
@@ -53,7 +54,7 @@ def test_ecpe_gives_one_result_in_every_format(data):
     for name, cells in (("r.dat", scores), ("raw.dat", options)):
         lines = (f"{n:5}{''.join(map(str, row))}\n" for n, row in zip(frame["id"], cells, strict=True))
         Path(name).write_text("".join(lines))
-    gdmkit.fit(path, q, cui_draws=1000, out="csv")
+    gdmkit.fit("whole.csv", q, cui_draws=1000, out="csv")
     expected = contents("csv")
     del expected["model.json"]  # It records the key and the layout.
     for form in (

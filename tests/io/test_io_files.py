@@ -218,8 +218,8 @@ def test_several_files_and_a_folder_of_parts(save, tmp_path):
     says(refusal(first, save("A,B\n1,1\n", "c.csv")), "c.csv has no column 'id'")
 
 
-def test_ecpe_reads_the_same_in_every_form(shared, save, tmp_path):
-    path, q = shared / "data/ecpe/responses.csv", shared / "data/ecpe/q.csv"
+def test_responses_read_the_same_in_every_form(simulated, save, tmp_path):
+    path, q = simulated("language")
     frame = pl.read_csv(path)
     scores = frame.drop("id").to_numpy()
     frame.write_parquet(tmp_path / "r.parquet")
@@ -253,12 +253,12 @@ def test_ecpe_reads_the_same_in_every_form(shared, save, tmp_path):
         assert found.ids.to_list() == frame["id"].cast(pl.String).to_list()
 
 
-def test_real_booklets_weights_and_empty_rows(shared):
-    folder = shared / "data/timss11"
-    found = read(folder / "responses.csv", q=folder / "q.csv", weight="weight", carry=["jk_zone:jk_rep"])
-    frame = pl.read_csv(folder / "responses.csv", infer_schema_length=None)
+def test_booklets_weights_and_empty_rows(simulated):
+    path, q = simulated("booklets")
+    found = read(path, q=q, weight="weight", carry=["jk_zone:jk_rep"])
+    frame = pl.read_csv(path)
     assert np.array_equal(found.matrix, frame[found.items].fill_null(NA).to_numpy())
     assert found.carried.equals(frame["jk_zone", "jk_rep"].cast(pl.Float64))
     assert found.ignored_columns == ["booklet", "female"]
-    survey = read(shared / "data/survey/responses.csv", group="group", weight="weight")
-    assert ((survey.answered == 0).sum(), survey.groups.n_unique()) == (413, 11)
+    survey = read(simulated("questionnaire")[0], group="group", weight="weight")
+    assert ((survey.answered == 0).sum(), survey.groups.n_unique()) == (20, 3)

@@ -193,11 +193,11 @@ def test_fixed_equal_and_mean_parameters():
 
 
 def test_guess_and_slip_of_ecpe(data, shared):
-    items = fit(*data("ecpe"), model="dina", se=True).items
+    items = fit(*data("ecpe"), model="dina", monotone=False, se=True).items
     reference = pl.read_csv(shared / "reference" / "ecpe_dina_items.csv")
     for name in ("guess", "slip"):
         found = errors_of(items.filter(parameter=name))
-        assert found == pytest.approx(reference[f"{name}_se"].to_numpy(), rel=0.15)
+        assert found == pytest.approx(reference[f"{name}_se"].to_numpy(), rel=0.008)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

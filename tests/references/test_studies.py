@@ -25,6 +25,14 @@ def test_the_recovery_study_gives_the_published_figures(study, shared, design, r
         assert found.figures["three or more right"] == pytest.approx(0.965, abs=0.01)
 
 
+def test_the_recovery_study_runs_on_a_design_of_our_own(study):
+    recovery = study("recovery").recover("random", replications=10)
+    assert recovery.parameters["standardised_residual"].std() == pytest.approx(1.1, abs=0.3)
+    assert recovery.figures["mean RMSE, item parameters"] < 0.075
+    hit_rate = recovery.figures["all four skills right"]
+    assert recovery.figures["wang accuracy of the profile"] == pytest.approx(hit_rate, abs=0.01)
+
+
 def test_every_index_but_wangs_consistency_is_near_its_criterion(study):
     wang = study("wang")
     conditions = [c for c in wang.GRID if (c.skills, c.items) == (5, 10)]
