@@ -7,7 +7,8 @@ import gdmkit
 import polars as pl
 import pytest
 
-PEERS = {path.stem: pl.read_csv(path) for path in (Path(__file__).parent / "peers").glob("*.csv")}
+FOLDER = Path(__file__).parent / "peers"
+PEERS = {path.stem: pl.read_csv(path, infer_schema_length=None) for path in FOLDER.glob("*.csv")}
 ONE_TRAIT_OR_CLASSES = {"rasch", "2pl", "2pl-weights", "lca"}
 
 
