@@ -33,7 +33,8 @@ def fitted(language):
         "loglinear": {"structure": "loglinear"},
         "higher-order": {"structure": "higher-order"},
         "hierarchy": {"hierarchy": "vocabulary>cohesion"},
-        "monotone": {"monotone": True},
+        "monotone": {"monotone": None},
+        "reversed": {"responses": table.with_columns(pl.col(q["item"][0]) * -1 + 1)},
         "school": {"group": "school"},
         "room": {"group": "room"},
         "free": {"free": "E1"},
@@ -50,10 +51,10 @@ def fitted(language):
     @cache
     def fit(name):
         model, *changes = name.split("+")
-        options = {"q": q, "monotone": False}
+        options = {"responses": table, "q": q, "monotone": False}
         for change in changes:
             options |= variants[change]
-        return gdmkit.fit(table, model=model, **QUICK, **options)
+        return gdmkit.fit(model=model, **QUICK, **options)
 
     return fit
 
@@ -109,6 +110,14 @@ def test_nested_models_are_tested(fitted, restricted, general, df):
     assert test.select("restricted", "df", "reason").row(0) == ("restricted", df, None)
 
 
+def test_a_general_model_at_a_monotone_bound_gives_a_conservative_p(fitted):
+    bounded = gdmkit.compare(fitted("dina+monotone"), fitted("gdina+monotone"))
+    unbounded = gdmkit.compare(fitted("dina+monotone"), fitted("gdina"))
+    assert bounded.tests["p"].item() > unbounded.tests["p"].item()
+    assert "conservative" in repr(bounded)
+    assert "conservative" not in repr(unbounded)
+
+
 @pytest.mark.parametrize(
     ("first", "second", "reason"),
     [
@@ -125,7 +134,8 @@ def test_nested_models_are_tested(fitted, restricted, general, df):
         ("dina+school", "dina+room", "groups"),
         ("dina+school", "gdina", "groups"),
         ("dina+hierarchy", "dina", "bound"),
-        ("dina", "gdina+monotone", "monotone"),
+        ("dina+reversed+monotone", "gdina+reversed", "restricted model is at a monotone bound"),
+        ("dina+reversed", "gdina+reversed+monotone", "Neither model"),
         ("dina", "gdina+prior", "prior"),
         ("dina", "gdina+short", "not converged"),
         ("dina+weight", "gdina+weight", "weights"),

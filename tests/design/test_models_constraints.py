@@ -120,10 +120,10 @@ def test_monotone_holds_over_every_step_of_every_skill(model):
         means = np.reshape(means, (-1, *map(len, truth.levels)))
         return min(np.diff(means, axis=k).min() for k in (1, 2, 3))
 
-    free, monotone = truth.fit(responses), truth.fit(responses, monotone=True)
+    free, monotone = truth.fit(responses, monotone=False), truth.fit(responses, monotone=True)
     assert least_step(free) < -0.1 < -1e-7 < least_step(monotone)
     assert monotone.summary.parameters == free.summary.parameters
-    assert warned(monotone, "--monotone", "'i10'")
+    assert warned(monotone, "reverse-keyed", "'i10'")
 
 
 def test_parameters_freed_for_a_group():

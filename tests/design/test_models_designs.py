@@ -140,7 +140,9 @@ def test_30_examinees(model):
 def test_estimates_at_their_bounds_can_be_saved_and_loaded(tmp_path, model):
     able = np.arange(40) % 2
     responses = pl.DataFrame({f"i{j}": able if j else 1 - able for j in range(6)})
-    result = fit(responses, np.ones((6, 1)), model=model, classes=1 + (model == "lca"), tolerance=1e-7)
+    result = fit(
+        responses, np.ones((6, 1)), model=model, monotone=False, classes=1 + (model == "lca"), tolerance=1e-7
+    )
     result.model.save(tmp_path / "model.json")
     assert gdmkit.load(tmp_path / "model.json").score(responses).examinees.equals(result.examinees)
     assert result.summary.log_penalty == pytest.approx(np.log(0.5), abs=1e-4)

@@ -49,7 +49,10 @@ def backward(monkeypatch):
 def test_a_skill_found_backward_is_reversed(backward, model, options):
     prior = np.array([0.3, 0.05, 0.1, 0.1, 0.05, 0.05, 0.1, 0.25])
     truth = example("gdm", Q3, priors={"x": prior, "y": prior[::-1]})
-    responses, options = truth.draw(500), {"model": model, "tolerance": 1e-6} | options
+    responses, options = (
+        truth.draw(500),
+        {"model": model, "tolerance": 1e-6, "monotone": False, "starts": 1} | options,
+    )
     usual = fit(responses, truth.q_frame, **options)
     backward()
     turned = fit(responses, truth.q_frame, **options)
@@ -70,14 +73,14 @@ def test_a_skill_found_backward_is_reversed(backward, model, options):
 def test_a_skill_that_cannot_be_reversed_gets_a_warning(backward, options):
     truth = example("gdm", Q2)
     backward()
-    result = fit(truth.draw(1000), truth.q_frame, **options)
+    result = fit(truth.draw(1000), truth.q_frame, monotone=False, starts=1, **options)
     assert estimates(result, "slope_A").sum() < 0
     assert warned(result, "The slopes of 'A' sum to less than zero")
 
 
 def test_a_skill_is_reversed_within_one_class():
     truth = example("gdm", Q2, classes=2)
-    result = truth.fit(truth.draw(2000), starts=1)
+    result = truth.fit(truth.draw(2000), starts=1, monotone=False)
     compiled = Compiled(result.model._compiled.description)
     turned = compiled.parameters.copy()
     turned[compiled.items.slopes(1, 0)] *= -1

@@ -22,6 +22,7 @@ from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
 from gdmkit.design.model_file import write_model
+from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.identification import design_warnings, size_warnings
 from gdmkit.estimation.linkage import refuse_unlinked
@@ -39,11 +40,12 @@ from gdmkit.options.spec import settings, to_toml
 from gdmkit.results import parameter_tables
 from gdmkit.results.remarks import estimate_warnings
 from gdmkit.results.scores import ExamineeTable, Scores, check_folder, staging
+from gdmkit.results.slopes import slope_warnings
 from gdmkit.results.summary import Seconds, StartsRecord, Summary, announce, summarise
 from gdmkit.results.text import scores_html, scores_text
 
 _MIXTURE_STARTS = 20
-_IMPLIED = ("levels", "projection", "structure", "classes", "rule", "starts")
+_IMPLIED = ("levels", "projection", "structure", "classes", "monotone", "rule", "starts")
 """Options whose defaults follow from the others, so that a saved spec can be run with another --model."""
 
 
@@ -134,7 +136,7 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
                 description, 0 if options.scheduler else rows, census.counts.sum() / rows, options.threads
             )
         with seconds.phase("fit"):
-            compiled = Compiled(description)
+            compiled = monotone_by_default(description) if options.monotone is None else Compiled(description)
         with seconds.phase("read"):
             cohort = encode(reading, compiled)
             del reading
@@ -158,12 +160,14 @@ def _summary(
     cohort: Cohort, options: FitOptions, search: SearchOptions, found: Estimate, **others: Any
 ) -> Summary:
     description = cohort.compiled.description
+    partly_monotone = any(item.unbounded for item in description.items)
     resolved = {
         "model": description.model,
         "levels": {skill.name: skill.levels for skill in description.skills},
         "projection": description.projection,
         "structure": description.structure,
         "classes": description.classes,
+        "monotone": None if partly_monotone else description.constraints.monotone,
         "rule": description.rule.method,
         "starts": search.starts,
         "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
@@ -227,7 +231,7 @@ def _result(
         _examinees=ExamineeTable(cohort, parameters, options, options.inputs()),
         profiles=parameter_tables.profiles_table(compiled, parameters),
         _description=description,
-        _implied=[key for key in _IMPLIED if not getattr(options, key)],
+        _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
         **tables,
     )
     summary.warn(
@@ -235,6 +239,7 @@ def _result(
             *_search_warnings(summary),
             *design_warnings(compiled),
             *size_warnings(cohort),
+            *slope_warnings(cohort, description, parameters),
             *estimate_warnings(cohort, parameters),
             *(errors.warnings if errors else ()),
             *indices.index_warnings(result.indices),

@@ -133,7 +133,9 @@ def _anchored(anchor: Item, name: str, q: list[float], highest: int, census: Cen
             f"Item {name!r} has a score of {highest}, but at most {anchor.categories - 1} in the anchor."
         )
     by_group = {group: own for group, own in anchor.by_group.items() if census.groups.get(group, (0, 0))[1]}
-    return anchor.model_copy(update={"name": name, "anchored": True, "by_group": by_group})
+    return anchor.model_copy(
+        update={"name": name, "anchored": True, "unbounded": False, "by_group": by_group}
+    )
 
 
 def _facets(
@@ -169,7 +171,7 @@ def _constraints(spec: FitOptions, items: list[str], groups: list[str]) -> Const
             "--free gives groups item parameters of their own, but there is one group. Add --group."
         )
     return Constraints(
-        monotone=spec.monotone,
+        monotone=bool(spec.monotone),
         fixed=[respelled("fixed", rule) for rule in spec.fixed],
         equal=[respelled("equal", rule) for rule in spec.equal],
         free=[respelled("free", rule) for rule in spec.free],

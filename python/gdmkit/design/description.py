@@ -71,6 +71,7 @@ class Item(Record):
         "skills, the last skill varying fastest.",
     )
     anchored: bool = Field(default=False, description="The parameters were fixed at another model's.")
+    unbounded: bool = Field(default=False, description="The constraint `monotone` leaves the item out.")
     examinees: int | None = Field(
         default=None, ge=0, description="The effective size of its calibration sample."
     )

@@ -137,7 +137,8 @@ class ItemDesign:
 
 
 def design_key(item: Item) -> object:
-    return item.model, item.categories, tuple(item.unused), tuple(item.q), item.terms and repr(item.terms)
+    terms = item.terms and repr(item.terms)
+    return item.model, item.categories, tuple(item.unused), tuple(item.q), terms, item.unbounded
 
 
 def build_design(item: Item, description: Description, lattice: Lattice) -> ItemDesign:
@@ -157,7 +158,7 @@ def build_design(item: Item, description: Description, lattice: Lattice) -> Item
     ]
     table = np.frombuffer(b"".join(cells)).reshape(len(cells), -1)
     names, design, constant = _by_category(item, model, list(terms), table, len(description.facets))
-    monotone = description.constraints.monotone
+    monotone = description.constraints.monotone and not item.unbounded
     return ItemDesign(
         model,
         description.classes,

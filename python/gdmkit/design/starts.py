@@ -24,7 +24,7 @@ class Starts:
         alike: dict[object, tuple[list[Variant], Floats]] = {}
         for variants in by_design.values():
             design = variants[0].design
-            abilities = _abilities(compiled, design, variants[0].item.q)
+            abilities = cell_abilities(compiled, design, variants[0].item.q)
             arrays = [
                 (array.shape, array.tobytes()) for array in (design.regressors, design.constant, abilities)
             ]
@@ -75,7 +75,7 @@ class _Batch:
         return fitted
 
 
-def _abilities(compiled: Compiled, design: ItemDesign, q: list[float]) -> Floats:
+def cell_abilities(compiled: Compiled, design: ItemDesign, q: list[float]) -> Floats:
     """Cells × skills: each skill's standardised level, averaged over the cell."""
     abilities = np.empty(design.levels.shape)
     for at, skill in enumerate(design.skills):

@@ -1,4 +1,4 @@
-"""Whether the constraints can all hold, and put every booklet, group and rater on one fixed scale."""
+"""Whether the constraints put every booklet, group and rater on one fixed scale."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -7,12 +7,12 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled, Slot
 from gdmkit.design.scale import open_scales
+from gdmkit.estimation.bounds import refuse_contradictions
 
 Taken = NDArray[np.bool_]
 """Groups × slots: whether anybody who counts answered. The last row is for those of unknown group."""
@@ -25,7 +25,7 @@ def taken(cohort: Cohort) -> Taken:
 
 def refuse_unlinked(cohort: Cohort) -> None:
     compiled, given = cohort.compiled, taken(cohort)
-    _refuse_contradictions(compiled)
+    refuse_contradictions(compiled)
     _refuse_open_scales(compiled)
     _refuse_cut_off(cohort, given)
     if compiled.description.constraints.free:
@@ -34,38 +34,6 @@ def refuse_unlinked(cohort: Cohort) -> None:
         for skill in compiled.traits:
             _refuse_drifting_groups(compiled, given[:-1], skill)
     _refuse_nested_facets(compiled, given[:-1])
-
-
-def _refuse_contradictions(compiled: Compiled) -> None:
-    constraints = compiled.description.constraints
-    given = {
-        "`fixed`": bool(constraints.fixed),
-        "`equal`": bool(constraints.equal),
-        "--mean-slope": constraints.mean_slope is not None,
-        "--mean-intercept": constraints.mean_intercept is not None,
-    }
-    if not any(given.values()):
-        return
-    options = " and ".join(compress(given, given.values()))
-    demands = "keep every probability between 0 and 1" + " and obey --monotone" * constraints.monotone
-    try:
-        point = engine.Em(compiled.engine, np.nan_to_num(compiled.parameters), 1e-4, 0).point
-    except InputError as error:
-        raise InputError(
-            f"No item parameters can satisfy {options}, and also {demands}. Relax one."
-        ) from error
-    # The engine passes over a condition in which nothing is free.
-    if broken := dict.fromkeys(s.variant.item.name for s in compiled.slots if _breaks(s, point[s.indices])):
-        raise InputError(f"Under {options}, the items {listing(broken)} cannot {demands}. Relax it.")
-
-
-def _breaks(slot: Slot, values: engine.Floats) -> bool:
-    design = slot.variant.design
-    rows = design.inequalities.reshape(-1, len(values) + 1)
-    predictors = design.matrix @ values + design.offset
-    lowest, highest = {"logit": (-np.inf, np.inf), "identity": (0, 1), "log": (-np.inf, 0)}[design.link]
-    slacks = np.concatenate([rows[:, :-1] @ values - rows[:, -1], predictors - lowest, highest - predictors])
-    return not slot.variant.item.anchored and bool(slacks.min() < -1e-6)
 
 
 def _refuse_open_scales(compiled: Compiled) -> None:

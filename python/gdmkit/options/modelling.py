@@ -93,8 +93,8 @@ class PopulationOptions(Options):
 class ConstraintOptions(Options):
     heading = "Constraints and linking"
 
-    monotone: Option[bool, bool] = Option(
-        None, "Mastering more never lowers an expected score.", default=False
+    monotone: Option[bool, bool | None] = Option(
+        None, "Mastering more never lowers an expected score (the default where skills are classified)."
     )
     fixed: Option[Tables, "list[Fixed]"] = Option(
         "TABLES", "Parameters held at a value.", default=[], parse=listed, flag=False

@@ -11,7 +11,6 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled
-from gdmkit.estimation.orientation import effects
 
 Flags = NDArray[np.bool_]
 
@@ -23,11 +22,7 @@ _ENOUGH = 20
 
 
 def estimate_warnings(cohort: Cohort, parameters: Floats) -> list[str]:
-    return [
-        *_slope_warnings(cohort, parameters),
-        *_reversed_warnings(cohort, parameters),
-        *_bound_warnings(cohort.compiled, parameters),
-    ]
+    return list(_bound_warnings(cohort.compiled, parameters))
 
 
 def misreading_warnings(cohort: Cohort, log_likelihood: float) -> list[str]:
@@ -63,57 +58,6 @@ def cutoff_warnings(compiled: Compiled) -> list[str]:
 def _items(compiled: Compiled, flags: Iterable[object]) -> str:
     """The items of the flagged slots."""
     return listing(dict.fromkeys(slot.variant.item.name for slot in compress(compiled.slots, flags)), 20)
-
-
-def _slope_warnings(cohort: Cohort, parameters: Floats) -> Iterator[str]:
-    compiled, census, monotone = (
-        cohort.compiled,
-        cohort.census,
-        cohort.compiled.description.constraints.monotone,
-    )
-    # The slopes of an item on which everybody has one score are arbitrary.
-    varied = set(compress(census.items, np.count_nonzero(census.counts, axis=1) > 1))
-    needs = np.array([slot.variant.item.q for slot in compiled.slots])[:, None] != 0
-    needs[[slot.column not in varied for slot in compiled.slots]] = False
-    slopes = effects(compiled, parameters) * needs
-    if backward := list(compress(compiled.lattice.names, (slopes.sum(axis=0) < -_NONE).any(axis=0))):
-        yield (
-            f"The slopes of {listing(backward)} sum to less than zero, and the model does not allow "
-            "reversing the skill: a higher level means lower scores. Check the key and the Q-matrix, or add "
-            "--monotone."
-        )
-    if falling := _items(compiled, (slopes < -_NONE).any(axis=(1, 2))):
-        yield (
-            f"These items have a negative slope, so that more of a skill lowers the score: {falling}. "
-            "Check whether they are reverse-keyed, and their Q rows."
-        )
-    if monotone and (flat := _items(compiled, (needs & (np.abs(slopes) < _NONE)).any(axis=(1, 2)))):
-        yield (
-            f"The bound of --monotone holds a slope of these items at zero: {flat}. Check whether they are "
-            "reverse-keyed, and their Q rows."
-        )
-
-
-def _reversed_warnings(cohort: Cohort, parameters: Floats) -> Iterator[str]:
-    """Where the model sets the slopes, only the responses can show that one would be negative."""
-    compiled = cohort.compiled
-    designs = [slot.variant.design for slot in compiled.slots]
-    if not any(design.model.slopes == "unit" for design in designs):
-        return
-    sizes = [design.classes * len(design.regressors) * design.categories for design in designs]
-    counts = np.split(cohort.patterns().statistics(parameters)[-sum(sizes) :], np.cumsum(sizes)[:-1])
-    flags = []
-    for design, own in zip(designs, counts, strict=True):
-        own = own.reshape(design.classes, -1, design.categories).sum(axis=0)
-        slopes = [at for places in design.slopes.values() for at in places]
-        traits, total = design.regressors[:, -1, slopes].sum(axis=1), max(own.sum(), 1e-300)
-        covariance = (traits - traits @ own.sum(axis=1) / total) @ own @ np.arange(design.categories) / total
-        flags.append(design.model.slopes == "unit" and total >= 30 and covariance < -1e-3)
-    if falling := _items(compiled, flags):
-        yield (
-            f"These items would have a negative slope if the model did not fix it: {falling}. Their scores "
-            "fall as the trait rises. Check whether they are reverse-keyed."
-        )
 
 
 def _bound_warnings(compiled: Compiled, parameters: Floats) -> Iterator[str]:

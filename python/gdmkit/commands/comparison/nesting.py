@@ -9,6 +9,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.words import fold
 from gdmkit.commands.comparison.compared_fit import ComparedFit
 from gdmkit.design.compiled import Compiled, Slot
+from gdmkit.estimation.bounds import at_monotone_bound, least_step
 from gdmkit.results.summary import Summary
 
 _SHORTFALL = 0.1
@@ -30,6 +31,7 @@ class LikelihoodRatio(NamedTuple):
     df: int | None = None
     p: float | None = None
     reason: str | None = None
+    """Why there is no p, or why it is conservative."""
 
 
 def likelihood_ratio(first: ComparedFit, second: ComparedFit) -> LikelihoodRatio:
@@ -44,19 +46,20 @@ def likelihood_ratio(first: ComparedFit, second: ComparedFit) -> LikelihoodRatio
     if reason:
         return LikelihoodRatio(small.name, large.name, reason=reason)
     statistic = max(2 * gain, 0.0)
-    return LikelihoodRatio(small.name, large.name, statistic, df, engine.chi_square_sf(statistic, df))
+    if at_monotone_bound(large.compiled):
+        # The bound can only lower the general model's likelihood, and so the statistic.
+        reason = "The general model is at a monotone bound, so p is conservative."
+    return LikelihoodRatio(small.name, large.name, statistic, df, engine.chi_square_sf(statistic, df), reason)
 
 
-def _irregular(*pair: ComparedFit) -> str | None:
+def _irregular(small: ComparedFit, large: ComparedFit) -> str | None:
     """Why nested models' statistic is not chi-square on the difference in their parameters."""
-    descriptions = [fit.compiled.description for fit in pair if fit.compiled]
-    summaries = [fit.summary for fit in pair]
+    descriptions = [fit.compiled.description for fit in (small, large) if fit.compiled]
+    summaries = [small.summary, large.summary]
     if any(description.coding.weight for description in descriptions):
         return "Under sampling weights the statistic is not chi-square."
     if any(description.constraints.prior for description in descriptions):
         return "With --prior the estimates do not maximise the likelihood."
-    if any(description.constraints.monotone for description in descriptions):
-        return "Under the inequalities of --monotone the statistic is not chi-square."
     if not all(summary.converged for summary in summaries):
         return "A fit has not converged."
     layouts = {
@@ -65,6 +68,11 @@ def _irregular(*pair: ComparedFit) -> str | None:
     }
     if len(layouts) > 1 and any(map(_unidentified, summaries)):
         return "The items cannot tell some profiles apart, so the degrees of freedom are not known."
+    if small.compiled and at_monotone_bound(small.compiled):
+        return (
+            "The restricted model is at a monotone bound, where the statistic is not chi-square. Fit both "
+            "with --no-monotone."
+        )
     return None
 
 
@@ -112,7 +120,7 @@ def _reproduces(large: Compiled, small: Compiled) -> bool:
             values[index] = small.description.facets.get(facet, {}).get(level, 0.0)
     slots = [{(fold(s.column), s.variant.group): s for s in compiled.slots} for compiled in (small, large)]
     for column, group in dict.fromkeys([*slots[1], *slots[0]]):
-        given, slot = (own.get((column, group)) or own[column, None] for own in slots)
+        given, slot = (known.get((column, group)) or known[column, None] for known in slots)
         if not _solve(slot, large, given, small, values):
             return False
     return all(
@@ -123,30 +131,31 @@ def _reproduces(large: Compiled, small: Compiled) -> bool:
 
 def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Floats) -> bool:
     """Fill in the slot's values that are not yet known, so that it gives the other's curves if it can."""
-    form, other = slot.variant.design, given.variant.design
-    if form.categories != other.categories:
+    design, other = slot.variant.design, given.variant.design
+    if design.categories != other.categories:
         return False
     places = [large.lattice.names.index(small.lattice.names[k]) for k in other.skills]
-    skills = sorted({*form.skills, *places})
+    skills = sorted({*design.skills, *places})
     levels = large.lattice.combinations(skills)[large.lattice.allowed(skills)]
 
-    def rows(of: Slot, own: list[int]) -> tuple[Floats, Floats]:
+    def rows(item: Slot, needed: list[int]) -> tuple[Floats, Floats]:
         """A design and its offset, with a row for each class, combination of levels and score."""
-        its, combination = of.variant.design, np.zeros(len(levels), dtype=int)
-        for k in own:
+        its, combination = item.variant.design, np.zeros(len(levels), dtype=int)
+        for k in needed:
             combination = combination * large.lattice.shape[k] + levels[:, skills.index(k)]
         cells, steps = its.cells.reshape(its.classes, -1)[:, combination].ravel(), its.categories - 1
         chosen = (cells[:, None].astype(int) * steps + np.arange(steps)).ravel()
         return its.matrix[chosen], its.offset[chosen]
 
-    design, offset = rows(given, places)
-    target = _relinked(design @ small.parameters[given.indices] + offset, other.link, form.link)
-    design, offset = rows(slot, form.skills)
+    matrix, offset = rows(given, places)
+    target = _relinked(matrix @ small.parameters[given.indices] + offset, other.link, design.link)
+    matrix, offset = rows(slot, design.skills)
     indices, columns = np.unique(slot.indices, return_inverse=True)
-    design, unknown = design @ np.eye(len(indices))[columns], np.isnan(values[indices])
-    rest = target - offset - design[:, ~unknown] @ values[indices[~unknown]]
-    values[indices[unknown]] = np.linalg.lstsq(design[:, unknown], rest)[0]
-    return bool(np.abs(design @ values[indices] + offset - target).max() < _SAME)
+    matrix, unknown = matrix @ np.eye(len(indices))[columns], np.isnan(values[indices])
+    rest = target - offset - matrix[:, ~unknown] @ values[indices[~unknown]]
+    values[indices[unknown]] = np.linalg.lstsq(matrix[:, unknown], rest)[0]
+    same_curves = np.abs(matrix @ values[indices] + offset - target).max() < _SAME
+    return bool(same_curves) and least_step(design, values[slot.indices]) > -_SAME
 
 
 def _relinked(predictors: Floats, link: str, new: str) -> Floats:

@@ -102,10 +102,13 @@ class Comparison(Displayed):
             ]
             for restricted, general, statistic, df, p, _ in self.tests.drop_nulls("p").rows()
         ]
-        untested = self.tests.drop_nulls("reason").select("restricted", "general", "reason").rows()
+        remarks = [
+            f"{'No test' if p is None else 'The test'} of {restricted} against {general}. {reason}"
+            for restricted, general, _, _, p, reason in self.tests.drop_nulls("reason").rows()
+        ]
         return [
-            Passage(["Likelihood-ratio tests"] * bool(rows), TextTable(["", "χ²", "df", "p"], rows)),
-            Passage([f"No test of {one} against {other}. {reason}" for one, other, reason in untested]),
+            Passage(["Likelihood-ratio tests"] if rows else [], TextTable(["", "χ²", "df", "p"], rows)),
+            Passage(remarks),
         ]
 
     def _kappas(self) -> Passage:
