@@ -111,8 +111,8 @@ def test_nested_models_are_tested(fitted, restricted, general, df):
 
 
 def test_a_general_model_at_a_monotone_bound_gives_a_conservative_p(fitted):
-    bounded = gdmkit.compare(fitted("dina+monotone"), fitted("gdina+monotone"))
-    unbounded = gdmkit.compare(fitted("dina+monotone"), fitted("gdina"))
+    bounded = gdmkit.compare(fitted("dina+monotone"), fitted("gdina+wider Q+monotone"))
+    unbounded = gdmkit.compare(fitted("dina+monotone"), fitted("gdina+wider Q"))
     assert bounded.tests["p"].item() > unbounded.tests["p"].item()
     assert "conservative" in repr(bounded)
     assert "conservative" not in repr(unbounded)
