@@ -4,7 +4,7 @@ use gdmkit_core as engine;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::model::Array;
+use crate::arrays::Array;
 use crate::responses::Responses;
 use crate::run::run;
 

@@ -9,7 +9,8 @@ use gdmkit_core::{
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::model::{Array, Model, Vector};
+use crate::arrays::{Array, Vector};
+use crate::model::Model;
 use crate::responses::{Responses, Sittings};
 use crate::run::{here, run};
 
@@ -17,6 +18,18 @@ use crate::run::{here, run};
 #[pyo3(signature = (statistic, df, noncentrality = 0.0))]
 pub fn chi_square_sf(statistic: f64, df: f64, noncentrality: f64) -> f64 {
     noncentral_chi_square_sf(statistic, df, noncentrality)
+}
+
+#[pyfunction]
+pub fn t_tail<'py>(py: Python<'py>, statistics: Vector, df: f64) -> PyResult<Array<'py>> {
+    let tails = statistics.as_slice()?.iter().map(|&statistic| engine::t_tail(statistic, df));
+    Ok(tails.collect::<Vec<_>>().into_pyarray(py))
+}
+
+#[pyfunction]
+#[pyo3(signature = (df, level = 0.05))]
+pub fn t_critical(df: f64, level: f64) -> f64 {
+    engine::t_critical(df, level)
 }
 
 #[pyfunction]

@@ -1,11 +1,12 @@
 //! Blocks, and the EM loop's state.
 
-use gdmkit_core::{self as engine, Interrupt, SearchOptions, Selection, Statistics, Tables, e_step};
+use gdmkit_core::{self as engine, Interrupt, SearchOptions, Selection, State, Statistics, Tables, e_step};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::model::{Array, Model, Vector};
+use crate::arrays::{Array, Vector};
+use crate::model::Model;
 use crate::responses::Responses;
 use crate::run::{here, run};
 
@@ -74,17 +75,17 @@ impl Em {
 
     #[getter]
     fn parameters<'py>(&self, py: Python<'py>) -> Array<'py> {
-        PyArray1::from_slice(py, self.0.best().map_or(&self.0.point, |best| best.0))
+        PyArray1::from_slice(py, self.0.best().map_or(&self.0.point, |best| &best.parameters))
     }
 
     #[getter]
     fn log_likelihood(&self) -> f64 {
-        self.0.best().map_or(f64::NEG_INFINITY, |best| best.1)
+        self.0.best().map_or(f64::NEG_INFINITY, |best| best.log_likelihood)
     }
 
     #[getter]
     fn objective(&self) -> f64 {
-        self.0.best().map_or(f64::NEG_INFINITY, |best| best.2)
+        self.0.best().map_or(f64::NEG_INFINITY, |best| best.objective)
     }
 
     #[getter]
@@ -94,12 +95,27 @@ impl Em {
 
     #[getter]
     fn converged(&self) -> bool {
-        self.0.converged
+        self.0.state == State::Converged
     }
 
     #[getter]
-    fn trace(&self) -> Vec<f64> {
-        self.0.trace.clone()
+    fn running(&self) -> bool {
+        self.0.state == State::Running
+    }
+
+    /// Why the run has stalled, if it has.
+    #[getter]
+    fn stalled(&self) -> Option<String> {
+        match self.0.state {
+            State::Stalled(reason) => Some(reason.to_string()),
+            State::Running | State::Converged => None,
+        }
+    }
+
+    /// None stands for a log-likelihood that is not finite, which JSON cannot hold.
+    #[getter]
+    fn trace(&self) -> Vec<Option<f64>> {
+        self.0.trace.iter().map(|&value| value.is_finite().then_some(value)).collect()
     }
 
     fn to_bytes(&self) -> PyResult<Vec<u8>> {

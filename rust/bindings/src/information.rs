@@ -1,10 +1,11 @@
 //! The cross-products for standard errors.
 
 use gdmkit_core::{Blocks, Directions, InformationRequest, Selection, Tables};
-use numpy::{IntoPyArray, PyReadonlyArray2};
+use numpy::{IntoPyArray, Ix2};
 use pyo3::prelude::*;
 
-use crate::model::{Array, Model, Vector};
+use crate::arrays::{Array, Input, Vector};
+use crate::model::Model;
 use crate::responses::Responses;
 use crate::run::run;
 
@@ -12,7 +13,7 @@ use crate::run::run;
 pub struct RequestFields<'py> {
     share: f64,
     columns: Vec<Option<usize>>,
-    directions: Vec<(Vec<usize>, PyReadonlyArray2<'py, f64>, Vector<'py>)>,
+    directions: Vec<(Vec<usize>, Input<'py, f64, Ix2>, Vector<'py>)>,
     sandwich: bool,
     /// The order of the whole matrix, or none for the blocks on its diagonal alone.
     size: Option<usize>,

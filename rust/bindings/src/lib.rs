@@ -1,5 +1,6 @@
 //! Python bindings: they convert arrays, release the GIL, poll for Ctrl-C and map errors.
 
+mod arrays;
 mod classical;
 mod diagnostics;
 mod estimation;
@@ -18,7 +19,7 @@ mod _core {
     #[pymodule_export]
     use super::diagnostics::{
         answered_items, chi_square_sf, conforming_fit, cross_table, expected_counts, item_products,
-        person_fit,
+        person_fit, t_critical, t_tail,
     };
     #[pymodule_export]
     use super::estimation::{Blocks, Em};

@@ -3,24 +3,22 @@
 use gdmkit_core::{
     self as engine, Constraints, Definition, Design, Family, Item, Lattice, Link, Step, Term, update_group,
 };
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn};
+use numpy::{IntoPyArray, IxDyn, PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::arrays::{Array, Input, Vector};
 use crate::run::here;
-
-pub type Vector<'py> = PyReadonlyArray1<'py, f64>;
-pub type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
 
 #[derive(FromPyObject)]
 struct DesignFields<'py> {
     link: String,
     categories: usize,
     axes: Vec<usize>,
-    cells: PyReadonlyArray1<'py, u32>,
-    matrix: PyReadonlyArrayDyn<'py, f64>,
-    offset: PyReadonlyArrayDyn<'py, f64>,
-    inequalities: PyReadonlyArrayDyn<'py, f64>,
+    cells: Input<'py, u32>,
+    matrix: Input<'py, f64, IxDyn>,
+    offset: Input<'py, f64, IxDyn>,
+    inequalities: Input<'py, f64, IxDyn>,
 }
 
 impl DesignFields<'_> {
@@ -31,15 +29,14 @@ impl DesignFields<'_> {
             "log" => Link::Log,
             other => return Err(PyValueError::new_err(format!("no link is called {other}"))),
         };
-        let by_rows = |array: PyReadonlyArrayDyn<f64>| array.as_array().iter().copied().collect();
         Ok(Design {
             link,
             categories: self.categories,
             axes: self.axes,
             cells: self.cells.to_vec()?,
-            matrix: by_rows(self.matrix),
-            offset: by_rows(self.offset),
-            inequalities: by_rows(self.inequalities),
+            matrix: self.matrix.to_vec()?,
+            offset: self.offset.to_vec()?,
+            inequalities: self.inequalities.to_vec()?,
         })
     }
 }
@@ -48,7 +45,7 @@ impl DesignFields<'_> {
 pub struct DefinitionFields<'py> {
     classes: usize,
     scores: Vec<Vec<f64>>,
-    admissible: PyReadonlyArray1<'py, bool>,
+    admissible: Input<'py, bool>,
     designs: Vec<DesignFields<'py>>,
     items: Vec<(usize, Vec<usize>)>,
     family: String,

@@ -4,13 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gdmkit_core::{self as engine, MAX_CATEGORIES, MISSING, Sitting, answered, items_of, linked_items};
-use numpy::{
-    IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
-    PyUntypedArrayMethods,
-};
+use numpy::{IntoPyArray, Ix2, PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::model::{Array, Vector};
+use crate::arrays::{Array, Input, Vector};
 use crate::run::{here, run};
 
 #[pyclass]
@@ -24,17 +21,22 @@ impl Scores {
         Self::default()
     }
 
-    fn append_dense(&mut self, py: Python, scores: PyReadonlyArray2<u8>) -> PyResult<()> {
-        let (values, items, by_column) = (scores.as_slice()?, scores.shape()[1], !scores.is_c_contiguous());
+    fn append_dense(&mut self, py: Python, scores: &Bound<PyArray2<u8>>) -> PyResult<()> {
+        let items = scores.shape()[1];
+        // Readers give scores column by column, and their transpose needs no copy.
+        let by_column = scores.is_fortran_contiguous() && !scores.is_c_contiguous();
+        let scores: Input<u8, Ix2> =
+            if by_column { scores.getattr("T")?.extract()? } else { scores.extract()? };
+        let values = scores.as_slice()?;
         run(py, |_| Arc::make_mut(&mut self.0).extend_dense(values, items, by_column))
     }
 
     fn append_sparse(
         &mut self,
         py: Python,
-        offsets: PyReadonlyArray1<u64>,
-        items: PyReadonlyArray1<u32>,
-        scores: PyReadonlyArray1<u8>,
+        offsets: Input<u64>,
+        items: Input<u32>,
+        scores: Input<u8>,
     ) -> PyResult<()> {
         let (offsets, items, scores) = (offsets.as_slice()?, items.as_slice()?, scores.as_slice()?);
         let row = |row: usize| {
@@ -84,7 +86,7 @@ impl Responses {
     #[new]
     fn new(
         scores: &Scores,
-        groups: Option<PyReadonlyArray1<u16>>,
+        groups: Option<Input<u16>>,
         weights: Option<Vector>,
         frequencies: Option<Vector>,
     ) -> PyResult<Self> {

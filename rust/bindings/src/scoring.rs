@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use gdmkit_core::{self as engine, Method, Moments, Rule, Study, Tables};
-use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray3, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::model::{Array, Model, Vector};
+use crate::arrays::{Array, Input, Vector};
+use crate::model::Model;
 use crate::responses::{Responses, Sittings};
 use crate::run::run;
 
@@ -18,14 +20,17 @@ pub struct RuleFields {
     continuous: bool,
 }
 
-impl From<RuleFields> for Rule {
-    fn from(RuleFields { method, cutoffs, indifference, continuous }: RuleFields) -> Self {
+impl TryFrom<RuleFields> for Rule {
+    type Error = PyErr;
+
+    fn try_from(RuleFields { method, cutoffs, indifference, continuous }: RuleFields) -> PyResult<Self> {
         let method = match method.as_str() {
+            "map" => Method::Map,
             "marginal" => Method::Marginal,
             "mle" => Method::Mle,
-            _ => Method::Map,
+            other => return Err(PyValueError::new_err(format!("no rule is called {other}"))),
         };
-        Rule { method, cutoffs, indifference, continuous }
+        Ok(Rule { method, cutoffs, indifference, continuous })
     }
 }
 
@@ -50,7 +55,8 @@ pub fn score<'py>(
     rule: RuleFields,
     table: bool,
 ) -> PyResult<Scored<'py>> {
-    let (parameters, rule) = (parameters.as_slice()?, rule.into());
+    let parameters = parameters.as_slice()?;
+    let rule = Rule::try_from(rule)?;
     let scored = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
         engine::score(&tables, responses.0.clone(), rows.0..rows.1, &rule, table, interrupt)
@@ -80,7 +86,9 @@ pub fn cui<'py>(
     rule: RuleFields,
     sampling: Sampling,
 ) -> PyResult<Vec<Targets<'py>>> {
-    let (parameters, populations, rule) = (parameters.as_slice()?, populations.as_slice()?, rule.into());
+    let parameters = parameters.as_slice()?;
+    let populations = populations.as_slice()?;
+    let rule = Rule::try_from(rule)?;
     let sums = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
         let study = Study { tables: &tables, rule: &rule, sittings: &sittings.0, populations };
@@ -98,7 +106,7 @@ pub fn simulate<'py>(
     py: Python<'py>,
     model: &Model,
     parameters: Vector,
-    profiles: PyReadonlyArray1<u32>,
+    profiles: Input<u32>,
     seed: u64,
 ) -> PyResult<Array<'py, u8>> {
     let (parameters, profiles) = (parameters.as_slice()?, profiles.as_slice()?);

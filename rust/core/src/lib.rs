@@ -13,7 +13,7 @@ mod scoring;
 
 pub use data::responses::{Responses, Sitting, linked_items};
 pub use data::scores::{MAX_CATEGORIES, MISSING, Scores, answered, items_of};
-pub use fit::em::{Em, SearchOptions};
+pub use fit::em::{Em, SearchOptions, Stall, State};
 pub use fit::estep::e_step;
 pub use fit::mstep::{Step, update_group};
 pub use inference::classical::{booklets, item_moments};
@@ -24,7 +24,7 @@ pub use inference::diagnostics::products::ProductsRequest;
 pub use inference::diagnostics::sample;
 pub use inference::information::{Directions, InformationRequest};
 pub use kernel::block::{Blocks, Selection};
-pub use math::distributions::noncentral_chi_square_sf;
+pub use math::distributions::{noncentral_chi_square_sf, t_critical, t_tail};
 pub use math::error::{Error, Result};
 pub use math::simd::instructions;
 pub use math::tasks::Interrupt;

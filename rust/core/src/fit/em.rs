@@ -3,6 +3,11 @@
 //! The caller evaluates the statistics at `Em::point`, on its own threads or on a cluster, and hands them
 //! to `Em::advance`. A point that lowers the likelihood is never accepted. Probabilities that sum to one
 //! are searched as square roots, where a maximum at zero is an ordinary smooth one.
+//!
+//! An extrapolation that falls gives way to the plain EM step. If that falls by more than rounding it is
+//! halved, and if the halves fall too the run has stalled.
+//!
+//! The method is related to QN2 of Jamshidian and Jennrich (1997). The two-loop recursion is Nocedal's (1980).
 
 use std::collections::VecDeque;
 
@@ -24,13 +29,31 @@ pub struct SearchOptions {
     pub prior: f64,
 }
 
-/// A point whose statistics are known. Vectors are in search coordinates, and sums are per examinee.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum State {
+    Running,
+    Converged,
+    /// The run cannot go on, and its best point need not be a maximum.
+    Stalled(Stall),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Stall {
+    #[error("the likelihood fell at the next step, and at every shorter one")]
+    Fell,
+    #[error("the likelihood or the step from it was not a finite number")]
+    NotFinite,
+}
+
+/// A point whose statistics are known. `x`, `gradient` and `em_step` are in search coordinates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Visited {
-    parameters: Vec<f64>,
+pub struct Visited {
+    pub parameters: Vec<f64>,
+    /// The log-likelihood plus the prior's log density, per examinee.
+    pub objective: f64,
+    /// Of all the examinees.
+    pub log_likelihood: f64,
     x: Vec<f64>,
-    objective: f64,
-    log_likelihood: f64,
     gradient: Vec<f64>,
     em_step: Vec<f64>,
 }
@@ -54,11 +77,14 @@ pub struct Em {
     secants: VecDeque<Secant>,
     /// The multiple of the search direction that gave `point`; zero for a plain EM step.
     length: f64,
+    /// The passes rejected since the last that was accepted.
     failures: usize,
     pub iterations: usize,
-    pub converged: bool,
-    /// The best log-likelihood after each iteration.
+    pub state: State,
+    /// The log-likelihood of every pass, also of those that were rejected.
     pub trace: Vec<f64>,
+    /// How often the plain EM step was halved to give `point`.
+    halvings: i32,
 }
 
 /// An extrapolation leaves this share of the room that the EM step would leave to a bound, since EM
@@ -69,6 +95,11 @@ const MARGIN: f64 = 0.1;
 const FAR: f64 = 1e-2;
 /// The most secants that are kept.
 const MEMORY: usize = 20;
+/// Secants are fewer if their number times that of the parameters would exceed this.
+const MOST_STORED: usize = 1 << 22;
+/// A fall by this share of the objective can come from rounding alone.
+const ROUNDING: f64 = 1e-11;
+const MOST_HALVINGS: i32 = 5;
 
 fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a - b).collect()
@@ -86,12 +117,27 @@ fn to_search(model: &Model, parameters: &[f64]) -> Vec<f64> {
 
 fn from_search(model: &Model, mut x: Vec<f64>, inside: &[f64]) -> Vec<f64> {
     for simplex in model.simplices() {
-        let (p, inside) = (&mut x[simplex.clone()], &inside[simplex]);
-        p.iter_mut().zip(inside).for_each(|(p, inside)| *p = p.max(0.0).powi(2).max(MARGIN * inside));
+        let p = &mut x[simplex.clone()];
+        p.iter_mut()
+            .zip(&inside[simplex])
+            .for_each(|(p, inside)| *p = p.max(0.0).powi(2).max(MARGIN * inside));
         let total: f64 = p.iter().sum();
         p.iter_mut().for_each(|p| *p /= total);
     }
     x
+}
+
+impl Visited {
+    /// The parameters after a move, with no probability on a simplex under `MARGIN` of that at `inside`.
+    fn moved(&self, model: &Model, length: f64, direction: &[f64], inside: &[f64]) -> Vec<f64> {
+        let mut x = self.x.clone();
+        add_scaled(&mut x, length, direction);
+        from_search(model, x, inside)
+    }
+
+    fn along_em_step(&self, model: &Model, share: f64) -> Vec<f64> {
+        self.moved(model, share, &self.em_step, &vec![0.0; self.x.len()])
+    }
 }
 
 impl Em {
@@ -99,17 +145,17 @@ impl Em {
         let mut point = start.to_vec();
         model.priors(start)?;
         model.project(&mut point, start, 0.0)?;
-        let (secants, trace) = (VecDeque::new(), Vec::new());
         Ok(Self {
             options,
             point,
             best: None,
-            secants,
+            secants: VecDeque::new(),
             length: 0.0,
             failures: 0,
             iterations: 0,
-            converged: false,
-            trace,
+            state: State::Running,
+            trace: Vec::new(),
+            halvings: 0,
         })
     }
 
@@ -118,59 +164,101 @@ impl Em {
         if let Some(best) = self.best.take() {
             self.point = best.parameters;
         }
-        (self.options, self.failures, self.iterations, self.converged) = (options, 0, 0, false);
+        self.options = options;
+        self.failures = 0;
+        self.halvings = 0;
+        self.iterations = 0;
+        self.state = State::Running;
         self.trace.clear();
     }
 
-    /// The best parameters so far, with their log-likelihood and their objective per examinee.
-    pub fn best(&self) -> Option<(&[f64], f64, f64)> {
-        self.best.as_ref().map(|best| (&best.parameters[..], best.log_likelihood, best.objective))
+    /// The best point so far. There is none before the first finite pass.
+    pub fn best(&self) -> Option<&Visited> {
+        self.best.as_ref()
     }
 
+    /// Takes the statistics at `point`, and sets `state` and the next `point`.
     pub fn advance(&mut self, model: &Model, mut statistics: Statistics) -> Result<()> {
-        let (tables, examinees) = (Tables::new(model, &self.point)?, statistics.examinees());
-        let density = mstep::add_prior(&tables, &mut statistics, self.options.prior);
-        let step = mstep::step(&tables, &self.point, &statistics);
-        let x = to_search(model, &self.point);
-        let here = Visited {
-            parameters: self.point.clone(),
-            objective: (statistics.log_likelihood + density) / examinees,
-            log_likelihood: statistics.log_likelihood,
-            gradient: step.gradient.iter().map(|slope| slope / examinees).collect(),
-            em_step: difference(&to_search(model, &step.parameters), &x),
-            x,
-        };
         self.iterations += 1;
-        let gain = self.best.as_ref().map_or(f64::INFINITY, |best| here.objective - best.objective);
-        let (tolerance, plain) = (self.options.tolerance, self.length == 0.0);
-        let length = self.learn(&here, gain);
-        if gain >= 0.0 {
-            self.best = Some(here);
-            self.failures = 0;
-        } else {
-            self.failures += 1;
-        }
-        let direction = self.direction(model);
-        let best = self.best.as_ref().expect("the first point is accepted");
-        self.trace.push(best.log_likelihood);
-        let least = (tolerance * tolerance).max(4.0 * f64::EPSILON * best.objective.abs());
-        self.converged = if gain >= 0.0 {
-            gain < least
-                && dot(&best.gradient, &direction).abs() < least
-                && largest_change(&tables, &statistics, &step.parameters)? < tolerance
-        } else {
-            // EM itself falls only by rounding, where nothing is left to gain.
-            plain
+        self.trace.push(statistics.log_likelihood);
+        let tables = Tables::new(model, &self.point)?;
+        let Some((here, after_em)) = self.visit(&tables, &mut statistics) else {
+            self.retreat(model, Stall::NotFinite);
+            return Ok(());
         };
+        let gain = self.best.as_ref().map_or(f64::INFINITY, |best| here.objective - best.objective);
+        let length = self.learn(&here, gain);
+        if gain < 0.0 {
+            let was_em_step = self.length == 0.0 && self.halvings == 0;
+            if self.length > 0.0 {
+                self.failures += 1;
+                self.propose(model, &self.direction(model), length);
+            } else if was_em_step && -gain <= ROUNDING * here.objective.abs().max(1.0) {
+                self.state = State::Converged;
+            } else {
+                self.retreat(model, Stall::Fell);
+            }
+            return Ok(());
+        }
+        self.failures = 0;
+        self.halvings = 0;
+        let tolerance = self.options.tolerance;
+        let least_gain = (tolerance * tolerance).max(4.0 * f64::EPSILON * here.objective.abs());
+        self.best = Some(here);
+        let direction = self.direction(model);
+        let best = self.best.as_ref().expect("it was just set");
+        let converged = gain < least_gain
+            && dot(&best.gradient, &direction).abs() < least_gain
+            && largest_change(&tables, &statistics, &after_em)? < tolerance;
+        self.state = if converged { State::Converged } else { State::Running };
         self.propose(model, &direction, length);
         Ok(())
+    }
+
+    /// Adds the prior to the statistics and takes the M-step, whose parameters are returned too.
+    /// None if anything is not finite.
+    fn visit(&self, tables: &Tables, statistics: &mut Statistics) -> Option<(Visited, Vec<f64>)> {
+        if !statistics.is_finite() {
+            return None;
+        }
+        let examinees = statistics.examinees();
+        let log_prior = mstep::add_prior(tables, statistics, self.options.prior);
+        let step = mstep::step(tables, &self.point, statistics);
+        let x = to_search(tables.model, &self.point);
+        let here = Visited {
+            parameters: self.point.clone(),
+            objective: (statistics.log_likelihood + log_prior) / examinees,
+            log_likelihood: statistics.log_likelihood,
+            gradient: step.gradient.iter().map(|slope| slope / examinees).collect(),
+            em_step: difference(&to_search(tables.model, &step.parameters), &x),
+            x,
+        };
+        let finite = here.objective.is_finite() && here.em_step.iter().all(|change| change.is_finite());
+        finite.then_some((here, step.parameters))
+    }
+
+    /// Gives up an extrapolation for the EM step, and an EM step for its half. Stalls when none is left.
+    fn retreat(&mut self, model: &Model, reason: Stall) {
+        let Some(best) = self.best.as_ref().filter(|_| self.halvings < MOST_HALVINGS) else {
+            self.state = State::Stalled(reason);
+            return;
+        };
+        if self.length == 0.0 {
+            self.halvings += 1;
+        }
+        self.point = best.along_em_step(model, 0.5f64.powi(self.halvings));
+        self.length = 0.0;
+        self.failures += 1;
+        self.secants.clear();
     }
 
     /// Records the curvature along the last move, and returns the length for the next.
     fn learn(&mut self, here: &Visited, gain: f64) -> f64 {
         let Some(best) = &self.best else { return f64::from(!self.secants.is_empty()) };
-        let (moved, gradient) = (difference(&here.x, &best.x), difference(&best.gradient, &here.gradient));
-        let (slope, curvature) = (dot(&best.gradient, &moved), dot(&moved, &gradient));
+        let moved = difference(&here.x, &best.x);
+        let gradient = difference(&best.gradient, &here.gradient);
+        let slope = dot(&best.gradient, &moved);
+        let curvature = dot(&moved, &gradient);
         // Far from the maximum the EM step is its own best guide, and secants mislead.
         if gain > FAR {
             self.secants.clear();
@@ -179,7 +267,7 @@ impl Em {
         if curvature > 0.0 && gain > -3.0 * slope {
             let em_step = difference(&best.em_step, &here.em_step);
             self.secants.push_back(Secant { moved, gradient, em_step, curvature });
-            if self.secants.len() > ((1 << 22) / here.x.len()).clamp(3, MEMORY) {
+            if self.secants.len() > (MOST_STORED / here.x.len()).clamp(3, MEMORY) {
                 self.secants.pop_front();
             }
         }
@@ -191,13 +279,15 @@ impl Em {
             self.secants.clear();
             return 0.0;
         }
+        // The top of the parabola that has this slope at the best point, and this gain here.
         (self.length * slope / (2.0 * (slope - gain))).clamp(0.1, 0.5)
     }
 
     /// The two-loop recursion, with changes of the EM step standing for preconditioned gradients.
     fn direction(&self, model: &Model) -> Vec<f64> {
         let best = self.best.as_ref().expect("the first point is accepted");
-        let (mut gradient, mut direction) = (best.gradient.clone(), best.em_step.clone());
+        let mut gradient = best.gradient.clone();
+        let mut direction = best.em_step.clone();
         let mut shares = Vec::with_capacity(self.secants.len());
         for secant in self.secants.iter().rev() {
             let share = dot(&secant.moved, &gradient) / secant.curvature;
@@ -235,33 +325,32 @@ impl Em {
 
     fn propose(&mut self, model: &Model, direction: &[f64], length: f64) {
         let best = self.best.as_ref().expect("the first point is accepted");
-        let moved = |length: f64, direction: &[f64], inside: &[f64]| {
-            let mut x = best.x.clone();
-            add_scaled(&mut x, length, direction);
-            from_search(model, x, inside)
-        };
-        let plain = moved(1.0, &best.em_step, &vec![0.0; direction.len()]);
+        let plain = best.along_em_step(model, 1.0);
         if length > 0.0 {
-            let mut point = moved(length, direction, &plain);
+            let mut point = best.moved(model, length, direction, &plain);
             let valid = model.project(&mut point, &plain, MARGIN).is_ok() && model.priors(&point).is_ok();
             if valid && dot(&best.gradient, &difference(&to_search(model, &point), &best.x)) > 0.0 {
-                (self.point, self.length) = (point, length);
+                self.point = point;
+                self.length = length;
                 return;
             }
             self.secants.clear();
         }
-        (self.point, self.length) = (plain, 0.0);
+        self.point = plain;
+        self.length = 0.0;
     }
 }
 
 /// The most that a step moves a profile's probability, or a response's. A response's change is scaled
 /// by the root of its cell's share, so that a slope that drifts where nobody is does not count.
 fn largest_change(tables: &Tables, statistics: &Statistics, parameters: &[f64]) -> Result<f64> {
-    let (model, next) = (tables.model, Tables::new(tables.model, parameters)?);
+    let model = tables.model;
+    let next = Tables::new(model, parameters)?;
     let priors = tables.priors.iter().flatten().zip(next.priors.iter().flatten());
     let mut largest = priors.map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
     for (item, (before, after)) in tables.curves.iter().zip(&next.curves).enumerate() {
-        let (counts, categories) = (&statistics.counts[model.count_range(item)], model.categories(item));
+        let counts = &statistics.counts[model.count_range(item)];
+        let categories = model.categories(item);
         let total = counts.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         for (i, (a, b)) in before.p.iter().zip(&after.p).enumerate() {
             let share = counts[i - i % categories..][..categories].iter().sum::<f64>() / total;

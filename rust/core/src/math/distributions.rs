@@ -1,6 +1,6 @@
-//! Tail probabilities for the tests of fit.
+//! Tail probabilities for tests and intervals.
 
-use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete, Poisson};
+use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete, Poisson, StudentsT};
 
 /// The chance of at least `statistic`. NaN unless `df` is positive.
 pub fn chi_square_sf(statistic: f64, df: f64) -> f64 {
@@ -23,4 +23,20 @@ pub fn noncentral_chi_square_sf(statistic: f64, df: f64, noncentrality: f64) -> 
         total += weight;
     }
     tail / total
+}
+
+/// P(|T| ≥ |statistic|) under Student's t. NaN unless `df` is positive.
+pub fn t_tail(statistic: f64, df: f64) -> f64 {
+    match StudentsT::new(0.0, 1.0, df) {
+        Ok(distribution) if !statistic.is_nan() => 2.0 * distribution.sf(statistic.abs()),
+        _ => f64::NAN,
+    }
+}
+
+/// The t with P(|T| ≥ t) = `level`. NaN unless `df` is positive and `level` lies between 0 and 1.
+pub fn t_critical(df: f64, level: f64) -> f64 {
+    match StudentsT::new(0.0, 1.0, df) {
+        Ok(distribution) if level > 0.0 && level < 1.0 => -distribution.inverse_cdf(level / 2.0),
+        _ => f64::NAN,
+    }
 }

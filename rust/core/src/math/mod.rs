@@ -3,6 +3,7 @@
 pub mod distributions;
 pub mod error;
 pub mod sets;
+#[allow(unsafe_code)]
 pub mod simd;
 pub mod solve;
 pub mod tasks;

@@ -33,6 +33,10 @@ impl Statistics {
         self.totals.iter().sum()
     }
 
+    pub fn is_finite(&self) -> bool {
+        self.log_likelihood.is_finite() && self.totals.iter().chain(&self.counts).all(|sum| sum.is_finite())
+    }
+
     pub(crate) fn add(&mut self, model: &Model, partial: &Partial) {
         self.log_likelihood += partial.log_likelihood;
         for (group, totals) in &partial.totals {
