@@ -5,6 +5,7 @@ mod classical;
 mod diagnostics;
 mod estimation;
 mod information;
+mod link;
 mod model;
 mod responses;
 mod run;
@@ -25,6 +26,8 @@ mod _core {
     use super::estimation::{Blocks, Em};
     #[pymodule_export]
     use super::information::information;
+    #[pymodule_export]
+    use super::link::Link;
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]

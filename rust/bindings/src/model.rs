@@ -1,18 +1,19 @@
 //! The compiled model.
 
 use gdmkit_core::{
-    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Link, Step, Term, update_group,
+    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Step, Term, update_group,
 };
 use numpy::{IntoPyArray, IxDyn, PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arrays::{Array, Input, Vector};
+use crate::link::Link;
 use crate::run::here;
 
 #[derive(FromPyObject)]
 struct DesignFields<'py> {
-    link: String,
+    link: Link,
     categories: usize,
     axes: Vec<usize>,
     cells: Input<'py, u32>,
@@ -23,14 +24,8 @@ struct DesignFields<'py> {
 
 impl DesignFields<'_> {
     fn design(self) -> PyResult<Design> {
-        let link = match self.link.as_str() {
-            "logit" => Link::Logit,
-            "identity" => Link::Identity,
-            "log" => Link::Log,
-            other => return Err(PyValueError::new_err(format!("no link is called {other}"))),
-        };
         Ok(Design {
-            link,
+            link: self.link.0,
             categories: self.categories,
             axes: self.axes,
             cells: self.cells.to_vec()?,

@@ -3,11 +3,15 @@
 use crate::math::add;
 use crate::math::solve::{Concave, Skyline, dot, maximise};
 use crate::model::Model;
-use crate::model::constraints::Component;
-use crate::model::item::{Curves, FLOOR, Link};
+use crate::model::constraints::{Component, Constraints};
+use crate::model::item::Curves;
+use crate::model::link::FLOOR;
 use crate::model::statistics::Statistics;
 use crate::model::structure::{Family, LEAST};
 use crate::model::tables::Tables;
+
+/// A cell that expects fewer examinees keeps its probabilities.
+const EMPTY_CELL: f64 = 1e-9;
 
 pub struct Step {
     pub parameters: Vec<f64>,
@@ -19,7 +23,8 @@ pub struct Step {
 /// each of its free parameters, spread evenly over its cells and categories (Clogg et al., 1991), and each
 /// group `strength` examinees, spread evenly over the profiles.
 pub fn add_prior(tables: &Tables, statistics: &mut Statistics, strength: f64) -> f64 {
-    let (model, mut density) = (tables.model, 0.0);
+    let model = tables.model;
+    let mut density = 0.0;
     if strength == 0.0 {
         return density;
     }
@@ -61,7 +66,8 @@ pub fn step(tables: &Tables, parameters: &[f64], statistics: &Statistics) -> Ste
         component.store(&values, &mut step.parameters);
         component.store(&gradient, &mut step.gradient);
     }
-    let (profiles, groups) = (model.lattice.size(), model.groups());
+    let profiles = model.lattice.size();
+    let groups = model.groups();
     for (group, totals) in statistics.totals.chunks_exact(profiles).take(groups).enumerate() {
         // Examinees of unknown group count for each in proportion to its part in their prior.
         let unknown = statistics.totals[groups * profiles..].iter().zip(&tables.priors[groups]);
@@ -80,7 +86,7 @@ pub fn update_group(model: &Model, group: usize, mut totals: Vec<f64>, step: &mu
     if model.structure.is_saturated() && model.equivalence.first.len() < totals.len() {
         model.equivalence.equalise(&mut totals);
     }
-    let (lower, upper) = (&model.constraints.lower, &model.constraints.upper);
+    let Constraints { lower, upper, .. } = &model.constraints;
     let by_class = totals.chunks_exact(model.lattice.skill_profiles());
     update_simplex(
         model,
@@ -137,49 +143,46 @@ impl ItemFit<'_> {
     fn gradient(&self, curves: &[Curves]) -> Vec<f64> {
         let mut gradient = vec![0.0; self.component.parameters.len()];
         for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
-            let (design, mut own) = (self.model.design(item), vec![0.0; places.len()]);
-            let cells = curves
-                .p
-                .chunks_exact(design.categories)
-                .zip(self.counts(item).chunks_exact(design.categories));
-            cells.enumerate().for_each(|(cell, (p, counts))| design.add_gradient(cell, p, counts, &mut own));
-            places
-                .iter()
-                .zip(own)
-                .filter_map(|(place, slope)| Some(((*place)?, slope)))
-                .for_each(|(at, slope)| gradient[at] += slope);
+            let slopes = self.model.design(item).gradient(curves, self.counts(item));
+            for (place, slope) in places.iter().zip(slopes) {
+                if let Some(at) = *place {
+                    gradient[at] += slope;
+                }
+            }
         }
         gradient
     }
 
-    /// The observed proportions of a lone saturated item, if they satisfy its constraints.
+    /// The parameters that give a lone saturated item its observed proportions, if they satisfy its
+    /// constraints: the solution of DᵀD β = Dᵀ (link(proportions) − offset).
     fn closed_form(&self, curves: &[Curves]) -> Option<Vec<f64>> {
         let (&[item], [places], [curves]) = (&self.component.items[..], &self.component.places[..], curves)
         else {
             return None;
         };
-        let (design, gram) =
-            (self.model.design(item), self.model.saturations[self.model.items[item].design].as_ref()?);
-        (self.component.parameters.len() == places.len()).then_some(())?;
-        let (categories, mut solution) = (design.categories, vec![0.0; places.len()]);
-        let cells = self.counts(item).chunks_exact(categories).zip(curves.p.chunks_exact(categories));
+        let design = self.model.design(item);
+        let gram = self.model.saturations[self.model.items[item].design].as_ref()?;
+        if self.component.parameters.len() != places.len() {
+            return None;
+        }
+        let mut solution = vec![0.0; places.len()];
+        let mut proportions = vec![0.0; design.categories];
+        let mut targets = vec![0.0; design.predictors_per_cell()];
+        let cells =
+            self.counts(item).chunks_exact(design.categories).zip(curves.p.chunks_exact(design.categories));
         for (cell, (counts, current)) in cells.enumerate() {
             let total: f64 = counts.iter().sum();
-            let share = |x: usize| {
-                (if total > 1e-9 { counts[x] / total } else { current[x] }).clamp(FLOOR, 1.0 - FLOOR)
-            };
-            for x in 1..categories {
-                let predictor = cell * (categories - 1) + x - 1;
-                let target = if design.link == Link::Logit {
-                    (share(x) / share(0)).ln()
-                } else {
-                    design.link.predictor(share(1))
-                };
-                let row = design.row(predictor);
+            for ((proportion, count), &current) in proportions.iter_mut().zip(counts).zip(current) {
+                let observed = if total > EMPTY_CELL { count / total } else { current };
+                *proportion = observed.clamp(FLOOR, 1.0 - FLOOR);
+            }
+            design.link.invert(&proportions, &mut targets);
+            for (predictor, target) in (cell * targets.len()..).zip(&targets) {
+                let wanted = target - design.offset[predictor];
                 solution
                     .iter_mut()
-                    .zip(row)
-                    .for_each(|(sum, entry)| *sum += entry * (target - design.offset[predictor]));
+                    .zip(design.row(predictor))
+                    .for_each(|(sum, entry)| *sum += entry * wanted);
             }
         }
         gram.solve(&mut solution);
@@ -206,11 +209,11 @@ impl Concave for ItemFit<'_> {
     fn derivatives(&self, _: &[f64], curves: &Vec<Curves>) -> (Vec<f64>, Skyline) {
         let mut curvature = Skyline::new(self.component.first.clone());
         for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
-            let own = self.model.design(item).curvature(&curves.p, self.counts(item));
+            let of_item = self.model.design(item).curvature(curves, self.counts(item));
             let free = || places.iter().enumerate().filter_map(|(column, place)| Some((column, (*place)?)));
             for ((i, a), (j, b)) in free().flat_map(|row| free().map(move |column| (row, column))) {
                 if a >= b {
-                    *curvature.at(a, b) += own[i.max(j) * places.len() + i.min(j)];
+                    *curvature.at(a, b) += of_item[i.max(j) * places.len() + i.min(j)];
                 }
             }
         }

@@ -176,15 +176,13 @@ impl InformationRequest<'_> {
     fn gradients(&self) -> Vec<Vec<f64>> {
         let of_item = |item: usize| {
             let design = self.tables.model.design(item);
-            let (categories, cells, width) = (design.categories, design.cell_count(), design.width());
-            let mut gradients = vec![0.0; categories * width * cells];
-            for (cell, p) in self.tables.curves[item].p.chunks_exact(categories).enumerate() {
-                for x in 0..categories {
-                    let (mut gradient, counts) =
-                        (vec![0.0; width], (0..categories).map(|y| f64::from(x == y)));
-                    design.add_gradient(cell, p, &counts.collect::<Vec<_>>(), &mut gradient);
-                    (0..width).for_each(|i| gradients[(x * width + i) * cells + cell] = gradient[i]);
-                }
+            let cells = design.cell_count();
+            let width = design.width();
+            let mut gradients = vec![0.0; design.categories * width * cells];
+            for (index, cell) in design.cells_at(&self.tables.curves[item]).enumerate() {
+                design.link.scores(cell, |x, score| {
+                    (0..width).for_each(|i| gradients[(x * width + i) * cells + index] = score[i]);
+                });
             }
             gradients
         };

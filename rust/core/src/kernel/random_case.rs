@@ -8,8 +8,9 @@ use rand_pcg::Pcg64Mcg;
 use crate::data::responses::Responses;
 use crate::data::scores::{MISSING, Scores};
 use crate::model::constraints::Constraints;
-use crate::model::item::{Design, Item, Link};
+use crate::model::item::{Design, Item};
 use crate::model::lattice::Lattice;
+use crate::model::link::Link;
 use crate::model::structure::Family;
 use crate::model::tables::Tables;
 use crate::model::{Definition, Model};
@@ -62,10 +63,18 @@ impl Case {
             } else {
                 saturated(rng, &lattice, axes, categories)
             });
-            parameters.extend((0..designs[design].width()).map(|_| match designs[design].link {
-                Link::Logit => shape.steepness * rng.random_range(-1.5..1.5),
-                link => link.predictor(rng.random_range(0.02..0.98)),
-            }));
+            let Design { link, offset, .. } = &designs[design];
+            if link.is_canonical() {
+                parameters.extend(
+                    (0..designs[design].width()).map(|_| shape.steepness * rng.random_range(-1.5..1.5)),
+                );
+            } else {
+                parameters.resize(first + offset.len(), 0.0);
+                for predictors in parameters[first..].chunks_mut(link.predictors(categories)) {
+                    let log_odds: Vec<f64> = (1..categories).map(|_| rng.random_range(-4.0..4.0)).collect();
+                    link.start(&log_odds, predictors);
+                }
+            }
             items.push(Item { design, parameters: (first..parameters.len()).collect() });
         }
 
@@ -111,7 +120,8 @@ fn additive(lattice: &Lattice, axes: Vec<usize>, categories: usize, linear: bool
         }
     }
     let (cells, offset) = ((0..cells as u32).collect(), vec![0.0; cells * (categories - 1)]);
-    Design { link: Link::Logit, categories, axes, cells, matrix, offset, inequalities: Vec::new() }
+    let link = Link::named("logit").unwrap();
+    Design { link, categories, axes, cells, matrix, offset, inequalities: Vec::new() }
 }
 
 /// Arbitrary cells, each with parameters of its own.
@@ -119,9 +129,10 @@ fn saturated(rng: &mut Pcg64Mcg, lattice: &Lattice, axes: Vec<usize>, categories
     let combinations: u32 = axes.iter().map(|&axis| lattice.shape[axis] as u32).product();
     let count = rng.random_range(1..=combinations.min(5));
     let cells = (0..combinations).map(|i| if i < count { i } else { rng.random_range(0..count) }).collect();
-    let link =
-        [Link::Logit, Link::Identity, Link::Log][rng.random_range(0..3) * usize::from(categories == 2)];
-    let size = count as usize * (categories - 1);
+    let links: Vec<Link> =
+        Link::ALL.iter().map(|&(_, link)| link).filter(|link| link.admits(categories)).collect();
+    let link = links[rng.random_range(0..links.len())];
+    let size = count as usize * link.predictors(categories);
     let matrix = (0..size * size).map(|i| f64::from(i / size == i % size)).collect();
     Design { link, categories, axes, cells, matrix, offset: vec![0.0; size], inequalities: Vec::new() }
 }

@@ -22,7 +22,7 @@ fn sufficient(model: &Model, statistics: &Statistics, item: usize) -> Vec<f64> {
     let mut sums = vec![0.0; design.width()];
     for (cell, counts) in counts.chunks(design.categories).enumerate() {
         for (x, count) in counts.iter().enumerate().skip(1) {
-            let row = design.row(cell * (design.categories - 1) + x - 1);
+            let row = design.row(cell * design.predictors_per_cell() + x - 1);
             sums.iter_mut().zip(row).for_each(|(sum, entry)| *sum += count * entry);
         }
         sums.push(counts.iter().sum());

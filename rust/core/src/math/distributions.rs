@@ -35,8 +35,22 @@ pub fn t_tail(statistic: f64, df: f64) -> f64 {
 
 /// The t with P(|T| ≥ t) = `level`. NaN unless `df` is positive and `level` lies between 0 and 1.
 pub fn t_critical(df: f64, level: f64) -> f64 {
-    match StudentsT::new(0.0, 1.0, df) {
-        Ok(distribution) if level > 0.0 && level < 1.0 => -distribution.inverse_cdf(level / 2.0),
-        _ => f64::NAN,
+    if !(df > 0.0 && level > 0.0 && level < 1.0) {
+        return f64::NAN;
     }
+    // By bisection: the quantile of statrs 0.18 is 1.83 for 1.96 at ten million degrees of freedom.
+    let mut low = 0.0;
+    let mut high = 1.0;
+    while t_tail(high, df) > level {
+        high *= 2.0;
+    }
+    for _ in 0..f64::MANTISSA_DIGITS {
+        let middle = (low + high) / 2.0;
+        if t_tail(middle, df) > level {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    high
 }

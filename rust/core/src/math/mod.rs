@@ -7,6 +7,8 @@ pub mod sets;
 pub mod simd;
 pub mod solve;
 pub mod tasks;
+#[cfg(test)]
+pub mod testing;
 
 pub(crate) fn add(into: &mut [f64], values: &[f64]) {
     into.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::model::Model;
-use crate::model::item::{Design, Link};
+use crate::model::item::Design;
 use crate::model::lattice::Lattice;
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ impl Additive {
     pub fn detect(lattice: &Lattice, designs: &[Design]) -> Option<Self> {
         let mut linear = vec![true; lattice.shape.len()];
         for design in designs {
-            (design.link == Link::Logit).then_some(())?;
+            design.link.is_canonical().then_some(())?;
             let (strides, steps) = (strides(lattice, &design.axes), design.categories - 1);
             for (x, column) in (0..steps).flat_map(|x| (0..=design.width()).map(move |column| (x, column))) {
                 let entry = |combination: usize| {

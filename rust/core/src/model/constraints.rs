@@ -3,7 +3,8 @@
 use crate::math::error::{Error, Result};
 use crate::math::sets::Sets;
 use crate::math::solve::{Row, Skyline, constrained_step};
-use crate::model::item::{Design, FLOOR, Item, Link};
+use crate::model::item::{Design, Item};
+use crate::model::link::FLOOR;
 
 /// A parameter whose bounds coincide is fixed.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +46,8 @@ impl Component {
     /// Moves the parameters to the nearest that satisfy the constraints, and that keep the share
     /// `margin` of each inequality's slack at `inside`.
     pub fn project(&self, parameters: &mut [f64], inside: &[f64], margin: f64) -> Result<()> {
-        let (mut values, inside) = (self.values(parameters), self.values(inside));
+        let mut values = self.values(parameters);
+        let inside = self.values(inside);
         let slack = |row: &Row| row.slack(&values) - margin * row.slack(&inside).max(0.0);
         let slacks: Vec<f64> = self.rows.iter().map(slack).collect();
         if self.rows.iter().zip(&slacks).any(|(row, &slack)| row.violation(slack) > 0.0) {
@@ -75,9 +77,13 @@ pub(crate) fn components(
         indices.filter(|&index| constraints.is_free(index)).collect()
     };
     let of_items: Vec<_> = items.iter().map(|item| free(&mut item.parameters.iter().copied())).collect();
-    let of_equalities: Vec<_> =
-        constraints.equalities.iter().map(|(terms, _)| free(&mut terms.iter().map(|term| term.0))).collect();
-    let (mut sets, mut uses) = (Sets::new(size), vec![0; size]);
+    let of_equalities: Vec<_> = constraints
+        .equalities
+        .iter()
+        .map(|(terms, _)| free(&mut terms.iter().map(|&(index, _)| index)))
+        .collect();
+    let mut sets = Sets::new(size);
+    let mut uses = vec![0; size];
     for pair in of_items.iter().chain(&of_equalities).flat_map(|tied| tied.windows(2)) {
         sets.join(pair[0], pair[1]);
     }
@@ -87,6 +93,8 @@ pub(crate) fn components(
     for (item, tied) in of_items.iter().enumerate().filter(|(_, tied)| !tied.is_empty()) {
         members.entry(sets.root(tied[0])).or_default().push(item);
     }
+    let of_designs: Vec<Vec<Row>> =
+        designs.iter().enumerate().map(|(at, design)| inequalities(design, saturated(at))).collect();
     let mut place = vec![None; size];
     let build = |(component, members): (usize, Vec<usize>)| {
         let mut parameters: Vec<usize> = members.iter().flat_map(|&item| &of_items[item]).copied().collect();
@@ -97,23 +105,26 @@ pub(crate) fn components(
         let mut rows = Vec::new();
         let mut add_row = |terms: &mut dyn Iterator<Item = (usize, f64)>, bound: f64, equality: bool| {
             let mut row = Row { terms: Vec::new(), bound, equality };
-            for (index, coefficient) in terms.filter(|term| term.1 != 0.0) {
+            for (index, coefficient) in terms.filter(|&(_, coefficient)| coefficient != 0.0) {
                 match place[index] {
                     Some(at) => row.terms.push((at, coefficient)),
                     None => row.bound -= coefficient * constraints.lower[index],
                 }
             }
-            rows.extend((!row.terms.is_empty()).then_some(row));
+            if !row.terms.is_empty() {
+                rows.push(row);
+            }
         };
         for &member in &members {
-            let (item, design) = (&items[member], &designs[items[member].design]);
+            let item = &items[member];
             let places = || of_items[member].iter().filter_map(|&index| place[index]);
             let earliest = places().min().expect("a member has a free parameter");
             places().for_each(|at| first[at] = first[at].min(earliest));
-            for (coefficients, sign, bound) in inequalities(design, saturated(item.design)) {
+            for row in &of_designs[item.design] {
+                let terms = row.terms.iter();
                 add_row(
-                    &mut item.parameters.iter().zip(coefficients).map(|(&i, c)| (i, sign * c)),
-                    bound,
+                    &mut terms.map(|&(column, coefficient)| (item.parameters[column], coefficient)),
+                    row.bound,
                     false,
                 );
             }
@@ -132,15 +143,34 @@ pub(crate) fn components(
     members.into_iter().map(build).collect()
 }
 
-/// A design's own inequalities, and those that keep its probabilities off 0 and 1:
-/// sign × coefficients · parameters ≥ bound.
-fn inequalities(design: &Design, saturated: bool) -> impl Iterator<Item = (&[f64], f64, f64)> {
+/// In a design's columns: the inequalities that it was given, and those that keep its probabilities off
+/// 0 and 1.
+fn inequalities(design: &Design, saturated: bool) -> Vec<Row> {
+    let at_least = |coefficients: &[f64], bound: f64| {
+        let terms = coefficients.iter().copied().enumerate().filter(|&(_, coefficient)| coefficient != 0.0);
+        Row { terms: terms.collect(), bound, equality: false }
+    };
     let width = design.width();
-    let own = design.inequalities.chunks_exact(width + 1).map(move |row| (&row[..width], 1.0, row[width]));
-    let bounded = design.link != Link::Logit || (saturated && design.categories == 2);
-    let (low, high) = (design.link.predictor(FLOOR), design.link.predictor(1.0 - FLOOR));
-    let range = design.offset.iter().enumerate().filter(move |_| bounded).flat_map(move |(cell, offset)| {
-        [(design.row(cell), 1.0, low - offset), (design.row(cell), -1.0, offset - high)]
-    });
-    own.chain(range)
+    let given = design.inequalities.chunks_exact(width + 1);
+    let mut rows: Vec<Row> = given.map(|row| at_least(&row[..width], row[width])).collect();
+
+    let mut of_cell = design.link.inequalities(design.categories, FLOOR);
+    // With a parameter for every cell, one in which all fail or all succeed has no finite estimate.
+    if of_cell.is_empty() && saturated && design.categories == 2 {
+        of_cell = design.link.binary_range(FLOOR);
+    }
+    let mut coefficients = vec![0.0; width];
+    for first in (0..design.offset.len()).step_by(design.predictors_per_cell()) {
+        for row in &of_cell {
+            coefficients.fill(0.0);
+            let mut bound = row.bound;
+            for &(predictor, weight) in &row.terms {
+                let entries = design.row(first + predictor);
+                coefficients.iter_mut().zip(entries).for_each(|(sum, entry)| *sum += weight * entry);
+                bound -= weight * design.offset[first + predictor];
+            }
+            rows.push(at_least(&coefficients, bound));
+        }
+    }
+    rows
 }

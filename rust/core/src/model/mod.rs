@@ -9,6 +9,7 @@ pub mod constraints;
 pub mod interactions;
 pub mod item;
 pub mod lattice;
+pub mod link;
 pub mod statistics;
 pub mod structure;
 pub mod tables;
@@ -22,7 +23,7 @@ use crate::model::additive::Additive;
 use crate::model::cells::{CellMap, Equivalence};
 use crate::model::constraints::{Component, Constraints, components};
 use crate::model::interactions::{Interaction, expand};
-use crate::model::item::{Design, Item, Link};
+use crate::model::item::{Design, Item};
 use crate::model::lattice::Lattice;
 use crate::model::structure::{Family, LEAST, Structure};
 
@@ -215,11 +216,14 @@ impl Model {
 fn fits(design: &Design, lattice: &Lattice) -> bool {
     let Design { link, categories, axes, cells, matrix, offset, inequalities } = design;
     (2..=64).contains(categories)
-        && (*link == Link::Logit || *categories == 2)
+        && link.admits(*categories)
         && axes.is_sorted_by(|a, b| a < b)
         && axes.iter().all(|&axis| axis < lattice.shape.len())
         && cells.len() == axes.iter().map(|&axis| lattice.shape[axis]).product()
-        && cells.iter().max().is_some_and(|&last| offset.len() == (last as usize + 1) * (categories - 1))
+        && cells
+            .iter()
+            .max()
+            .is_some_and(|&last| offset.len() == (last as usize + 1) * link.predictors(*categories))
         && matrix.len() % offset.len() == 0
         && inequalities.len() % (design.width() + 1) == 0
 }

@@ -4,7 +4,7 @@ use super::Skyline;
 
 /// Σ coefficient × x[index] ≥ bound, or = bound.
 #[derive(Clone, Debug)]
-pub(crate) struct Row {
+pub struct Row {
     pub terms: Vec<(usize, f64)>,
     pub bound: f64,
     pub equality: bool,
