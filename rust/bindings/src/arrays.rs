@@ -2,7 +2,7 @@
 
 #![allow(clippy::disallowed_types)]
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use numpy::ndarray::Dimension;
 use numpy::{Element, Ix1, PyArray, PyArray1, PyArrayMethods, PyReadonlyArray, PyUntypedArrayMethods};
@@ -16,6 +16,11 @@ pub type Vector<'py> = Input<'py, f64>;
 
 /// A vector on its way back to Python.
 pub type Array<'py, T = f64> = Bound<'py, PyArray1<T>>;
+
+/// Python gives a range of rows or items as its start and stop.
+pub fn range((start, stop): (usize, usize)) -> Range<usize> {
+    start..stop
+}
 
 impl<'a, 'py, T: Element + 'a, D: Dimension + 'a> FromPyObject<'a, 'py> for Input<'py, T, D> {
     type Error = PyErr;

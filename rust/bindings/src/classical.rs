@@ -25,5 +25,6 @@ pub fn booklets(
     responses: &Responses,
     items: usize,
 ) -> PyResult<Vec<(Vec<usize>, f64, f64)>> {
-    run(py, |_| Ok(engine::booklets(&responses.0, items)))
+    let tallies = run(py, |_| Ok(engine::booklets(&responses.0, items)))?;
+    Ok(tallies.into_iter().map(|tally| (tally.items, tally.examinees, tally.responses)).collect())
 }

@@ -9,7 +9,7 @@ use gdmkit_core::{
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Vector};
+use crate::arrays::{Array, Vector, range};
 use crate::model::Model;
 use crate::responses::{Responses, Sittings};
 use crate::run::{here, run};
@@ -44,7 +44,7 @@ pub fn expected_counts<'py>(
     let counts = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
         let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Share(1.0))?;
-        engine::expected_counts(&tables, &blocks, items.0..items.1, interrupt)
+        engine::expected_counts(&tables, &blocks, range(items), interrupt)
     })?;
     Ok(counts.into_pyarray(py))
 }
@@ -68,14 +68,15 @@ pub fn answered_items<'py>(
     items: usize,
     most: usize,
 ) -> PyResult<(Array<'py, bool>, Array<'py>)> {
-    let (mut masks, mut weights) = (Vec::new(), Vec::new());
+    let mut masks = Vec::new();
+    let mut weights = Vec::new();
     here(|| {
         let first = |group: usize| sittings.0.partition_point(|sitting| sitting.group < group);
-        let own = &sittings.0[first(group)..first(group + 1)];
-        let chosen: Vec<_> = if own.len() > most {
-            sample(own, most).map(|(sitting, hits)| (sitting, hits as f64)).collect()
+        let of_group = &sittings.0[first(group)..first(group + 1)];
+        let chosen: Vec<_> = if of_group.len() > most {
+            sample(of_group, most).map(|(sitting, hits)| (sitting, hits as f64)).collect()
         } else {
-            own.iter().map(|sitting| (sitting, sitting.weight)).collect()
+            of_group.iter().map(|sitting| (sitting, sitting.weight)).collect()
         };
         masks.resize(chosen.len() * items, false);
         for ((sitting, weight), mask) in chosen.into_iter().zip(masks.chunks_exact_mut(items)) {
@@ -97,8 +98,9 @@ pub fn item_products<'py>(
     derivatives: Vec<Vector>,
     directions: Vector,
 ) -> PyResult<BTreeMap<usize, Array<'py>>> {
-    let (parameters, directions) = (parameters.as_slice()?, directions.as_slice()?);
-    let derivatives = derivatives.iter().map(|own| own.as_slice()).collect::<Result<_, _>>()?;
+    let parameters = parameters.as_slice()?;
+    let directions = directions.as_slice()?;
+    let derivatives = derivatives.iter().map(|of_item| of_item.as_slice()).collect::<Result<_, _>>()?;
     let products = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
         let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
@@ -118,7 +120,7 @@ pub fn person_fit<'py>(
     let parameters = parameters.as_slice()?;
     let statistics = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        engine::person_fit(&tables, responses.0.clone(), rows.0..rows.1, interrupt)
+        engine::person_fit(&tables, responses.0.clone(), range(rows), interrupt)
     })?;
     Ok(statistics.into_pyarray(py))
 }

@@ -27,8 +27,8 @@ pub fn information<'py>(
     responses: &Responses,
     request: RequestFields,
 ) -> PyResult<Array<'py>> {
-    let (parameters, RequestFields { share, columns, directions, sandwich, size }) =
-        (parameters.as_slice()?, request);
+    let parameters = parameters.as_slice()?;
+    let RequestFields { share, columns, directions, sandwich, size } = request;
     let directions = directions.iter().map(|(columns, matrix, centre)| {
         Ok(Directions { columns: columns.clone(), matrix: matrix.as_slice()?, centre: centre.as_slice()? })
     });

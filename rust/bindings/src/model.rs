@@ -51,7 +51,7 @@ pub struct DefinitionFields<'py> {
     equalities: Vec<(Vec<(usize, f64)>, f64)>,
 }
 
-#[pyclass(frozen)]
+#[pyclass(frozen, name = "CoreModel")]
 pub struct Model(pub engine::Model);
 
 #[pymethods]
@@ -109,8 +109,8 @@ impl Model {
         group: usize,
         totals: Vector,
     ) -> PyResult<Array<'py>> {
-        let (mut step, totals) =
-            (Step { parameters: parameters.to_vec()?, gradient: vec![0.0; self.0.size()] }, totals.to_vec()?);
+        let mut step = Step { parameters: parameters.to_vec()?, gradient: vec![0.0; self.0.size()] };
+        let totals = totals.to_vec()?;
         here(|| {
             update_group(&self.0, group, totals, &mut step);
             Ok(())

@@ -1,6 +1,6 @@
 //! Packed scores, and the examinees that they belong to.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use gdmkit_core::{self as engine, MAX_CATEGORIES, MISSING, Sitting, answered, items_of, linked_items};
@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use crate::arrays::{Array, Input, Vector};
 use crate::run::{here, run};
 
-#[pyclass]
+#[pyclass(name = "PackedScores")]
 #[derive(Default)]
 pub struct Scores(Arc<engine::Scores>);
 
@@ -38,7 +38,9 @@ impl Scores {
         items: Input<u32>,
         scores: Input<u8>,
     ) -> PyResult<()> {
-        let (offsets, items, scores) = (offsets.as_slice()?, items.as_slice()?, scores.as_slice()?);
+        let offsets = offsets.as_slice()?;
+        let items = items.as_slice()?;
+        let scores = scores.as_slice()?;
         let row = |row: usize| {
             (offsets[row] as usize..offsets[row + 1] as usize).map(|i| (items[i] as usize, scores[i]))
         };
@@ -67,7 +69,8 @@ impl Scores {
         stop: usize,
         items: usize,
     ) -> PyResult<Array<'py, u8>> {
-        let (mut matrix, mut scratch) = (vec![MISSING; (stop - start) * items], Vec::new());
+        let mut matrix = vec![MISSING; (stop - start) * items];
+        let mut scratch = Vec::new();
         here(|| {
             for (row, cells) in (start..stop).zip(matrix.chunks_exact_mut(items)) {
                 self.0.record(row).responses(&mut scratch).for_each(|(item, x)| cells[item] = x as u8);
@@ -129,14 +132,12 @@ type SittingFields = (usize, Vec<[u16; 2]>, f64);
 impl Sittings {
     /// From (group, runs, weight) in any order. Equal ones are added up.
     #[new]
-    fn new(mut list: Vec<SittingFields>) -> Self {
-        list.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
-        let merged = |same: &[SittingFields]| Sitting {
-            group: same[0].0,
-            runs: same[0].1.clone(),
-            weight: same.iter().map(|s| s.2).sum(),
-        };
-        Self(list.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)).map(merged).collect())
+    fn new(list: Vec<SittingFields>) -> Self {
+        let mut weights = BTreeMap::<_, f64>::new();
+        for (group, runs, weight) in list {
+            *weights.entry((group, runs)).or_default() += weight;
+        }
+        Self(weights.into_iter().map(|((group, runs), weight)| Sitting { group, runs, weight }).collect())
     }
 
     fn __len__(&self) -> usize {

@@ -27,19 +27,24 @@ pub fn set_threads(threads: usize) -> usize {
 
 /// The pool of the last call, unless that had another size or was made before a fork.
 fn pool() -> PyResult<Arc<ThreadPool>> {
-    type Kept = (u32, usize, Arc<ThreadPool>);
+    struct Kept {
+        process: u32,
+        threads: usize,
+        pool: Arc<ThreadPool>,
+    }
     static KEPT: Mutex<Option<Kept>> = Mutex::new(None);
-    let (process, threads) = (std::process::id(), THREADS.get());
+    let process = std::process::id();
+    let threads = THREADS.get();
     let mut kept = KEPT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     match kept.take() {
-        Some(same) if (same.0, same.1) == (process, threads) => return Ok(kept.insert(same).2.clone()),
         // Its threads do not exist in this process, and cannot be told to stop.
-        Some(inherited) if inherited.0 != process => std::mem::forget(inherited),
+        Some(inherited) if inherited.process != process => std::mem::forget(inherited),
+        Some(same) if same.threads == threads => return Ok(kept.insert(same).pool.clone()),
         _ => {}
     }
     let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "gdmkit-engine".into()).build();
     let pool = pool.map_err(|error| GdmkitError::new_err(format!("cannot start the threads: {error}")))?;
-    Ok(kept.insert((process, threads, Arc::new(pool))).2.clone())
+    Ok(kept.insert(Kept { process, threads, pool: Arc::new(pool) }).pool.clone())
 }
 
 fn exception(error: Error) -> PyErr {
@@ -67,7 +72,8 @@ pub fn here<T>(work: impl FnOnce() -> Result<T>) -> PyResult<T> {
 }
 
 pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce(&Interrupt) -> Result<T> + Send) -> PyResult<T> {
-    let (pool, interrupt) = (pool()?, &Interrupt::default());
+    let pool = pool()?;
+    let interrupt = &Interrupt::default();
     py.detach(|| {
         let (sender, receiver) = channel();
         pool.in_place_scope(|scope| {

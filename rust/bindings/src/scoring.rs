@@ -7,7 +7,7 @@ use numpy::{IntoPyArray, PyArray3, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Input, Vector};
+use crate::arrays::{Array, Input, Vector, range};
 use crate::model::Model;
 use crate::responses::{Responses, Sittings};
 use crate::run::run;
@@ -59,7 +59,7 @@ pub fn score<'py>(
     let rule = Rule::try_from(rule)?;
     let scored = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        engine::score(&tables, responses.0.clone(), rows.0..rows.1, &rule, table, interrupt)
+        engine::score(&tables, responses.0.clone(), range(rows), &rule, table, interrupt)
     })?;
     let sums = scored
         .sums
@@ -109,7 +109,8 @@ pub fn simulate<'py>(
     profiles: Input<u32>,
     seed: u64,
 ) -> PyResult<Array<'py, u8>> {
-    let (parameters, profiles) = (parameters.as_slice()?, profiles.as_slice()?);
+    let parameters = parameters.as_slice()?;
+    let profiles = profiles.as_slice()?;
     let scores =
         run(py, |_| Ok(engine::simulate_scores(&Tables::new(&model.0, parameters)?, profiles, seed)))?;
     Ok(scores.into_pyarray(py))
@@ -128,7 +129,7 @@ pub fn plausible<'py>(
     let parameters = parameters.as_slice()?;
     let profiles = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        engine::plausible_profiles(&tables, responses.0.clone(), rows.0..rows.1, count, seed, interrupt)
+        engine::plausible_profiles(&tables, responses.0.clone(), range(rows), count, seed, interrupt)
     })?;
     Ok(profiles.into_pyarray(py))
 }

@@ -55,7 +55,7 @@ impl<'a> Booklets<'a> {
         let mut common: Vec<&Runs> = counts
             .iter()
             .filter(|(runs, count)| **count >= COMMON && !runs.is_empty())
-            .map(|entry| *entry.0)
+            .map(|(&runs, _)| runs)
             .collect();
         common.sort_unstable_by_key(|&runs| (std::cmp::Reverse(answered(runs)), runs));
         let mut list: Vec<Booklet> = Vec::new();

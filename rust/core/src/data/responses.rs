@@ -70,7 +70,8 @@ impl Responses {
 
     /// The weight of those with each score, items × `MAX_CATEGORIES`.
     pub fn weighted_counts(&self, items: usize) -> Vec<f64> {
-        let (mut counts, mut scratch) = (vec![0.0; items * MAX_CATEGORIES], Vec::new());
+        let mut counts = vec![0.0; items * MAX_CATEGORIES];
+        let mut scratch = Vec::new();
         if self.weights.is_none() && self.frequencies.is_none() {
             counts.iter_mut().zip(self.scores.counts()).for_each(|(count, &rows)| *count = rows as f64);
             return counts;
@@ -110,7 +111,8 @@ impl Responses {
     pub fn renumbered(&self, target: impl Fn(usize, usize) -> Option<usize> + Sync) -> Result<Scores> {
         let mut scores = Scores::default();
         scores.extend(self.rows(), |rows, part| {
-            let (mut scratch, mut moved) = (Vec::new(), Vec::new());
+            let mut scratch = Vec::new();
+            let mut moved = Vec::new();
             rows.into_iter().try_for_each(|row| {
                 let responses = self.record(row).responses(&mut scratch);
                 moved.extend(responses.filter_map(|(j, x)| Some((target(j, self.group(row))?, x as u8))));
@@ -128,7 +130,7 @@ impl Responses {
             *weights.entry((self.group(row), self.record(row).runs())).or_default() += self.weight(row);
         }
         let mut sittings: Vec<_> = weights.into_iter().collect();
-        sittings.sort_unstable_by_key(|sitting| sitting.0);
+        sittings.sort_unstable_by_key(|&(key, _)| key);
         sittings
             .into_iter()
             .map(|((group, runs), weight)| Sitting { group, runs: runs.to_vec(), weight })

@@ -49,7 +49,8 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn unpack(self, scores: &mut Vec<u8>) {
         let runs = self.runs();
-        let (bits, words) = (1usize << (self.0[0] >> RUN_BITS), &self.0[1 + 2 * runs.len()..]);
+        let bits = 1usize << (self.0[0] >> RUN_BITS);
+        let words = &self.0[1 + 2 * runs.len()..];
         scores.resize(words.len() * 16 / bits, 0);
         if bits == 1 {
             // Copies a byte eight times, keeps one bit of each copy, and carries that bit to the top.
@@ -132,7 +133,8 @@ impl Scores {
         self.starts.push(self.words.len());
 
         self.widen(runs.last().map_or(0, |run| (run[0] + run[1]) as usize));
-        let (counts, mut rest) = (self.counts.as_chunks_mut::<MAX_CATEGORIES>().0, scores);
+        let counts = self.counts.as_chunks_mut::<MAX_CATEGORIES>().0;
+        let mut rest = scores;
         for &[first, length] in runs {
             let run = rest.split_off(..length as usize).ok_or(Error::Responses("a run without scores"))?;
             for (counts, &score) in counts[first as usize..].iter_mut().zip(run) {
@@ -144,8 +146,9 @@ impl Scores {
 
     /// Adds a row of (item, score), the items ascending.
     pub fn push_responses(&mut self, responses: impl Iterator<Item = (usize, u8)>) -> Result<()> {
-        let (mut runs, mut scores) = (Vec::<[u16; 2]>::with_capacity(32), Vec::with_capacity(64));
-        for (item, score) in responses.filter(|response| response.1 != MISSING) {
+        let mut runs = Vec::<[u16; 2]>::with_capacity(32);
+        let mut scores = Vec::with_capacity(64);
+        for (item, score) in responses.filter(|&(_, score)| score != MISSING) {
             let next = runs.last().map_or(0, |run| (run[0] + run[1]) as usize);
             require(item >= next && item < 1 << 15, Error::Responses("items out of order"))?;
             match runs.last_mut() {

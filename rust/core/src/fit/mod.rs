@@ -3,3 +3,5 @@
 pub mod em;
 pub mod estep;
 pub mod mstep;
+#[cfg(test)]
+mod tests;

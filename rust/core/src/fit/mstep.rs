@@ -174,7 +174,11 @@ impl ItemFit<'_> {
             let total: f64 = counts.iter().sum();
             for ((proportion, count), &current) in proportions.iter_mut().zip(counts).zip(current) {
                 let observed = if total > EMPTY_CELL { count / total } else { current };
-                *proportion = observed.clamp(FLOOR, 1.0 - FLOOR);
+                // No inequality holds a polytomous item above the floor, so the search may have taken it
+                // lower. Lifting it back would be a step down.
+                let floor =
+                    if design.categories > 2 { current.clamp(f64::MIN_POSITIVE, FLOOR) } else { FLOOR };
+                *proportion = observed.clamp(floor, 1.0 - FLOOR);
             }
             design.link.invert(&proportions, &mut targets);
             for (predictor, target) in (cell * targets.len()..).zip(&targets) {

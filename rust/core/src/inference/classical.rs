@@ -10,9 +10,9 @@ use crate::math::tasks::{Interrupt, in_order};
 const ROWS_PER_TASK: usize = 1 << 14;
 
 /// The weighted sums of 1, x, x², y, y² and xy.
-pub type Moments = [f64; 6];
+pub type PairSums = [f64; 6];
 
-fn include(moments: &mut Moments, weight: f64, x: f64, y: f64) {
+fn include(moments: &mut PairSums, weight: f64, x: f64, y: f64) {
     moments.iter_mut().zip([1.0, x, x * x, y, y * y, x * y]).for_each(|(sum, term)| *sum += weight * term);
 }
 
@@ -23,10 +23,12 @@ pub fn item_moments(
     highest: &[f64],
     complete: usize,
     interrupt: &Interrupt,
-) -> Result<Vec<Moments>> {
+) -> Result<Vec<PairSums>> {
     let items = highest.len();
     let work = |&start: &usize| {
-        let (mut sums, mut scratch, mut given) = (vec![[0.0; 6]; 2 * items], Vec::new(), Vec::new());
+        let mut sums = vec![[0.0; 6]; 2 * items];
+        let mut scratch = Vec::new();
+        let mut given = Vec::new();
         for row in start..responses.rows().min(start + ROWS_PER_TASK) {
             given.clear();
             given.extend(responses.record(row).responses(&mut scratch).map(|(item, x)| (item, x as f64)));
@@ -43,22 +45,34 @@ pub fn item_moments(
     };
     let starts: Vec<usize> = (0..responses.rows()).step_by(ROWS_PER_TASK).collect();
     let mut total = vec![[0.0; 6]; 2 * items];
-    let merge = |_: &usize, sums: Vec<Moments>| add(total.as_flattened_mut(), sums.as_flattened());
+    let merge = |_: &usize, sums: Vec<PairSums>| add(total.as_flattened_mut(), sums.as_flattened());
     in_order(&starts, 96 * items, interrupt, work, merge)?;
     Ok(total)
 }
 
-/// The booklets that the missing responses suggest: the items, the examinees, and the responses they gave.
-pub fn booklets(responses: &Responses, items: usize) -> Vec<(Vec<usize>, f64, f64)> {
+/// A booklet that the missing responses suggest.
+pub struct BookletTally {
+    pub items: Vec<usize>,
+    pub examinees: f64,
+    /// How many responses they gave.
+    pub responses: f64,
+}
+
+pub fn booklets(responses: &Responses, items: usize) -> Vec<BookletTally> {
     let booklets = Booklets::infer(responses, 0..responses.rows(), items);
-    let mut found: Vec<_> = booklets.list.iter().map(|booklet| (booklet.items.clone(), 0.0, 0.0)).collect();
+    let empty = booklets.list.iter().map(|booklet| BookletTally {
+        items: booklet.items.clone(),
+        examinees: 0.0,
+        responses: 0.0,
+    });
+    let mut tallies: Vec<_> = empty.collect();
     for row in (0..responses.rows()).filter(|&row| responses.counts(row)) {
         let runs = responses.record(row).runs();
         if let Some(booklet) = booklets.find(runs) {
-            found[booklet].1 += responses.frequency(row);
-            found[booklet].2 += responses.frequency(row) * answered(runs) as f64;
+            tallies[booklet].examinees += responses.frequency(row);
+            tallies[booklet].responses += responses.frequency(row) * answered(runs) as f64;
         }
     }
-    found.retain(|booklet| booklet.1 > 0.0);
-    found
+    tallies.retain(|tally| tally.examinees > 0.0);
+    tallies
 }

@@ -1,4 +1,7 @@
 //! Cross-products of the examinees' score vectors, from which standard errors come.
+//!
+//! By Fisher's identity an examinee's score s is the posterior mean of the gradient of log P(responses, profile).
+//! Σ weight × s sᵀ estimates the information, and Σ weight² × s sᵀ is the middle of the sandwich.
 
 use pulp::{Arch, Simd};
 
@@ -8,6 +11,7 @@ use crate::kernel::block::{Block, Blocks};
 use crate::math::add;
 use crate::math::error::Result;
 use crate::math::simd::{Aligned, Strided, add_scaled, matmul, zeros};
+use crate::math::solve::dot;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
 
@@ -38,7 +42,7 @@ const SUPPORT: usize = 512;
 const TILE: usize = 64;
 
 /// Computes one examinee's score vector after another.
-struct Scorer<'a> {
+struct ScoreVectors<'a> {
     request: &'a InformationRequest<'a>,
     /// For each item, the gradient of log P(x | cell): categories × parameters × cells.
     gradients: &'a [Vec<f64>],
@@ -47,18 +51,21 @@ struct Scorer<'a> {
     /// For each cell map, the examinee that it was last summed for, and each cell's posterior.
     cells: Vec<(usize, Vec<f64>)>,
     scores: Vec<u8>,
-    own: Vec<f64>,
+    /// The scores of the item or group in hand.
+    part: Vec<f64>,
 }
 
-impl<'a> Scorer<'a> {
+impl<'a> ScoreVectors<'a> {
     fn new(request: &'a InformationRequest<'a>, gradients: &'a [Vec<f64>]) -> Self {
         let cells = request.tables.model.maps.iter().map(|map| (usize::MAX, vec![0.0; map.count])).collect();
-        Self { request, gradients, support: Vec::new(), cells, scores: Vec::new(), own: Vec::new() }
+        Self { request, gradients, support: Vec::new(), cells, scores: Vec::new(), part: Vec::new() }
     }
 
     fn find_support(&mut self, posterior: &[f64]) {
-        let (strip, step) = (self.request.tables.model.lattice.strips().columns, 1.0 / SUPPORT as f64);
-        let (mut owed, resample) = (step / 2.0, posterior.len() > SUPPORT);
+        let strip = self.request.tables.model.lattice.strips().columns;
+        let step = 1.0 / SUPPORT as f64;
+        let mut owed = step / 2.0;
+        let resample = posterior.len() > SUPPORT;
         self.support.clear();
         for (row, posterior) in posterior.chunks_exact(strip).enumerate() {
             if !resample {
@@ -98,29 +105,28 @@ impl<'a> Scorer<'a> {
         self.find_support(posterior);
         let model = self.request.tables.model;
         for (item, x) in responses.record(row).responses(&mut self.scores) {
-            let (map, (summed_for, cells)) = (model.map(item), &mut self.cells[model.map_index(item)]);
+            let map = model.map(item);
+            let (summed_for, cells) = &mut self.cells[model.map_index(item)];
             if std::mem::replace(summed_for, row) != row {
                 cells.fill(0.0);
                 self.support.iter().for_each(|&(strip, column, p)| cells[map.cell_at(strip, column)] += p);
             }
-            let (width, gradients) = (model.items[item].parameters.len(), &self.gradients[item]);
-            self.own.clear();
-            self.own.extend(
-                (0..width)
-                    .map(|i| crate::math::solve::dot(cells, &gradients[(x * width + i) * cells.len()..])),
-            );
-            emit(item, &self.own);
+            let width = model.items[item].parameters.len();
+            let gradients = &self.gradients[item];
+            self.part.clear();
+            self.part.extend((0..width).map(|i| dot(cells, &gradients[(x * width + i) * cells.len()..])));
+            emit(item, &self.part);
         }
         let group = responses.group(row);
-        self.own.clear();
-        self.own.extend(self.request.directions[group].centre.iter().map(|centre| -centre));
+        self.part.clear();
+        self.part.extend(self.request.directions[group].centre.iter().map(|centre| -centre));
         add_directions(
-            &mut self.own,
+            &mut self.part,
             self.request.directions[group].matrix,
             &self.support,
             model.lattice.strips().columns,
         );
-        emit(model.items.len() + group, &self.own);
+        emit(model.items.len() + group, &self.part);
     }
 }
 
@@ -208,7 +214,8 @@ impl InformationRequest<'_> {
 
     /// The whole matrix, `size` × `size`. The blocks must be a thinned selection.
     pub fn joint(&self, blocks: &Blocks, size: usize, interrupt: &Interrupt) -> Result<Products> {
-        let (gradients, parts) = (self.gradients(), self.parts());
+        let gradients = self.gradients();
+        let parts = self.parts();
         let mut products = vec![vec![0.0; size * size]; 1 + usize::from(self.sandwich)];
         let work = |block: &Block| Ok(self.joint_block(&blocks.responses, block, &gradients, &parts, size));
         in_order(&blocks.blocks, 8 * size * size, interrupt, work, |_, (columns, sums)| {
@@ -248,11 +255,13 @@ impl InformationRequest<'_> {
         let mut local = vec![0; size];
         columns.iter().enumerate().for_each(|(at, &column)| local[column] = at);
 
-        let (width, weightings) = (columns.len().max(1).next_multiple_of(PANEL), self.weightings(block));
+        let width = columns.len().max(1).next_multiple_of(PANEL);
+        let weightings = self.weightings(block);
         let panels: Vec<Aligned> =
             (0..width).step_by(PANEL).map(|first| zeros((width - first) * PANEL)).collect();
-        let (mut sums, mut rows, mut places) =
-            (vec![panels; weightings.len()], vec![0.0; TILE * width], Vec::new());
+        let mut sums = vec![panels; weightings.len()];
+        let mut rows = vec![0.0; TILE * width];
+        let mut places = Vec::new();
         let mut flush = |rows: &mut [f64], places: &mut Vec<usize>| {
             for (sum, weights) in sums.iter_mut().zip(&weightings) {
                 add_products(
@@ -265,10 +274,10 @@ impl InformationRequest<'_> {
             rows.fill(0.0);
             places.clear();
         };
-        let mut scorer = Scorer::new(self, gradients);
+        let mut vectors = ScoreVectors::new(self, gradients);
         kernel::posteriors(self.tables, responses, block, &mut |place, posterior| {
             let row = &mut rows[places.len() * width..];
-            scorer.score(responses, block.rows[place] as usize, posterior, |part, scores| {
+            vectors.score(responses, block.rows[place] as usize, posterior, |part, scores| {
                 let free =
                     parts[part].iter().zip(scores).filter_map(|(column, score)| Some(((*column)?, score)));
                 free.for_each(|(column, score)| row[local[column]] += score);
@@ -285,14 +294,16 @@ impl InformationRequest<'_> {
     /// Only the blocks on the diagonal: one for each item, over all its parameters, and then one for
     /// each group, end to end. The blocks must be a thinned selection.
     pub fn separate(&self, blocks: &Blocks, interrupt: &Interrupt) -> Result<Products> {
-        let (gradients, mut starts) = (self.gradients(), vec![0]);
+        let gradients = self.gradients();
+        let mut starts = vec![0];
         self.parts().iter().for_each(|part| starts.push(starts[starts.len() - 1] + part.len().pow(2)));
         let zero = vec![vec![0.0; starts[starts.len() - 1]]; 1 + usize::from(self.sandwich)];
         let work = |block: &Block| {
-            let (mut sums, mut scorer, weightings) =
-                (zero.clone(), Scorer::new(self, &gradients), self.weightings(block));
+            let mut sums = zero.clone();
+            let mut vectors = ScoreVectors::new(self, &gradients);
+            let weightings = self.weightings(block);
             kernel::posteriors(self.tables, &blocks.responses, block, &mut |place, posterior| {
-                scorer.score(&blocks.responses, block.rows[place] as usize, posterior, |part, scores| {
+                vectors.score(&blocks.responses, block.rows[place] as usize, posterior, |part, scores| {
                     for (sums, weights) in sums.iter_mut().zip(&weightings) {
                         for (i, score) in scores.iter().enumerate() {
                             let line = sums[starts[part] + i * scores.len()..].iter_mut().zip(scores);

@@ -30,7 +30,8 @@ fn indicators<S: Simd>(word: &u32, i: usize) -> S::f64s {
     #[repr(align(64))]
     struct Table([[f64; 8]; 256]);
     static BYTES: Table = {
-        let (mut bytes, mut i) = ([[0.0; 8]; 256], 0);
+        let mut bytes = [[0.0; 8]; 256];
+        let mut i = 0;
         while i < 8 * 256 {
             bytes[i / 8][i % 8] = ((i / 8) >> (i % 8) & 1) as f64;
             i += 1;

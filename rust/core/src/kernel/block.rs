@@ -71,6 +71,9 @@ struct Key {
     row: u32,
 }
 
+/// In cycles. A task must be worth its setting up, and short enough to keep an interrupt prompt.
+const SHORTEST_TASK: f64 = 5e5;
+const LONGEST_TASK: f64 = 6e8;
 const SKETCH: usize = 256;
 const HASH_BITS: u32 = 36;
 const GROUP_BITS: u32 = 16;
@@ -78,14 +81,17 @@ const NO_BOOKLET: u64 = 2047;
 
 impl Key {
     fn booklet(self) -> Option<usize> {
-        Some(self.form() >> 1).filter(|&booklet| booklet != NO_BOOKLET).map(|booklet| booklet as usize)
+        Some(self.booklet_code() >> 1)
+            .filter(|&booklet| booklet != NO_BOOKLET)
+            .map(|booklet| booklet as usize)
     }
 
     fn omits(self) -> bool {
-        self.form() & 1 == 1
+        self.booklet_code() & 1 == 1
     }
 
-    fn form(self) -> u64 {
+    /// The booklet, and in the lowest bit whether the row has omissions.
+    fn booklet_code(self) -> u64 {
         self.order >> (HASH_BITS + GROUP_BITS)
     }
 
@@ -132,23 +138,27 @@ impl Blocks {
             _ => keys.chunk_by(|a, b| a.order == b.order).count(),
         };
         let total = patterns(&keys);
-        let usual = (total / 32).clamp((total / 4).clamp(256, 4096), 32768);
+        // Some 32 tasks share out well among threads. A small file gets four.
+        let usual_rows = (total / 32).clamp((total / 4).clamp(256, 4096), 32768);
 
-        let (mut tasks, mut all_cycles) = (Vec::<(Kernel, &[Key])>::new(), 0.0);
-        for mut keys in keys.chunk_by(|a, b| a.form() == b.form()) {
-            let (size, some) = (patterns(keys) + 1, &keys[..keys.len().min(64)]);
-            let responses_given = some.iter().map(|key| answered(responses.record(key.row as usize).runs()));
+        let mut tasks = Vec::<(Kernel, &[Key])>::new();
+        let mut all_cycles = 0.0;
+        for mut keys in keys.chunk_by(|a, b| a.booklet_code() == b.booklet_code()) {
+            let size = patterns(keys) + 1;
+            let first_rows = &keys[..keys.len().min(64)];
+            let responses_given =
+                first_rows.iter().map(|key| answered(responses.record(key.row as usize).runs()));
             let (kernel, cycles) = choose(&Workload {
                 booklet: keys[0].booklet().map(|booklet| &booklets.list[booklet].items[..]),
                 omits: keys[0].omits(),
                 sums: matches!(selection, Selection::Share(_)),
-                responses: responses_given.sum::<usize>() as f64 / some.len() as f64,
-                rows: size.min(usual),
+                responses: responses_given.sum::<usize>() as f64 / first_rows.len() as f64,
+                rows: size.min(usual_rows),
                 groups: keys[keys.len() - 1].group() - keys[0].group() + 1,
             });
             all_cycles += cycles * size as f64;
-            // A task must be worth its setting up, and short enough to keep an interrupt prompt.
-            let longest = usual.clamp((5e5 / cycles) as usize, (6e8 / cycles) as usize).max(8);
+            let longest =
+                usual_rows.clamp((SHORTEST_TASK / cycles) as usize, (LONGEST_TASK / cycles) as usize).max(8);
             let pieces = if size > longest + longest / 4 {
                 size.div_ceil(longest + longest / 4).next_multiple_of(2)
             } else {
@@ -173,7 +183,8 @@ impl Blocks {
 }
 
 fn sketch(keys: &[Key]) -> Vec<f64> {
-    let (mut least, mut bound) = (BTreeSet::new(), f64::INFINITY);
+    let mut least = BTreeSet::new();
+    let mut bound = f64::INFINITY;
     for chance in keys.iter().map(|key| key.chance()) {
         // Positive floats are ordered as their bits.
         if chance < bound && least.insert(chance.to_bits()) && least.len() > SKETCH {
@@ -185,7 +196,8 @@ fn sketch(keys: &[Key]) -> Vec<f64> {
 
 fn keys(responses: &Responses, rows: Range<usize>, booklets: &Booklets, selection: &Selection) -> Vec<Key> {
     let key = |row: usize| {
-        let (record, group) = (responses.record(row), responses.group(row) as u64);
+        let record = responses.record(row);
+        let group = responses.group(row) as u64;
         let hash = match selection {
             Selection::Rows(_) => (!record.runs().is_empty()).then_some(0)?,
             _ => {
@@ -196,10 +208,10 @@ fn keys(responses: &Responses, rows: Range<usize>, booklets: &Booklets, selectio
         if matches!(selection, Selection::Share(share) if key.chance() >= *share) {
             return None;
         }
-        let form = booklets.find(record.runs()).map_or(NO_BOOKLET << 1, |booklet| {
+        let booklet_code = booklets.find(record.runs()).map_or(NO_BOOKLET << 1, |booklet| {
             (booklet as u64) << 1 | u64::from(answered(record.runs()) < booklets.list[booklet].items.len())
         });
-        key.order |= form << (HASH_BITS + GROUP_BITS);
+        key.order |= booklet_code << (HASH_BITS + GROUP_BITS);
         Some(key)
     };
     rows.into_par_iter().with_min_len(1024).filter_map(key).collect()

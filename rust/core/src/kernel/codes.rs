@@ -49,12 +49,14 @@ impl<'a> CodeTable<'a> {
         fill: impl Fn(usize, usize, &mut [f64]),
     ) -> Self {
         let mut table = Self::zero::<S>(packing, width);
-        let (width, vectors) = (table.width, table.width / S::F64_LANES);
+        let width = table.width;
+        let vectors = table.width / S::F64_LANES;
         let mut row = zeros(width);
         for chunk in &packing.chunks {
             let rows = &mut table.values[chunk.codes.start * width..chunk.codes.end * width];
             rows[..width].fill(1.0);
-            let (rows, mut filled): (&mut [S::f64s], _) = (cast_slice_mut(rows), vectors);
+            let rows: &mut [S::f64s] = cast_slice_mut(rows);
+            let mut filled = vectors;
             for place in chunk.places.clone() {
                 for digit in (0..packing.radices[place]).rev() {
                     row.fill(1.0);
@@ -74,8 +76,10 @@ impl<'a> CodeTable<'a> {
     /// `out` = `first` times the rows of an examinee's codes.
     #[inline(always)]
     pub fn gather<S: Simd>(&self, simd: S, codes: &[u8], first: &[f64], out: &mut [f64]) {
-        let (values, first): (&[S::f64s], &[S::f64s]) = (cast_slice(&self.values), cast_slice(first));
-        let (out, vectors): (&mut [S::f64s], _) = (cast_slice_mut(out), self.width / S::F64_LANES);
+        let values: &[S::f64s] = cast_slice(&self.values);
+        let first: &[S::f64s] = cast_slice(first);
+        let out: &mut [S::f64s] = cast_slice_mut(out);
+        let vectors = self.width / S::F64_LANES;
         in_strips!(vectors, |at, N| {
             let mut strip: [S::f64s; N] = *first[at..].first_chunk().expect("as wide as the table");
             for (&start, &code) in self.starts.iter().zip(codes) {
@@ -91,7 +95,8 @@ impl<'a> CodeTable<'a> {
     /// Adds `row` to the rows of an examinee's codes.
     #[inline(always)]
     pub fn scatter<S: Simd>(&mut self, simd: S, codes: &[u8], row: &[f64]) {
-        let (values, row): (&mut [S::f64s], &[S::f64s]) = (cast_slice_mut(&mut self.values), cast_slice(row));
+        let values: &mut [S::f64s] = cast_slice_mut(&mut self.values);
+        let row: &[S::f64s] = cast_slice(row);
         let vectors = self.width / S::F64_LANES;
         in_strips!(vectors, |at, N| {
             let strip: [S::f64s; N] = *row[at..].first_chunk().expect("as wide as the table");
@@ -107,7 +112,8 @@ impl<'a> CodeTable<'a> {
     /// For each item's place, the sum of the rows in which it has each digit: digits × width.
     #[inline(always)]
     pub fn fold<S: Simd>(mut self, simd: S) -> Vec<Vec<f64>> {
-        let (width, vectors) = (self.width, self.width / S::F64_LANES);
+        let width = self.width;
+        let vectors = self.width / S::F64_LANES;
         let mut folded: Vec<Vec<f64>> =
             self.packing.radices.iter().map(|radix| vec![0.0; radix * width]).collect();
         for chunk in &self.packing.chunks {

@@ -18,10 +18,11 @@ pub(super) fn posterior(tables: &Tables, responses: &Responses, row: usize) -> (
 }
 
 pub(super) fn statistics(tables: &Tables, responses: &Responses) -> Statistics {
-    let (model, mut statistics) = (tables.model, Statistics::zero(tables.model));
+    let model = tables.model;
+    let mut statistics = Statistics::zero(tables.model);
     for row in (0..responses.rows()).filter(|&row| responses.counts(row)) {
-        let ((posterior, log_likelihood), weight) =
-            (posterior(tables, responses, row), responses.weight(row));
+        let (posterior, log_likelihood) = posterior(tables, responses, row);
+        let weight = responses.weight(row);
         statistics.log_likelihood += weight * log_likelihood;
         for (profile, p) in posterior.iter().enumerate() {
             statistics.totals[responses.group(row) * posterior.len() + profile] += weight * p;

@@ -18,6 +18,7 @@ use super::{Packing, SAFE, Visitor};
 use crate::kernel::block::Block;
 use crate::math::add;
 use crate::math::simd::{Aligned, Strided, add_scaled, ln, matmul, multiply, sum, zeros};
+use crate::math::solve::dot;
 use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
 
@@ -29,7 +30,7 @@ struct Sums {
     columns: Vec<f64>,
     /// For each item's place, a slab of the posteriors of those who omitted it.
     omitted: Vec<Vec<f64>>,
-    left: Vec<usize>,
+    underflowed: Vec<usize>,
 }
 
 impl Sums {
@@ -44,7 +45,8 @@ impl Sums {
         places: Range<usize>,
         weights: &mut Line,
     ) -> Line {
-        let (u, v) = (&mut tile.u, &mut tile.v);
+        let u = &mut tile.u;
+        let v = &mut tile.v;
         let w = Strided { values: &tile.w, strides: [tile.width, 1] };
         matmul::<S, false>(simd, &mut u.margins, w, &v.factors[..v.size * TILE], TILE);
         let mut normalisers = [0.0; TILE];
@@ -53,11 +55,16 @@ impl Sums {
             add_scaled(simd, &mut normalisers, 1.0, margin);
         }
         if normalisers.iter().fold(false, |any, &normaliser| any | (normaliser < SAFE)) {
-            self.left.extend(places.zip(normalisers).filter(|pair| pair.1 < SAFE).map(|pair| pair.0));
-            for (normaliser, weight) in
-                normalisers.iter_mut().zip(&mut *weights).filter(|pair| *pair.0 < SAFE)
-            {
-                (*normaliser, *weight) = (1.0, 0.0);
+            for (n, place) in places.enumerate() {
+                if normalisers[n] < SAFE {
+                    self.underflowed.push(place);
+                }
+            }
+            for (normaliser, weight) in normalisers.iter_mut().zip(&mut *weights) {
+                if *normaliser < SAFE {
+                    *normaliser = 1.0;
+                    *weight = 0.0;
+                }
             }
         }
         let mut scales = *weights;
@@ -88,7 +95,7 @@ impl Sums {
         tile.v.margins.fill(0.0);
         for (n, place) in (0..TILE).zip(places) {
             let Some(normaliser) = tile.expand(simd, n, weights[n]) else {
-                self.left.push(place);
+                self.underflowed.push(place);
                 weights[n] = 0.0;
                 continue;
             };
@@ -117,18 +124,22 @@ pub(super) fn statistics<S: Simd>(
     block: &Block,
     partial: &mut Partial,
 ) -> Vec<usize> {
-    let (model, mut tile) = (tables.model, Tile::new(simd, tables, packing));
-    let (rows, columns, width) = (tile.u.size, tile.v.size, tile.width);
+    let model = tables.model;
+    let mut tile = Tile::new(simd, tables, packing);
+    let rows = tile.u.size;
+    let columns = tile.v.size;
+    let width = tile.width;
     let mut sums = Sums {
         outer: zeros(tile.w.len()),
         expanded: Vec::new(),
         columns: vec![0.0; columns],
         omitted: vec![Vec::new(); packing.items.len()],
-        left: Vec::new(),
+        underflowed: Vec::new(),
     };
-    let (mut w_transposed, mut all_groups) = (vec![0.0; width * rows], vec![0.0; rows * columns]);
-    let (mut moments, mut log_likelihood) =
-        (Moments::zero::<S>(&tile.coefficients, packing), simd.splat_f64s(0.0));
+    let mut w_transposed = vec![0.0; width * rows];
+    let mut all_groups = vec![0.0; rows * columns];
+    let mut moments = Moments::zero::<S>(&tile.coefficients, packing);
+    let mut log_likelihood = simd.splat_f64s(0.0);
     let mut words = block.packed.words.chunks_exact(packing.words.len());
     for segment in &block.segments {
         tile.enter_group(simd, segment.group);
@@ -146,8 +157,8 @@ pub(super) fn statistics<S: Simd>(
             };
             let logarithms = cast_slice(&normalisers).iter().zip(cast_slice(&tile.shifts));
             for ((&normaliser, &shift), &weight) in logarithms.zip(cast_slice(&weights)) {
-                let own = simd.add_f64s(ln(simd, normaliser), shift);
-                log_likelihood = simd.mul_add_e_f64s(weight, own, log_likelihood);
+                let of_examinees = simd.add_f64s(ln(simd, normaliser), shift);
+                log_likelihood = simd.mul_add_e_f64s(weight, of_examinees, log_likelihood);
             }
             tile.u.expect(simd, lines_mut(&mut tile.features));
             tile.v.expect(simd, lines_mut(&mut tile.features));
@@ -165,27 +176,31 @@ pub(super) fn statistics<S: Simd>(
 
     let mut used: Vec<_> =
         packing.items.iter().map(|&item| (model.map(item), model.map_index(item))).collect();
-    used.sort_by_key(|map| map.1);
-    used.dedup_by_key(|map| map.1);
+    used.sort_by_key(|&(_, index)| index);
+    used.dedup_by_key(|&mut (_, index)| index);
     let mut slabs = vec![Vec::new(); model.maps.len()];
     add_to_slabs(simd, &all_groups, &used, &mut slabs);
     let exposures: Vec<_> = model.maps.iter().zip(&slabs).map(|(map, slab)| map.totals(slab)).collect();
-    let ((mass, moments), examinees) = (moments.totals(simd, &tile.coefficients), sum(simd, &all_groups));
-    let (features, mut first) = (moments.len() / mass.len(), 0);
+    let (mass, moments) = moments.totals(simd, &tile.coefficients);
+    let examinees = sum(simd, &all_groups);
+    let features = moments.len() / mass.len();
+    let mut first = 0;
     for (place, &item) in packing.items.iter().enumerate() {
         let mut exposure = model.map(item).totals(&sums.omitted[place]);
         exposure
             .iter_mut()
             .zip(&exposures[model.map_index(item)])
             .for_each(|(omitted, all)| *omitted = all - *omitted);
-        let (mass, moments) = (&mass[first..][..packing.radices[place] - 1], &moments[first * features..]);
+        let mass = &mass[first..][..packing.radices[place] - 1];
+        let moments = &moments[first * features..];
         partial.counts.push((item, tile.additive.stand_in_counts(model, item, &exposure, mass, moments)));
-        let (constants, lowest) = (&tables.terms(item).constants, examinees - mass.iter().sum::<f64>());
-        partial.log_likelihood += constants[0] * lowest + crate::math::solve::dot(&constants[1..], mass);
+        let constants = &tables.terms(item).constants;
+        let scoring_zero = examinees - mass.iter().sum::<f64>();
+        partial.log_likelihood += constants[0] * scoring_zero + dot(&constants[1..], mass);
         first += mass.len();
     }
     partial.log_likelihood += simd.reduce_sum_f64s(log_likelihood);
-    sums.left
+    sums.underflowed
 }
 
 /// By bands, so that a large matrix is not read down its columns.
@@ -210,7 +225,8 @@ pub(super) fn posteriors<S: Simd>(
     block: &Block,
     visit: Visitor,
 ) -> Vec<usize> {
-    let (mut tile, mut left) = (Tile::new(simd, tables, packing), Vec::new());
+    let mut tile = Tile::new(simd, tables, packing);
+    let mut underflowed = Vec::new();
     let mut words = block.packed.words.chunks_exact(packing.words.len());
     for segment in &block.segments {
         tile.enter_group(simd, segment.group);
@@ -219,10 +235,10 @@ pub(super) fn posteriors<S: Simd>(
             for (n, place) in places.enumerate() {
                 match tile.expand(simd, n, 1.0) {
                     Some(_) => visit(place, &tile.posterior),
-                    None => left.push(place),
+                    None => underflowed.push(place),
                 }
             }
         }
     }
-    left
+    underflowed
 }

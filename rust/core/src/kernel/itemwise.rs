@@ -84,9 +84,10 @@ pub(super) fn statistics<S: Simd>(
         return;
     }
     let model = tables.model;
-    let most = model.designs.iter().map(|design| design.categories).max().unwrap_or(0);
-    let (mut examinee, mut chosen, mut slabs) =
-        (Examinee::new(tables), Vec::new(), vec![Vec::new(); model.items.len() * most]);
+    let most_categories = model.designs.iter().map(|design| design.categories).max().unwrap_or(0);
+    let mut examinee = Examinee::new(tables);
+    let mut chosen = Vec::new();
+    let mut slabs = vec![Vec::new(); model.items.len() * most_categories];
     let row = |place: usize| block.rows[place] as usize;
     for places in places.chunk_by(|&a, &b| responses.group(row(a)) == responses.group(row(b))) {
         let mut totals = vec![0.0; model.lattice.size()];
@@ -96,13 +97,15 @@ pub(super) fn statistics<S: Simd>(
             add_scaled(simd, &mut totals, 1.0, &examinee.posterior);
             let given = responses.record(row(place)).responses(&mut examinee.scores);
             chosen.clear();
-            chosen.extend(given.map(|(item, x)| (model.map(item), item * most + x)));
+            chosen.extend(given.map(|(item, x)| (model.map(item), item * most_categories + x)));
             add_to_slabs(simd, &examinee.posterior, &chosen, &mut slabs);
         }
         partial.totals.push((responses.group(row(places[0])), totals));
     }
-    for (item, slabs) in
-        slabs.chunks(most).enumerate().filter(|(_, slabs)| slabs.iter().any(|slab| !slab.is_empty()))
+    for (item, slabs) in slabs
+        .chunks(most_categories)
+        .enumerate()
+        .filter(|(_, slabs)| slabs.iter().any(|slab| !slab.is_empty()))
     {
         let by_category: Vec<_> =
             slabs[..model.categories(item)].iter().map(|slab| model.map(item).totals(slab)).collect();

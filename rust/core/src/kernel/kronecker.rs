@@ -26,8 +26,8 @@ impl Half {
         let axes = axes.map(|axis| (lattice.shape[axis], additive.of_axis(axis)));
         let axes: Vec<_> = axes.filter(|(levels, _)| *levels > 1).collect();
         let size: usize = axes.iter().map(|axis| axis.0).product();
-        let (padded, most) =
-            (size.next_multiple_of(4) * TILE, axes.iter().map(|axis| axis.0).max().unwrap_or(0));
+        let padded = size.next_multiple_of(4) * TILE;
+        let most = axes.iter().map(|axis| axis.0).max().unwrap_or(0);
         Self { axes, size, factors: zeros(padded), margins: zeros(padded), by_level: zeros(most * TILE) }
     }
 
@@ -82,8 +82,11 @@ impl Half {
 /// exp(level × sum) relative to the largest: powers of one exponential, from whichever end is higher.
 #[inline(always)]
 fn powers<S: Simd>(simd: S, sums: &Line, by_level: &mut [Line], shifts: &mut Line) {
-    let (vectors, top, zero) = (TILE / S::F64_LANES, by_level.len() - 1, simd.splat_f64s(0.0));
-    let (sums, shifts): (&[S::f64s], &mut [S::f64s]) = (cast_slice(sums), cast_slice_mut(shifts));
+    let vectors = TILE / S::F64_LANES;
+    let top = by_level.len() - 1;
+    let zero = simd.splat_f64s(0.0);
+    let sums: &[S::f64s] = cast_slice(sums);
+    let shifts: &mut [S::f64s] = cast_slice_mut(shifts);
     let by_level: &mut [S::f64s] = cast_slice_mut(by_level);
     for i in 0..vectors {
         let rising = simd.greater_than_f64s(sums[i], zero);
@@ -95,10 +98,12 @@ fn powers<S: Simd>(simd: S, sums: &Line, by_level: &mut [Line], shifts: &mut Lin
             power = simd.mul_f64s(power, ratio);
         }
         for level in 0..top.div_ceil(2) {
-            let (low, high) = (level * vectors + i, (top - level) * vectors + i);
-            let (a, b) = (by_level[low], by_level[high]);
-            (by_level[low], by_level[high]) =
-                (simd.select_f64s(rising, b, a), simd.select_f64s(rising, a, b));
+            let low = level * vectors + i;
+            let high = (top - level) * vectors + i;
+            let a = by_level[low];
+            let b = by_level[high];
+            by_level[low] = simd.select_f64s(rising, b, a);
+            by_level[high] = simd.select_f64s(rising, a, b);
         }
     }
 }
@@ -106,8 +111,11 @@ fn powers<S: Simd>(simd: S, sums: &Line, by_level: &mut [Line], shifts: &mut Lin
 /// exp(0) and exp(sum) for each higher level, relative to the largest.
 #[inline(always)]
 fn exponentials<S: Simd>(simd: S, sums: &[Line], by_level: &mut [Line], shifts: &mut Line) {
-    let (vectors, levels, zero) = (TILE / S::F64_LANES, by_level.len(), simd.splat_f64s(0.0));
-    let (sums, shifts): (&[S::f64s], &mut [S::f64s]) = (cast_slice(sums), cast_slice_mut(shifts));
+    let vectors = TILE / S::F64_LANES;
+    let levels = by_level.len();
+    let zero = simd.splat_f64s(0.0);
+    let sums: &[S::f64s] = cast_slice(sums);
+    let shifts: &mut [S::f64s] = cast_slice_mut(shifts);
     let by_level: &mut [S::f64s] = cast_slice_mut(by_level);
     for i in 0..vectors {
         let mut largest = zero;

@@ -6,6 +6,7 @@
 mod bits;
 pub mod block;
 mod codes;
+mod costs;
 #[cfg(test)]
 mod dense;
 mod factorised;
@@ -64,40 +65,32 @@ pub(crate) struct Workload<'a> {
 impl Kernel {
     /// The kernels that can do the work, each with a rough number of cycles a row.
     pub fn candidates(model: &Model, work: &Workload) -> Vec<(Kernel, f64)> {
-        let (profiles, halves) = (model.lattice.size() as f64, model.lattice.halves());
-        let mut candidates =
-            vec![(Kernel::Itemwise, work.responses * (0.7 * profiles + 25.0) + 6.0 * profiles)];
+        let mut candidates = vec![(Kernel::Itemwise, costs::itemwise(model, work))];
         let Some(items) = work.booklet else { return candidates };
         let plain = Packing::new(model, items, work.omits);
-        if let Some((packing, cycles)) = plain.with_cheapest_codes(work.rows, model.equivalence.first.len()) {
-            candidates.push((Kernel::Tabulated(Arc::new(packing.clone())), cycles + 60.0 + profiles / 2.0));
+        if let Some((packing, codes)) = plain.with_cheapest_codes(work.rows, model.equivalence.first.len()) {
+            candidates.push((Kernel::Tabulated(Arc::new(packing.clone())), costs::tabulated(model, codes)));
             let packing = packing.with_words();
-            if let Some((plan, cycles)) = work.sums.then(|| subsets::Plan::new(model, &packing)).flatten() {
-                let setup = 4.0 * profiles * (items.len() + 10 * work.groups) as f64 + 100.0 * cycles;
-                let kernel = Kernel::Subsets(Arc::new(packing), Arc::new(plan));
-                candidates.push((kernel, cycles + setup / work.rows as f64));
+            if work.sums
+                && let Some(plan) = subsets::Plan::new(model, &packing)
+            {
+                let cycles = costs::subsets(model, work, items.len(), plan.entries());
+                candidates.push((Kernel::Subsets(Arc::new(packing), Arc::new(plan)), cycles));
             }
         }
         if let Some(additive) = &model.additive {
             let packing = plain.with_words();
-            let features = |&(place, _): &(usize, usize)| additive.of_item(model, items[place]).count();
-            let cycles =
-                0.5 * (packing.words.len() + packing.words.iter().map(features).sum::<usize>()) as f64;
-            let products = if work.omits {
-                let omissions = items.len() as f64 - work.responses;
-                100.0 + 20.0 * halves.rows as f64 + profiles * (1.5 + 0.7 * omissions)
-            } else {
-                0.45 * (halves.rows.next_multiple_of(4) * halves.columns.next_multiple_of(8)) as f64
-            };
-            let setup = profiles * (12.0 * work.groups as f64 + items.len() as f64) / work.rows as f64;
-            let cycles = cycles + products + setup + 60.0 + 3.0 * (halves.rows + halves.columns) as f64;
+            let cycles = costs::factorised(model, additive, work, &packing);
             candidates.push((Kernel::Factorised(Arc::new(packing)), cycles));
         }
         candidates
     }
 
     pub fn cheapest(model: &Model, work: &Workload) -> (Kernel, f64) {
-        Self::candidates(model, work).into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("one always can")
+        Self::candidates(model, work)
+            .into_iter()
+            .min_by(|(_, a), (_, b)| a.total_cmp(b))
+            .expect("Itemwise can do any work")
     }
 
     pub fn packing(&self) -> Option<&Packing> {
@@ -122,7 +115,7 @@ pub(crate) fn statistics_with<'a, S: Simd>(
     block: &'a Block,
 ) -> Partial {
     let mut partial = Partial::default();
-    let left = match &block.kernel {
+    let underflowed = match &block.kernel {
         Kernel::Factorised(packing) => factorised::statistics(simd, tables, packing, block, &mut partial),
         Kernel::Subsets(packing, plan)
             if subsets::statistics(simd, tables, (packing, plan), block, &mut partial) =>
@@ -134,7 +127,7 @@ pub(crate) fn statistics_with<'a, S: Simd>(
         }
         Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
-    itemwise::statistics(simd, tables, responses, block, &left, &mut partial);
+    itemwise::statistics(simd, tables, responses, block, &underflowed, &mut partial);
     partial
 }
 
@@ -148,12 +141,12 @@ pub fn posteriors_with<'a, 'v, S: Simd>(
     block: &'a Block,
     visit: Visitor<'v>,
 ) {
-    let left = match &block.kernel {
+    let underflowed = match &block.kernel {
         Kernel::Factorised(packing) => factorised::posteriors(simd, tables, packing, block, visit),
         Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
             tabulated::posteriors(simd, tables, packing, block, visit)
         }
         Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
-    itemwise::posteriors(simd, tables, responses, block, &left, visit);
+    itemwise::posteriors(simd, tables, responses, block, &underflowed, visit);
 }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::bits::TILE;
+use super::costs;
 use crate::data::booklet::Booklet;
 use crate::data::scores::Record;
 use crate::model::Model;
@@ -70,21 +71,12 @@ impl Packing {
     /// The best codes for tables `width` wide, and their cycles a row. None if all are too large.
     /// Longer codes mean fewer look-ups, but larger tables to build and to keep in cache.
     pub fn with_cheapest_codes(&self, rows: usize, width: usize) -> Option<(Self, f64)> {
-        let vectors = width.div_ceil(4) as f64;
         let costed = [2, 4, 9, 16, 32, 64, 128, 256].into_iter().filter_map(|capacity| {
             let packing = self.clone().with_codes(capacity);
-            let cache = match packing.codes() * width * 8 {
-                0..16_000 => 0.7,
-                16_000..200_000 => 1.0,
-                200_000..4_000_000 => 2.0,
-                4_000_000..16_000_000 => 3.0,
-                _ => return None,
-            };
-            let look_ups = packing.chunks.len() as f64 * (3.0 + 2.5 * cache * vectors);
-            let cycles = look_ups + (8.0 * vectors + 4.0) * packing.codes() as f64 / rows as f64;
+            let cycles = costs::codes(&packing, rows, width)?;
             Some((packing, cycles))
         });
-        costed.min_by(|a, b| a.1.total_cmp(&b.1))
+        costed.min_by(|(_, a), (_, b)| a.total_cmp(b))
     }
 
     /// The number of codes in all the chunks.
@@ -101,8 +93,10 @@ impl Packing {
         }
         let omitted: Vec<u8> = self.radices.iter().map(|radix| *radix as u8 - 1).collect();
         // For each byte of a word and each digit above 0, that byte of every item's word.
-        let plane = items * self.words.iter().map(|word| word.1).max().unwrap_or(0);
-        let (mut scores, mut digits, mut planes) = (Vec::new(), Vec::new(), vec![0u8; 4 * plane]);
+        let plane = items * self.words.iter().map(|&(_, digit)| digit).max().unwrap_or(0);
+        let mut scores = Vec::new();
+        let mut digits = Vec::new();
+        let mut planes = vec![0u8; 4 * plane];
         for tile in records.chunks(TILE) {
             for (n, record) in tile.iter().enumerate() {
                 if self.omits {

@@ -36,7 +36,8 @@ impl Shape {
     pub fn small(seed: u64) -> Self {
         let mut rng = Pcg64Mcg::seed_from_u64(!seed);
         let (skills, most_levels) = [(1, 21), (2, 9), (3, 4), (5, 2), (8, 2)][rng.random_range(0..5)];
-        let (items, examinees) = (rng.random_range(1..40), rng.random_range(1..300));
+        let items = rng.random_range(1..40);
+        let examinees = rng.random_range(1..300);
         Self { additive: !seed.is_multiple_of(3), skills, most_levels, items, examinees, steepness: 1.0 }
     }
 }
@@ -46,14 +47,19 @@ impl Case {
         let rng = &mut Pcg64Mcg::seed_from_u64(seed);
         let levels = |_| (0..rng.random_range(2..=shape.most_levels)).map(|level| level as f64).collect();
         let scores: Vec<Vec<f64>> = (0..shape.skills).map(levels).collect();
-        let (profiles, barred) = (scores.iter().map(Vec::len).product(), [0.0, 0.2][rng.random_range(0..2)]);
+        let profiles = scores.iter().map(Vec::len).product();
+        let barred = [0.0, 0.2][rng.random_range(0..2)];
         let admissible = (0..profiles).map(|profile| profile == 0 || !rng.random_bool(barred)).collect();
         let lattice = Lattice::new(1 + usize::from(rng.random_bool(0.2)), scores, admissible).unwrap();
 
-        let (linear, most_categories) = (rng.random_bool(0.6), [2, 2, 4][rng.random_range(0..3)]);
-        let (mut designs, mut items, mut parameters) = (Vec::new(), Vec::new(), Vec::new());
+        let linear = rng.random_bool(0.6);
+        let most_categories = [2, 2, 4][rng.random_range(0..3)];
+        let mut designs = Vec::new();
+        let mut items = Vec::new();
+        let mut parameters = Vec::new();
         for design in 0..shape.items {
-            let (categories, first) = (rng.random_range(2..=most_categories), parameters.len());
+            let categories = rng.random_range(2..=most_categories);
+            let first = parameters.len();
             let mut axes: Vec<usize> =
                 (0..rng.random_range(0..4)).map(|_| rng.random_range(0..=shape.skills)).collect();
             axes.sort_unstable();
@@ -78,7 +84,8 @@ impl Case {
             items.push(Item { design, parameters: (first..parameters.len()).collect() });
         }
 
-        let (groups, item_parameters) = (rng.random_range(1..4), parameters.len());
+        let groups = rng.random_range(1..4);
+        let item_parameters = parameters.len();
         for _ in 0..groups {
             parameters.extend(vec![1.0 / lattice.classes() as f64; lattice.classes()]);
             for _ in 0..lattice.classes() {
@@ -93,7 +100,8 @@ impl Case {
         };
         let constraints =
             Constraints { lower: bounds(-30.0, 0.0), upper: bounds(30.0, 1.0), equalities: Vec::new() };
-        let (family, group_shares) = (Family::Saturated, vec![1.0 / groups as f64; groups]);
+        let family = Family::Saturated;
+        let group_shares = vec![1.0 / groups as f64; groups];
         let model =
             Model::new(Definition { lattice, designs, items, family, group_shares, constraints }).unwrap();
         let responses = Arc::new(responses(rng, &Tables::new(&model, &parameters).unwrap(), shape.examinees));
@@ -106,25 +114,26 @@ fn additive(lattice: &Lattice, axes: Vec<usize>, categories: usize, linear: bool
     let cells: usize = axes.iter().map(|&axis| lattice.shape[axis]).product();
     let mut matrix = Vec::new();
     for (cell, x) in (0..cells).flat_map(|cell| (1..categories).map(move |x| (cell, x))) {
-        let (own, mut stride) =
-            (|weight: f64| (1..categories).map(move |y| weight * f64::from(y == x)), cells);
-        matrix.extend(own(1.0));
+        let in_category = |weight: f64| (1..categories).map(move |y| weight * f64::from(y == x));
+        let mut stride = cells;
+        matrix.extend(in_category(1.0));
         for levels in axes.iter().map(|&axis| lattice.shape[axis]) {
             stride /= levels;
             let level = cell / stride % levels;
             if linear {
                 matrix.push((x * 2 * level) as f64 / levels as f64);
             } else {
-                matrix.extend((1..levels).flat_map(|other| own(f64::from(other == level))));
+                matrix.extend((1..levels).flat_map(|other| in_category(f64::from(other == level))));
             }
         }
     }
-    let (cells, offset) = ((0..cells as u32).collect(), vec![0.0; cells * (categories - 1)]);
+    let offset = vec![0.0; cells * (categories - 1)];
+    let cells = (0..cells as u32).collect();
     let link = Link::named("logit").unwrap();
     Design { link, categories, axes, cells, matrix, offset, inequalities: Vec::new() }
 }
 
-/// Arbitrary cells, each with parameters of its own.
+/// Arbitrary cells, each with parameters of its in_category.
 fn saturated(rng: &mut Pcg64Mcg, lattice: &Lattice, axes: Vec<usize>, categories: usize) -> Design {
     let combinations: u32 = axes.iter().map(|&axis| lattice.shape[axis] as u32).product();
     let count = rng.random_range(1..=combinations.min(5));
@@ -149,12 +158,14 @@ fn responses(rng: &mut Pcg64Mcg, tables: &Tables, examinees: usize) -> Responses
             })
             .unwrap_or(0)
     }
-    let (items, booklets) = (tables.model.items.len(), rng.random_range(1..4));
+    let items = tables.model.items.len();
+    let booklets = rng.random_range(1..4);
     let omissions = [0.0, 0.0, 0.03, 0.3][rng.random_range(0..4)];
     let groups: Vec<u16> = (0..examinees).map(|_| rng.random_range(0..tables.priors.len() as u16)).collect();
     let mut dense = Vec::new();
     for &group in &groups {
-        let (profile, booklet) = (draw(rng, &tables.priors[group as usize]), rng.random_range(0..booklets));
+        let profile = draw(rng, &tables.priors[group as usize]);
+        let booklet = rng.random_range(0..booklets);
         dense.extend((0..items).map(|item| {
             let given = (booklets == 1 || item * booklets / items != booklet) && !rng.random_bool(omissions);
             if given { draw(rng, tables.probabilities(item, profile)) as u8 } else { MISSING }

@@ -21,7 +21,8 @@ pub(super) struct Coefficients(Vec<Feature>);
 
 impl Coefficients {
     pub fn new(tables: &Tables, additive: &Additive, packing: &Packing) -> Self {
-        let (mut features, mut first) = (vec![Feature::default(); additive.features()], 0);
+        let mut features = vec![Feature::default(); additive.features()];
+        let mut first = 0;
         for (&item, &radix) in packing.items.iter().zip(&packing.radices) {
             let rows = tables.terms(item).coefficients.chunks_exact(tables.model.categories(item));
             for (feature, row) in additive.of_item(tables.model, item).zip(rows) {
@@ -44,7 +45,8 @@ impl Coefficients {
             for (part, line) in cast_slice_mut::<_, S::f64s>(line).chunks_exact_mut(vectors).enumerate() {
                 let mut sums = [simd.splat_f64s(feature.base); 8];
                 for &(word, change) in &feature.words {
-                    let (word, change) = (&words[word], simd.splat_f64s(change));
+                    let word = &words[word];
+                    let change = simd.splat_f64s(change);
                     for (i, sum) in sums.iter_mut().enumerate().take(vectors) {
                         *sum = add_where(simd, word, part * vectors + i, *sum, change);
                     }
@@ -81,8 +83,8 @@ impl Moments {
         }
         let mut rest: &mut [S::f64s] = cast_slice_mut(&mut self.moments);
         for (feature, &line) in coefficients.0.iter().zip(expectations) {
-            let own = rest.split_off_mut(..feature.words.len()).expect("one for each");
-            for (&(word, _), moment) in feature.words.iter().zip(own) {
+            let of_feature = rest.split_off_mut(..feature.words.len()).expect("one for each");
+            for (&(word, _), moment) in feature.words.iter().zip(of_feature) {
                 add_chosen(simd, &words[word], moment, &line);
             }
         }
@@ -96,7 +98,8 @@ impl Moments {
             mass.push(simd.reduce_sum_f64s(sums));
         }
         let width = coefficients.0.len().max(1);
-        let (mut moments, mut sums) = (vec![0.0; mass.len() * width], cast_slice(&self.moments).iter());
+        let mut moments = vec![0.0; mass.len() * width];
+        let mut sums = cast_slice(&self.moments).iter();
         for (column, feature) in coefficients.0.iter().enumerate() {
             for (&(word, _), &sums) in feature.words.iter().zip(&mut sums) {
                 moments[word * width + column] = simd.reduce_sum_f64s(sums);

@@ -12,8 +12,8 @@ use super::bits::{TILE, add_where, multiply_where};
 use crate::kernel::block::Block;
 use crate::math::add;
 use crate::math::simd::{Aligned, exp_relative, ln, sum, zeros};
+use crate::math::solve::dot;
 use crate::model::Model;
-use crate::model::cells::CellMap;
 use crate::model::interactions::Interaction;
 use crate::model::lattice::Lattice;
 use crate::model::statistics::Partial;
@@ -48,8 +48,8 @@ fn interactions(model: &Model, item: usize) -> &[Interaction] {
 }
 
 impl Plan {
-    /// With its rough number of cycles a row.
-    pub fn new(model: &Model, packing: &Packing) -> Option<(Self, f64)> {
+    /// None unless the model has been expanded into interactions.
+    pub fn new(model: &Model, packing: &Packing) -> Option<Self> {
         model.interactions()?;
         let mut by_profile = vec![Vec::new(); model.lattice.size()];
         for (digit, &(place, _)) in (0..).zip(&packing.words) {
@@ -57,14 +57,17 @@ impl Plan {
                 by_profile[term.profile].push(Entry { digit, interaction });
             }
         }
-        let (mut entries, mut ends) = (Vec::new(), Vec::new());
-        for own in by_profile {
-            entries.extend(own);
+        let mut entries = Vec::new();
+        let mut ends = Vec::new();
+        for of_profile in by_profile {
+            entries.extend(of_profile);
             ends.push(entries.len());
         }
-        let transforms = (model.lattice.skills() + 6) as f64 * ends.len() as f64 / 5.0;
-        let cycles = 30.0 + 0.6 * entries.len() as f64 + transforms;
-        Some((Self { entries, ends }, cycles))
+        Some(Self { entries, ends })
+    }
+
+    pub fn entries(&self) -> usize {
+        self.entries.len()
     }
 
     /// An entry's item, digit and interaction.
@@ -80,11 +83,13 @@ impl Plan {
 
     /// Each entry's part in log P(digit) / P(0). None if their products could leave the range.
     fn logarithms(&self, tables: &Tables, packing: &Packing) -> Option<Vec<f64>> {
-        let (model, mut spans) = (tables.model, vec![0.0; packing.words.len()]);
+        let model = tables.model;
+        let mut spans = vec![0.0; packing.words.len()];
         let logarithms = self.entries.iter().map(|&entry| {
             let (place, x, interaction) = self.meaning(model, packing, entry);
             let item = packing.items[place];
-            let (categories, log_p) = (model.categories(item), &tables.curves[item].log_p);
+            let categories = model.categories(item);
+            let log_p = &tables.curves[item].log_p;
             let ratio = |log_p: &[f64]| log_p[..categories].get(x).unwrap_or(&0.0) - log_p[0];
             let parts =
                 interaction.cells.iter().map(|&(cell, sign)| sign * ratio(&log_p[cell * categories..]));
@@ -118,19 +123,19 @@ fn join_binary<S: Simd, const UP: bool, const N: usize>(simd: S, values: &mut [S
             std::array::from_fn(|_| &mut parts.next().expect("N parts")[..stride]);
         #[expect(clippy::needless_range_loop, reason = "it indexes within each part")]
         for at in 0..stride {
-            let mut own = [parts[0][at]; N];
+            let mut held = [parts[0][at]; N];
             for i in 1..N {
-                own[i] = parts[i][at];
+                held[i] = parts[i][at];
             }
             for bit in [1, 2, 4] {
                 for i in 0..N {
                     if i & bit != 0 {
-                        (own[i - bit], own[i]) = join::<S, UP>(simd, own[i - bit], own[i]);
+                        (held[i - bit], held[i]) = join::<S, UP>(simd, held[i - bit], held[i]);
                     }
                 }
             }
             for i in usize::from(UP)..N - usize::from(!UP) {
-                parts[i][at] = own[i];
+                parts[i][at] = held[i];
             }
         }
     }
@@ -138,7 +143,8 @@ fn join_binary<S: Simd, const UP: bool, const N: usize>(simd: S, values: &mut [S
 
 #[inline(always)]
 fn transform<S: Simd, const UP: bool>(simd: S, lattice: &Lattice, lines: &mut [Line<S>]) {
-    let (values, mut axes) = (lines.as_flattened_mut(), &lattice.shape[..]);
+    let values = lines.as_flattened_mut();
+    let mut axes = &lattice.shape[..];
     let mut stride = 4;
     loop {
         (axes, stride) = match axes {
@@ -185,20 +191,24 @@ impl Tile<'_> {
         for (line, &end) in cast_slice_mut::<_, Line<S>>(&mut self.lines).iter_mut().zip(&self.plan.ends) {
             let mut product = [one; 4];
             for (entry, &factor) in self.plan.entries[start..end].iter().zip(&self.factors[start..end]) {
-                let (word, factor) = (&words[entry.digit as usize], simd.splat_f64s(factor));
+                let word = &words[entry.digit as usize];
+                let factor = simd.splat_f64s(factor);
                 for (i, product) in product.iter_mut().enumerate() {
                     *product = multiply_where(simd, word, first + i, *product, factor);
                 }
             }
-            (*line, start) = (product, end);
+            *line = product;
+            start = end;
         }
     }
 
     /// Turns the lines into posteriors that sum to the weights. Returns Σ weight × log normaliser.
     #[inline(always)]
     fn normalise<S: Simd>(&mut self, simd: S, base: &[f64], weights: &Line<S>) -> S::f64s {
-        let (lines, zero): (&mut [Line<S>], _) = (cast_slice_mut(&mut self.lines), simd.splat_f64s(0.0));
-        let (mut scales, mut log_likelihood) = ([zero; 4], zero);
+        let lines: &mut [Line<S>] = cast_slice_mut(&mut self.lines);
+        let zero = simd.splat_f64s(0.0);
+        let mut scales = [zero; 4];
+        let mut log_likelihood = zero;
         for (line, &base) in lines.iter().zip(base) {
             for i in 0..4 {
                 scales[i] = simd.mul_add_e_f64s(line[i], simd.splat_f64s(base), scales[i]);
@@ -212,8 +222,8 @@ impl Tile<'_> {
             for i in 0..4 {
                 line[i] = simd.mul_f64s(simd.mul_f64s(line[i], simd.splat_f64s(base)), scales[i]);
             }
-            let halves = (simd.add_f64s(line[0], line[1]), simd.add_f64s(line[2], line[3]));
-            *total = simd.add_f64s(*total, simd.add_f64s(halves.0, halves.1));
+            let of_line = simd.add_f64s(simd.add_f64s(line[0], line[1]), simd.add_f64s(line[2], line[3]));
+            *total = simd.add_f64s(*total, of_line);
         }
         log_likelihood
     }
@@ -221,10 +231,12 @@ impl Tile<'_> {
     #[inline(always)]
     fn count<S: Simd>(&mut self, simd: S, words: &[u32], first: usize) {
         let lines: &[Line<S>] = cast_slice(&self.lines);
-        let (moments, mut start): (&mut [S::f64s], _) = (cast_slice_mut(&mut self.moments), 0);
+        let moments: &mut [S::f64s] = cast_slice_mut(&mut self.moments);
+        let mut start = 0;
         for (&line, &end) in lines.iter().zip(&self.plan.ends) {
             for (entry, moment) in self.plan.entries[start..end].iter().zip(&mut moments[start..end]) {
-                let (word, mut total) = (&words[entry.digit as usize], *moment);
+                let word = &words[entry.digit as usize];
+                let mut total = *moment;
                 for (i, &value) in line.iter().enumerate() {
                     total = add_where(simd, word, first + i, total, value);
                 }
@@ -245,7 +257,9 @@ pub(super) fn statistics<S: Simd>(
     partial: &mut Partial,
 ) -> bool {
     let Some(logarithms) = plan.logarithms(tables, packing) else { return false };
-    let (model, profiles, lanes) = (tables.model, plan.ends.len(), S::F64_LANES);
+    let model = tables.model;
+    let profiles = plan.ends.len();
+    let lanes = S::F64_LANES;
     let mut tile = Tile {
         plan,
         factors: logarithms.iter().map(|logarithm| logarithm.exp()).collect(),
@@ -257,12 +271,13 @@ pub(super) fn statistics<S: Simd>(
     for &item in &packing.items {
         super::itemwise::add_slabs(simd, &[(model.map(item), &tables.log_slabs(item)[0])], &mut all_zero);
     }
-    let (mut words, mut all_groups) =
-        (block.packed.words.chunks_exact(packing.words.len()), vec![0.0; profiles]);
+    let mut words = block.packed.words.chunks_exact(packing.words.len());
+    let mut all_groups = vec![0.0; profiles];
     for segment in &block.segments {
         let mut base = all_zero.clone();
         add(&mut base, tables.log_prior(segment.group));
-        let (shift, mut log_likelihood) = (exp_relative(simd, &mut base), simd.splat_f64s(0.0));
+        let shift = exp_relative(simd, &mut base);
+        let mut log_likelihood = simd.splat_f64s(0.0);
         tile.totals.fill(0.0);
         for (weights, words) in block.weights[segment.places.clone()].chunks(TILE).zip(&mut words) {
             let mut padded = [0.0; TILE];
@@ -281,7 +296,7 @@ pub(super) fn statistics<S: Simd>(
         partial.totals.push((segment.group, totals));
     }
     let moments: Vec<f64> = tile.moments.chunks(lanes).map(|lanes| lanes.iter().sum()).collect();
-    partial.log_likelihood += crate::math::solve::dot(&logarithms[..plan.ends[0]], &moments[..plan.ends[0]]);
+    partial.log_likelihood += dot(&logarithms[..plan.ends[0]], &moments[..plan.ends[0]]);
     partial.counts.extend(counts(model, packing, plan, &all_groups, &moments));
     true
 }
@@ -295,20 +310,21 @@ fn counts(
     moments: &[f64],
 ) -> Vec<(usize, Vec<f64>)> {
     let exposed = |&item: &usize| {
-        let (map, mut counts): (&CellMap, _) = (model.map(item), vec![0.0; model.count_range(item).len()]);
+        let map = model.map(item);
+        let mut counts = vec![0.0; model.count_range(item).len()];
         for (strip, totals) in totals.chunks_exact(map.strips.columns).enumerate() {
             for (column, total) in totals.iter().enumerate() {
                 counts[map.cell_at(strip, column) * model.categories(item)] += total;
             }
         }
-        (item, counts)
+        counts
     };
     let mut counts: Vec<_> = packing.items.iter().map(exposed).collect();
     for (&entry, moment) in plan.entries.iter().zip(moments) {
         let (place, x, interaction) = plan.meaning(model, packing, entry);
         let categories = model.categories(packing.items[place]);
         for &(cell, sign) in &interaction.cells {
-            let counts = &mut counts[place].1[cell * categories..][..categories];
+            let counts = &mut counts[place][cell * categories..][..categories];
             counts[0] -= sign * moment;
             if let Some(count) = counts.get_mut(x) {
                 *count += sign * moment;
@@ -316,10 +332,6 @@ fn counts(
         }
     }
     let noise = NOISE * totals.iter().sum::<f64>();
-    counts
-        .iter_mut()
-        .flat_map(|item| &mut item.1)
-        .filter(|count| **count < noise)
-        .for_each(|count| *count = 0.0);
-    counts
+    counts.iter_mut().flatten().filter(|count| **count < noise).for_each(|count| *count = 0.0);
+    packing.items.iter().copied().zip(counts).collect()
 }

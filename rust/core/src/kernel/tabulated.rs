@@ -15,11 +15,13 @@ const HEADROOM: f64 = 1e280;
 
 #[inline(always)]
 fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
-    let (model, first) = (tables.model, &tables.model.equivalence.first);
+    let model = tables.model;
+    let first = &tables.model.equivalence.first;
     let cells = class_cells(tables, packing);
     CodeTable::build(simd, packing, first.len(), |place, x, row| {
         let item = packing.items[place];
-        let (categories, p) = (model.categories(item), &tables.curves[item].p);
+        let categories = model.categories(item);
+        let p = &tables.curves[item].p;
         if x < categories {
             row.iter_mut()
                 .zip(&cells[model.map_index(item)])
@@ -51,8 +53,10 @@ struct Prior {
 
 impl Prior {
     fn new(tables: &Tables, group: usize, width: usize) -> Self {
-        let (equivalence, prior) = (&tables.model.equivalence, &tables.priors[group]);
-        let (totals, mut classes) = (equivalence.totals(prior), zeros(width));
+        let equivalence = &tables.model.equivalence;
+        let prior = &tables.priors[group];
+        let totals = equivalence.totals(prior);
+        let mut classes = zeros(width);
         classes.iter_mut().zip(&totals).for_each(|(class, total)| *class = total * HEADROOM);
         let share = |(&class, p): (&u32, &f64)| totals.get(class as usize).map_or(0.0, |total| p / total);
         Self { classes, shares: equivalence.class.iter().zip(prior).map(share).collect() }
@@ -76,18 +80,23 @@ pub(super) fn statistics<S: Simd>(
     block: &Block,
     partial: &mut Partial,
 ) -> Vec<usize> {
-    let (model, chunks, likelihoods) =
-        (tables.model, packing.chunks.len(), likelihoods(simd, tables, packing));
-    let (width, mut left) = (likelihoods.width, Vec::new());
-    let (mut counts, mut posterior) = (CodeTable::zero::<S>(packing, width), zeros(width));
+    let model = tables.model;
+    let chunks = packing.chunks.len();
+    let likelihoods = likelihoods(simd, tables, packing);
+    let width = likelihoods.width;
+    let mut underflowed = Vec::new();
+    let mut counts = CodeTable::zero::<S>(packing, width);
+    let mut posterior = zeros(width);
     for segment in &block.segments {
-        let (prior, mut totals) = (Prior::new(tables, segment.group, width), zeros(width));
+        let prior = Prior::new(tables, segment.group, width);
+        let mut totals = zeros(width);
         for place in segment.places.clone() {
-            let (codes, weight) = (&block.packed.codes[place * chunks..][..chunks], block.weights[place]);
+            let codes = &block.packed.codes[place * chunks..][..chunks];
+            let weight = block.weights[place];
             likelihoods.gather(simd, codes, &prior.classes, &mut posterior);
             let normaliser = sum(simd, &posterior);
             if normaliser < SAFE {
-                left.push(place);
+                underflowed.push(place);
                 continue;
             }
             partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
@@ -101,7 +110,8 @@ pub(super) fn statistics<S: Simd>(
     }
     let cells = class_cells(tables, packing);
     for (&item, by_digit) in packing.items.iter().zip(counts.fold(simd)) {
-        let (categories, mut counts) = (model.categories(item), vec![0.0; model.count_range(item).len()]);
+        let categories = model.categories(item);
+        let mut counts = vec![0.0; model.count_range(item).len()];
         for (x, by_class) in by_digit.chunks_exact(width).take(categories).enumerate() {
             cells[model.map_index(item)]
                 .iter()
@@ -110,7 +120,7 @@ pub(super) fn statistics<S: Simd>(
         }
         partial.counts.push((item, counts));
     }
-    left
+    underflowed
 }
 
 /// Returns the places that underflowed.
@@ -122,10 +132,12 @@ pub(super) fn posteriors<S: Simd>(
     block: &Block,
     visit: Visitor,
 ) -> Vec<usize> {
-    let (profiles, chunks) = (tables.model.lattice.size(), packing.chunks.len());
+    let profiles = tables.model.lattice.size();
+    let chunks = packing.chunks.len();
     let likelihoods = likelihoods(simd, tables, packing);
-    let (mut by_class, mut by_profile, mut left) =
-        (zeros(likelihoods.width), vec![0.0; profiles], Vec::new());
+    let mut by_class = zeros(likelihoods.width);
+    let mut by_profile = vec![0.0; profiles];
+    let mut underflowed = Vec::new();
     for segment in &block.segments {
         let prior = Prior::new(tables, segment.group, likelihoods.width);
         for place in segment.places.clone() {
@@ -137,7 +149,7 @@ pub(super) fn posteriors<S: Simd>(
             );
             let normaliser = sum(simd, &by_class);
             if normaliser < SAFE {
-                left.push(place);
+                underflowed.push(place);
                 continue;
             }
             scale(simd, &mut by_class, 1.0 / normaliser);
@@ -149,5 +161,5 @@ pub(super) fn posteriors<S: Simd>(
             }
         }
     }
-    left
+    underflowed
 }

@@ -9,16 +9,17 @@ use super::*;
 use crate::kernel::block::{Blocks, Selection};
 use crate::model::statistics::Statistics;
 
-fn assert_close(found: &[f64], expected: &[f64], scale: f64, what: &str) {
-    assert_eq!(found.len(), expected.len(), "{what}");
-    for (found, expected) in found.iter().zip(expected) {
-        assert!((found - expected).abs() <= 1e-10 * scale.max(1.0), "{what}: {found} against {expected}");
+fn assert_close(actual: &[f64], expected: &[f64], scale: f64, what: &str) {
+    assert_eq!(actual.len(), expected.len(), "{what}");
+    for (actual, expected) in actual.iter().zip(expected) {
+        assert!((actual - expected).abs() <= 1e-10 * scale.max(1.0), "{what}: {actual} against {expected}");
     }
 }
 
 /// All that the M-step takes from an item's counts: each cell's total, and the sum of each column.
 fn sufficient(model: &Model, statistics: &Statistics, item: usize) -> Vec<f64> {
-    let (design, counts) = (model.design(item), &statistics.counts[model.count_range(item)]);
+    let design = model.design(item);
+    let counts = &statistics.counts[model.count_range(item)];
     let mut sums = vec![0.0; design.width()];
     for (cell, counts) in counts.chunks(design.categories).enumerate() {
         for (x, count) in counts.iter().enumerate().skip(1) {
@@ -32,7 +33,8 @@ fn sufficient(model: &Model, statistics: &Statistics, item: usize) -> Vec<f64> {
 
 /// Runs the kernel that is `rank`th among the candidates wherever it can work, and returns those that ran.
 fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
-    let (model, responses) = (&case.model, &case.responses);
+    let model = &case.model;
+    let responses = &case.responses;
     let tables = &Tables::new(model, &case.parameters).unwrap();
     let choose = |work: &Workload| {
         let mut candidates = Kernel::candidates(model, work);
@@ -40,19 +42,21 @@ fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
     };
     let blocks =
         |selection| Blocks::with_kernels(model, responses.clone(), &selection, &choose).unwrap().blocks;
-    let (merged, expected) = (blocks(Selection::Share(1.0)), dense::statistics(tables, responses));
+    let merged = blocks(Selection::Share(1.0));
+    let expected = dense::statistics(tables, responses);
     let widths: [&dyn Fn(&Block) -> Partial; 3] = [
         &|block| statistics(tables, responses, block),
         &|block| statistics_with(Scalar, tables, responses, block),
         &|block| statistics_with(Scalar512b, tables, responses, block),
     ];
     for run in widths {
-        let (mut found, scale) = (Statistics::zero(model), expected.examinees() / 100.0);
-        merged.iter().for_each(|block| found.add(model, &run(block)));
-        assert_close(&[found.log_likelihood], &[expected.log_likelihood], -expected.log_likelihood, name);
-        assert_close(&found.totals, &expected.totals, scale, name);
+        let mut actual = Statistics::zero(model);
+        let scale = expected.examinees() / 100.0;
+        merged.iter().for_each(|block| actual.add(model, &run(block)));
+        assert_close(&[actual.log_likelihood], &[expected.log_likelihood], -expected.log_likelihood, name);
+        assert_close(&actual.totals, &expected.totals, scale, name);
         for item in 0..model.items.len() {
-            assert_close(&sufficient(model, &found, item), &sufficient(model, &expected, item), scale, name);
+            assert_close(&sufficient(model, &actual, item), &sufficient(model, &expected, item), scale, name);
         }
     }
     let mut seen = vec![false; responses.rows()];

@@ -49,8 +49,10 @@ pub(super) struct Tile<'a> {
 impl<'a> Tile<'a> {
     #[inline(always)]
     pub fn new<S: Simd>(simd: S, tables: &'a Tables<'a>, packing: &Packing) -> Self {
-        let (model, lattice) = (tables.model, &tables.model.lattice);
-        let (additive, halves) = (model.additive.as_ref().expect("an additive model"), lattice.halves());
+        let model = tables.model;
+        let lattice = &tables.model.lattice;
+        let additive = model.additive.as_ref().expect("an additive model");
+        let halves = lattice.halves();
         let mut by_map = vec![Vec::new(); model.maps.len()];
         for &item in &packing.items {
             by_map[model.map_index(item)].resize(model.map(item).count, 0.0);
@@ -63,7 +65,8 @@ impl<'a> Tile<'a> {
 
         let omission = |(word, &(place, digit)): (usize, &(usize, usize))| {
             let item = Some(packing.items[place]).filter(|&item| digit == model.categories(item))?;
-            let (map, normaliser) = (model.map(item), &tables.terms(item).normaliser);
+            let map = model.map(item);
+            let normaliser = &tables.terms(item).normaliser;
             let largest = normaliser.iter().fold(f64::MIN, |a, &b| a.max(b));
             let factors: Vec<f64> = normaliser.iter().map(|value| (value - largest).exp()).collect();
             Some(Omission { word, map, slab: map.slab(|cell| factors[cell]), largest })

@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete, Poisson, StudentsT};
 
-/// The chance of at least `statistic`. NaN unless `df` is positive.
+/// P(χ² ≥ statistic). NaN unless `df` is positive.
 pub fn chi_square_sf(statistic: f64, df: f64) -> f64 {
     match ChiSquared::new(df) {
         Ok(distribution) if !statistic.is_nan() => distribution.sf(statistic),
@@ -10,13 +10,15 @@ pub fn chi_square_sf(statistic: f64, df: f64) -> f64 {
     }
 }
 
-/// The same with a noncentrality: a Poisson mixture of central distributions.
+/// P(χ² ≥ statistic) with noncentrality λ: Σ Poisson(k; λ / 2) × P(χ² with df + 2k ≥ statistic).
 pub fn noncentral_chi_square_sf(statistic: f64, df: f64, noncentrality: f64) -> f64 {
     let mean = noncentrality / 2.0;
     let Ok(poisson) = Poisson::new(mean) else { return chi_square_sf(statistic, df) };
     // The terms vary smoothly, so a few in each standard deviation stand for them all.
-    let (reach, step) = (10.0 * mean.sqrt() + 20.0, (mean.sqrt() / 4.0).max(1.0) as usize);
-    let (mut tail, mut total) = (0.0, 0.0);
+    let reach = 10.0 * mean.sqrt() + 20.0;
+    let step = (mean.sqrt() / 4.0).max(1.0) as usize;
+    let mut tail = 0.0;
+    let mut total = 0.0;
     for count in ((mean - reach).max(0.0) as u64..=(mean + reach) as u64).step_by(step) {
         let weight = poisson.ln_pmf(count).exp();
         tail += weight * chi_square_sf(statistic, df + 2.0 * count as f64);

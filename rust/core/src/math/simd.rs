@@ -56,16 +56,19 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
 pub(crate) fn ln<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     const TWO_52: f64 = 4_503_599_627_370_496.0;
     // x = mantissa × 2^exponent, with the mantissa between √½ and √2.
-    let (mut mantissa, mut exponent) = (x, x);
+    let mut mantissa = x;
+    let mut exponent = x;
     for bits in cast_slice_mut::<_, u64>(std::slice::from_mut(&mut mantissa)) {
         *bits = (bits.wrapping_sub(FRAC_1_SQRT_2.to_bits()) & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits();
     }
     for bits in cast_slice_mut::<_, u64>(std::slice::from_mut(&mut exponent)) {
         *bits = bits.wrapping_add(1.0_f64.to_bits() - FRAC_1_SQRT_2.to_bits()) >> 52 | TWO_52.to_bits();
     }
-    let (exponent, one) = (simd.sub_f64s(exponent, simd.splat_f64s(TWO_52 + 1023.0)), simd.splat_f64s(1.0));
+    let exponent = simd.sub_f64s(exponent, simd.splat_f64s(TWO_52 + 1023.0));
+    let one = simd.splat_f64s(1.0);
     let ratio = simd.div_f64s(simd.sub_f64s(mantissa, one), simd.add_f64s(mantissa, one));
-    let (square, mut series) = (simd.mul_f64s(ratio, ratio), simd.splat_f64s(2.0 / 21.0));
+    let square = simd.mul_f64s(ratio, ratio);
+    let mut series = simd.splat_f64s(2.0 / 21.0);
     for odd in [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
         series = simd.mul_add_e_f64s(series, square, simd.splat_f64s(2.0 / odd));
     }
@@ -123,8 +126,10 @@ pub(crate) fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
 
 #[inline(always)]
 pub(crate) fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(a), S::as_simd_f64s(b));
-    let ((a_fours, a_rest), (b_fours, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let (a, a_tail) = S::as_simd_f64s(a);
+    let (b, b_tail) = S::as_simd_f64s(b);
+    let (a_fours, a_rest) = a.as_chunks::<4>();
+    let (b_fours, b_rest) = b.as_chunks::<4>();
     let mut sums = [simd.splat_f64s(0.0); 4];
     for (a, b) in a_fours.iter().zip(b_fours) {
         for i in 0..4 {
@@ -141,7 +146,8 @@ pub(crate) fn dot<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
 /// `into += factor × values`
 #[inline(always)]
 pub(crate) fn add_scaled<S: Simd>(simd: S, into: &mut [f64], factor: f64, values: &[f64]) {
-    let ((into, into_tail), (values, tail)) = (S::as_mut_simd_f64s(into), S::as_simd_f64s(values));
+    let (into, into_tail) = S::as_mut_simd_f64s(into);
+    let (values, tail) = S::as_simd_f64s(values);
     let wide = simd.splat_f64s(factor);
     for (into, &value) in into.iter_mut().zip(values) {
         *into = simd.mul_add_e_f64s(wide, value, *into);
@@ -155,7 +161,8 @@ pub(crate) fn add_scaled<S: Simd>(simd: S, into: &mut [f64], factor: f64, values
 #[inline(always)]
 pub(crate) fn product<S: Simd>(simd: S, into: &mut [f64], factor: f64, a: &[f64], b: &[f64]) {
     let (into, into_tail) = S::as_mut_simd_f64s(into);
-    let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(a), S::as_simd_f64s(b));
+    let (a, a_tail) = S::as_simd_f64s(a);
+    let (b, b_tail) = S::as_simd_f64s(b);
     let wide = simd.splat_f64s(factor);
     for ((into, &a), &b) in into.iter_mut().zip(a).zip(b) {
         *into = simd.mul_f64s(simd.mul_f64s(a, wide), b);
@@ -168,7 +175,8 @@ pub(crate) fn product<S: Simd>(simd: S, into: &mut [f64], factor: f64, a: &[f64]
 /// `into ∘= values`
 #[inline(always)]
 pub(crate) fn multiply<S: Simd>(simd: S, into: &mut [f64], values: &[f64]) {
-    let ((into, into_tail), (values, tail)) = (S::as_mut_simd_f64s(into), S::as_simd_f64s(values));
+    let (into, into_tail) = S::as_mut_simd_f64s(into);
+    let (values, tail) = S::as_simd_f64s(values);
     for (into, &value) in into.iter_mut().zip(values) {
         *into = simd.mul_f64s(*into, value);
     }
@@ -205,9 +213,11 @@ pub(crate) fn matmul<S: Simd, const ADD: bool>(
     b: &[f64],
     width: usize,
 ) {
-    let (rows, depth, pairs) = (out.len() / width, b.len() / width, width / (2 * S::F64_LANES));
+    let rows = out.len() / width;
+    let depth = b.len() / width;
+    let pairs = width / (2 * S::F64_LANES);
     let [down, across] = a.strides;
-    assert!(rows % 4 == 0 && width == pairs * 2 * S::F64_LANES && rows > 0 && depth > 0);
+    assert!(rows.is_multiple_of(4) && width == pairs * 2 * S::F64_LANES && rows > 0 && depth > 0);
     assert!((rows - 1) * down + (depth - 1) * across < a.values.len());
     let out: &mut [[S::f64s; 2]] = cast_slice_mut(out);
     let b: &[[S::f64s; 2]] = cast_slice(b);

@@ -27,7 +27,8 @@ impl Additive {
         let mut linear = vec![true; lattice.shape.len()];
         for design in designs {
             design.link.is_canonical().then_some(())?;
-            let (strides, steps) = (strides(lattice, &design.axes), design.categories - 1);
+            let strides = strides(lattice, &design.axes);
+            let steps = design.categories - 1;
             for (x, column) in (0..steps).flat_map(|x| (0..=design.width()).map(move |column| (x, column))) {
                 let entry = |combination: usize| {
                     let predictor = design.cells[combination] as usize * steps + x;
@@ -76,9 +77,11 @@ impl Additive {
         moments: &[f64],
     ) -> Vec<f64> {
         let design = model.design(item);
-        let (categories, combinations) = (design.categories, design.cells.len() as f64);
-        let (mut counts, mut table, mut next) =
-            (vec![0.0; exposure.len() * categories], Vec::new(), Vec::new());
+        let categories = design.categories;
+        let combinations = design.cells.len() as f64;
+        let mut counts = vec![0.0; exposure.len() * categories];
+        let mut table = Vec::new();
+        let mut next = Vec::new();
         for ((x, &mass), moments) in
             (1..categories).zip(mass).zip(moments.chunks_exact(self.features().max(1)))
         {
@@ -86,8 +89,10 @@ impl Additive {
             table.clear();
             table.push(mass / combinations);
             for &axis in &design.axes {
-                let (levels, moments) = (model.lattice.shape[axis], &moments[self.of_axis(axis)]);
-                let (count, middle) = (levels as f64, (levels - 1) as f64 / 2.0);
+                let levels = model.lattice.shape[axis];
+                let moments = &moments[self.of_axis(axis)];
+                let count = levels as f64;
+                let middle = (levels - 1) as f64 / 2.0;
                 let tilt = |level: usize| match moments {
                     [sum] => (level as f64 - middle) * (sum - middle * mass) * 12.0 / (count.powi(3) - count),
                     _ if level > 0 => moments[level - 1] - mass / count,
@@ -125,7 +130,8 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub fn new(model: &Model, item: usize, log_p: &[f64]) -> Self {
-        let (design, additive) = (model.design(item), model.additive.as_ref().expect("an additive model"));
+        let design = model.design(item);
+        let additive = model.additive.as_ref().expect("an additive model");
         let categories = design.categories;
         let normaliser: Vec<f64> = log_p
             .chunks_exact(categories)

@@ -118,7 +118,8 @@ impl Equivalence {
 
     /// Splits each class's total equally among its profiles: the data cannot choose between them.
     pub fn equalise(&self, by_profile: &mut [f64]) {
-        let (totals, sizes) = (self.totals(by_profile), self.totals(&vec![1.0; by_profile.len()]));
+        let totals = self.totals(by_profile);
+        let sizes = self.totals(&vec![1.0; by_profile.len()]);
         for (&class, value) in self.class.iter().zip(by_profile) {
             *value = totals.get(class as usize).map_or(0.0, |total| total / sizes[class as usize]);
         }

@@ -29,13 +29,15 @@ pub(crate) fn expand(lattice: &Lattice, designs: &[Design]) -> Option<Vec<Vec<In
 fn of_design(lattice: &Lattice, design: &Design) -> Vec<Interaction> {
     let indicator = |&cell: &u32| (0..design.cell_count()).map(|c| f64::from(c == cell as usize)).collect();
     let mut signs: Vec<Vec<f64>> = design.cells.iter().map(indicator).collect();
-    let (mut profiles, mut stride) = (vec![0; signs.len()], signs.len());
+    let mut profiles = vec![0; signs.len()];
+    let mut stride = signs.len();
     for &axis in &design.axes {
         stride /= lattice.shape[axis];
         for (combination, profile) in profiles.iter_mut().enumerate() {
             let level = combination / stride % lattice.shape[axis];
-            if let Ok([own, lowest]) = signs.get_disjoint_mut([combination, combination - level * stride]) {
-                own.iter_mut().zip(lowest).for_each(|(own, lowest)| *own -= *lowest);
+            if let Ok([higher, lowest]) = signs.get_disjoint_mut([combination, combination - level * stride])
+            {
+                higher.iter_mut().zip(lowest).for_each(|(higher, lowest)| *higher -= *lowest);
                 *profile += level * lattice.stride(axis);
             }
         }

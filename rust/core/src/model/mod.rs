@@ -77,7 +77,8 @@ impl Model {
         };
         require(items.iter().all(known), Error::Model("an item's parameters"))?;
 
-        let (mut maps, mut seen) = (Vec::new(), foldhash::HashMap::default());
+        let mut maps = Vec::new();
+        let mut seen = foldhash::HashMap::default();
         let map_of_design = designs.iter().map(|design| {
             *seen.entry((&design.axes, &design.cells)).or_insert_with(|| {
                 maps.push(CellMap::new(&lattice, design.axes.clone(), &design.cells));

@@ -25,10 +25,13 @@ fn unset<T>(len: usize) -> Vec<OnceLock<T>> {
 
 impl<'a> Tables<'a> {
     pub fn new(model: &'a Model, parameters: &[f64]) -> Result<Self> {
-        let (priors, items) = (model.priors(parameters)?, model.items.len());
+        let priors = model.priors(parameters)?;
+        let items = model.items.len();
         let curves =
             model.items.iter().map(|item| model.designs[item.design].curves(&item.values(parameters)));
-        let (log_priors, log_slabs, terms) = (unset(priors.len()), unset(items), unset(items));
+        let log_priors = unset(priors.len());
+        let log_slabs = unset(items);
+        let terms = unset(items);
         Ok(Self { model, curves: curves.collect(), priors, log_priors, log_slabs, terms })
     }
 
@@ -45,7 +48,8 @@ impl<'a> Tables<'a> {
     /// A slab of log-probabilities for each category.
     pub(crate) fn log_slabs(&self, item: usize) -> &[Vec<f64>] {
         self.log_slabs[item].get_or_init(|| {
-            let (categories, log_p) = (self.model.categories(item), &self.curves[item].log_p);
+            let categories = self.model.categories(item);
+            let log_p = &self.curves[item].log_p;
             (0..categories).map(|x| self.model.map(item).slab(|cell| log_p[cell * categories + x])).collect()
         })
     }

@@ -1,5 +1,8 @@
 //! The sums behind the model-based indices of Cui, Gierl and Chang (2012): how often two sittings of
 //! the same items classify someone rightly, and alike.
+//!
+//! With R(h | c) the chance that someone of profile c gets label h, and r_c the share of profile c,
+//! accuracy is Σ_c r_c R(true label of c | c), and consistency is Σ_c r_c Σ_h R(h | c)².
 
 use std::sync::Arc;
 
@@ -9,11 +12,12 @@ use crate::data::responses::{Responses, Sitting};
 use crate::data::scores::{Scores, items_of};
 use crate::kernel;
 use crate::kernel::block::{Blocks, Selection};
+use crate::math::add;
 use crate::math::error::Result;
 use crate::math::solve::dot;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
-use crate::scoring::moments::{Moments, merge};
+use crate::scoring::moments::{Moments, Weights, merge};
 use crate::scoring::rule::{CLASS, Classifier, Decision, Rule, SKILLS, truth};
 use crate::scoring::score::NO_LABEL;
 use crate::scoring::simulate::{Responder, Urn, generator};
@@ -22,6 +26,12 @@ use crate::scoring::simulate::{Responder, Urn, generator};
 /// classified alike both times, 1). Outcome `DRAWS` has their sums and the simulation's second moments,
 /// zero if exact. Outcome `EXAMINEES` has Σ weight × z zᵀ of the examinees' own chances.
 pub type Sums = Vec<Vec<Moments>>;
+
+/// Rough costs: of classifying one pattern, and of a whole simulation.
+const CLASSIFYING_CYCLES: f64 = 250.0;
+const SIMULATION_CYCLES: f64 = 1e8;
+/// Enumeration holds a table of profiles × profiles.
+const MOST_ENUMERATED_PROFILES: f64 = 1024.0;
 
 const DRAWS: usize = 0;
 const EXAMINEES: usize = 1;
@@ -37,8 +47,17 @@ fn result(labels: [u32; 2], truth: u32) -> usize {
 }
 
 fn shares(result: usize) -> [f64; 5] {
-    let (issued, right, alike) = (result / 6, result % 6 / 2, result % 2);
+    let issued = result / 6;
+    let right = result % 6 / 2;
+    let alike = result % 2;
     [issued as f64 / 2.0, right as f64 / 2.0, f64::from(issued == 2), alike as f64, 1.0]
+}
+
+/// One task of a simulation: a sitting for each pair of twins, all of one group and of one weight.
+struct Batch<'a> {
+    stream: u64,
+    weight: f64,
+    sittings: Vec<&'a Sitting>,
 }
 
 pub struct Study<'a> {
@@ -66,14 +85,14 @@ impl Study<'_> {
 
     /// Whether summing over every response pattern costs no more than a simulation would.
     pub fn is_short(&self) -> bool {
-        let (model, profiles) = (self.tables.model, self.tables.model.lattice.size() as f64);
+        let model = self.tables.model;
+        let profiles = self.tables.model.lattice.size() as f64;
         let patterns = |sitting: &Sitting| {
             items_of(&sitting.runs).map(|item| model.categories(item) as f64).product::<f64>()
         };
-        let each = 250.0 + profiles * (self.targets() + 2) as f64;
-        self.sittings.iter().map(|sitting| patterns(sitting) * each + 4.0 * profiles * profiles).sum::<f64>()
-            < 1e8
-            && profiles <= 1024.0
+        let each = CLASSIFYING_CYCLES + profiles * (self.targets() + 2) as f64;
+        let cycles = self.sittings.iter().map(|sitting| patterns(sitting) * each + 4.0 * profiles * profiles);
+        cycles.sum::<f64>() < SIMULATION_CYCLES && profiles <= MOST_ENUMERATED_PROFILES
     }
 
     pub fn enumerate(&self, interrupt: &Interrupt) -> Result<Sums> {
@@ -86,8 +105,9 @@ impl Study<'_> {
     }
 
     fn enumerate_sitting(&self, sitting: &Sitting) -> Vec<Moments> {
-        let (model, size, prior) =
-            (self.tables.model, self.tables.model.lattice.size(), &self.tables.priors[sitting.group]);
+        let model = self.tables.model;
+        let size = self.tables.model.lattice.size();
+        let prior = &self.tables.priors[sitting.group];
         let labels = |target: usize| {
             if target < CLASS { model.lattice.skill_profiles() } else { model.lattice.shape[target - CLASS] }
         };
@@ -100,24 +120,26 @@ impl Study<'_> {
             (0..model.categories(item)).map(category).collect()
         };
         let items: Vec<Vec<Vec<f64>>> = items_of(&sitting.runs).map(by_category).collect();
-        let (mut classifier, mut posterior) = (Classifier::new(self.tables, self.rule), vec![0.0; size]);
+        let mut classifier = Classifier::new(self.tables, self.rule);
+        let mut posterior = vec![0.0; size];
         each_pattern(&items, &mut vec![1.0; size * (items.len() + 1)], &mut |likelihood| {
             let scale = 1.0 / dot(likelihood, prior).max(f64::MIN_POSITIVE);
             posterior.iter_mut().zip(likelihood).zip(prior).for_each(|((out, l), p)| *out = l * p * scale);
             classifier.classify(sitting.group, &posterior);
             for (chances, decision) in
-                chances.iter_mut().zip(&classifier.decisions).filter(|pair| !pair.1.withheld)
+                chances.iter_mut().zip(&classifier.decisions).filter(|(_, decision)| !decision.withheld)
             {
-                crate::math::add(&mut chances[decision.label * size..], likelihood);
+                add(&mut chances[decision.label * size..], likelihood);
             }
         });
-        let (mut sums, population) = (self.zero(), self.population(sitting.group));
+        let mut sums = self.zero();
+        let population = self.population(sitting.group);
         let scale = sitting.weight / population.iter().sum::<f64>();
         for (target, chances) in chances.iter().enumerate() {
             for (profile, share) in population.iter().enumerate().filter(|(_, share)| **share > 0.0) {
                 let given = || chances[profile..].iter().step_by(size);
-                let (classified, right) =
-                    (given().sum::<f64>(), chances[truth(model, target, profile) * size + profile]);
+                let classified = given().sum::<f64>();
+                let right = chances[truth(model, target, profile) * size + profile];
                 let z = [
                     classified,
                     right,
@@ -125,8 +147,8 @@ impl Study<'_> {
                     given().map(|chance| chance * chance).sum(),
                     1.0,
                 ];
-                sums[target].record(DRAWS, (share * scale, 0.0), z);
-                sums[target].record(EXAMINEES, (0.0, share * scale), z);
+                sums[target].record(DRAWS, Weights { sum: share * scale, variance: 0.0 }, z);
+                sums[target].record(EXAMINEES, Weights { sum: 0.0, variance: share * scale }, z);
             }
         }
         sums
@@ -137,31 +159,33 @@ impl Study<'_> {
     pub fn simulate(&self, draws: usize, seed: u64, interrupt: &Interrupt) -> Result<Sums> {
         let weight = |sittings: &[Sitting]| sittings.iter().map(|sitting| sitting.weight).sum::<f64>();
         let groups: Vec<&[Sitting]> = self.sittings.chunk_by(|a, b| a.group == b.group).collect();
-        let (total, twins) = (weight(self.sittings), draws.div_ceil(2));
+        let total = weight(self.sittings);
+        let twins = draws.div_ceil(2);
         let fewest = (twins / groups.len().max(1)).clamp(50, 2500);
         let batch = ((1 << 26) / self.tables.model.lattice.size()).clamp(16, 2048);
         let mut tasks = Vec::new();
         for sittings in groups {
             let count = ((twins as f64 * weight(sittings) / total).round() as usize).max(fewest);
             // Evenly spaced points along the cumulated weights give each sitting its share of the draws.
-            let (each, mut reached, mut drawn) =
-                (weight(sittings) / count as f64, 0.0, Vec::with_capacity(count));
+            let each = weight(sittings) / count as f64;
+            let mut reached = 0.0;
+            let mut drawn = Vec::with_capacity(count);
             for sitting in sittings {
                 reached += sitting.weight;
                 drawn.resize((reached / each).round() as usize, sitting);
             }
             for drawn in drawn.chunks(count.div_ceil(count.div_ceil(batch))) {
-                tasks.push((tasks.len() as u64, each, drawn.to_vec()));
+                tasks.push(Batch { stream: tasks.len() as u64, weight: each, sittings: drawn.to_vec() });
             }
         }
-        let (responder, mut sums) =
-            (Responder::new(self.tables), vec![self.zero(); self.tables.priors.len()]);
+        let responder = Responder::new(self.tables);
+        let mut sums = vec![self.zero(); self.tables.priors.len()];
         in_order(
             &tasks,
             4096,
             interrupt,
-            |(stream, weight, drawn)| self.sit_twice(&responder, drawn, *weight, generator(seed, *stream)),
-            |task, part| merge(&mut sums[task.2[0].group], &part),
+            |task| self.sit_twice(&responder, &task.sittings, task.weight, generator(seed, task.stream)),
+            |task, part| merge(&mut sums[task.sittings[0].group], &part),
         )?;
         Ok(sums)
     }
@@ -173,9 +197,13 @@ impl Study<'_> {
         weight: f64,
         mut rng: rand_pcg::Pcg64Mcg,
     ) -> Result<Vec<Moments>> {
-        let (model, group, targets) = (self.tables.model, drawn[0].group, self.targets());
+        let model = self.tables.model;
+        let group = drawn[0].group;
+        let targets = self.targets();
         let population = Urn::new(self.population(group));
-        let (mut scores, mut profiles, mut four) = (Scores::default(), Vec::new(), Vec::new());
+        let mut scores = Scores::default();
+        let mut profiles = Vec::new();
+        let mut four = Vec::new();
         for sitting in drawn {
             let profile = population.draw(rng.random());
             responder.respond_four_times(profile, &sitting.runs, &mut rng, &mut four);
@@ -189,8 +217,8 @@ impl Study<'_> {
             ..Responses::default()
         };
         let blocks = Blocks::new(model, Arc::new(responses), &Selection::Rows(0..rows))?;
-        let (mut classifier, mut labels) =
-            (Classifier::new(self.tables, self.rule), vec![NO_LABEL; rows * targets]);
+        let mut classifier = Classifier::new(self.tables, self.rule);
+        let mut labels = vec![NO_LABEL; rows * targets];
         for block in &blocks.blocks {
             kernel::posteriors(self.tables, &blocks.responses, block, &mut |place, posterior| {
                 classifier.classify(group, posterior);
@@ -213,12 +241,18 @@ impl Study<'_> {
                 counts[twin(0)][twin(2)] += 1.0;
             }
             for (at, &count) in counts.as_flattened().iter().enumerate().filter(|(_, count)| **count > 0.0) {
-                let (a, b, all) = (shares(at / RESULTS), shares(at % RESULTS), count * weight);
+                let a = shares(at / RESULTS);
+                let b = shares(at % RESULTS);
+                let all = count * weight;
                 let mean: [f64; 5] = std::array::from_fn(|i| (a[i] + b[i]) / 2.0);
-                sums.record(DRAWS, (all, all * weight), mean);
+                sums.record(DRAWS, Weights { sum: all, variance: all * weight }, mean);
                 // mean meanᵀ − half halfᵀ = (a bᵀ + b aᵀ) / 2, whose expectation is that of the chances.
-                sums.record(EXAMINEES, (0.0, all), mean);
-                sums.record::<5>(EXAMINEES, (0.0, -all), std::array::from_fn(|i| (a[i] - b[i]) / 2.0));
+                sums.record(EXAMINEES, Weights { sum: 0.0, variance: all }, mean);
+                sums.record::<5>(
+                    EXAMINEES,
+                    Weights { sum: 0.0, variance: -all },
+                    std::array::from_fn(|i| (a[i] - b[i]) / 2.0),
+                );
             }
         }
         Ok(sums)

@@ -3,7 +3,14 @@
 
 use crate::math::add;
 
-/// For each outcome, Σ weight × z and then the rows of Σ squared weight × z zᵀ.
+/// What a row counts for in a sum, and in the variance of that sum.
+#[derive(Clone, Copy, Debug)]
+pub struct Weights {
+    pub sum: f64,
+    pub variance: f64,
+}
+
+/// For each outcome, Σ weights.sum × z and then the rows of Σ weights.variance × z zᵀ.
 #[derive(Clone, Debug)]
 pub struct Moments {
     pub outcomes: usize,
@@ -17,16 +24,16 @@ impl Moments {
     }
 
     #[inline]
-    pub fn record<const N: usize>(&mut self, outcome: usize, weights: (f64, f64), z: [f64; N]) {
+    pub fn record<const N: usize>(&mut self, outcome: usize, weights: Weights, z: [f64; N]) {
         let rows = &mut self.values.as_chunks_mut::<N>().0[outcome * (N + 1)..][..N + 1];
         for i in 0..N {
-            rows[0][i] += weights.0 * z[i];
-            (0..N).for_each(|j| rows[i + 1][j] += weights.1 * z[i] * z[j]);
+            rows[0][i] += weights.sum * z[i];
+            (0..N).for_each(|j| rows[i + 1][j] += weights.variance * z[i] * z[j]);
         }
     }
 
-    pub fn record_slice(&mut self, outcome: usize, weights: (f64, f64), z: &[f64]) {
-        let factors = [weights.0].into_iter().chain(z.iter().map(|entry| weights.1 * entry));
+    pub fn record_slice(&mut self, outcome: usize, weights: Weights, z: &[f64]) {
+        let factors = [weights.sum].into_iter().chain(z.iter().map(|entry| weights.variance * entry));
         for (row, factor) in
             self.values[outcome * (z.len() + 1) * z.len()..].chunks_exact_mut(z.len()).zip(factors)
         {

@@ -27,7 +27,8 @@ pub fn plausible_profiles(
     let work = |block: &Block| {
         let mut drawn = vec![0; block.rows.len() * count];
         kernel::posteriors(tables, &blocks.responses, block, &mut |place, posterior| {
-            let (urn, mut rng) = (Urn::new(posterior), generator(seed, block.rows[place].into()));
+            let urn = Urn::new(posterior);
+            let mut rng = generator(seed, block.rows[place].into());
             drawn[place * count..][..count].fill_with(|| urn.draw(rng.random()) as u32);
         });
         Ok(drawn)

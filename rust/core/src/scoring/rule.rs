@@ -42,8 +42,9 @@ pub struct Decision {
     pub label: usize,
     /// The region of indifference applies, and the label is not issued.
     pub withheld: bool,
-    /// The posterior of the label, and the sum of all the labels' squared.
+    /// The posterior of the label.
     pub probability: f64,
+    /// The sum over all labels of their squared posteriors.
     pub consistency: f64,
 }
 
@@ -69,8 +70,9 @@ pub struct Classifier<'a> {
     /// In a mixture, the posterior of the skill profiles over all the classes.
     pooled: Vec<f64>,
     scratch: Vec<f64>,
-    /// The group last seen, and its prior of the skill profiles.
-    prior: (usize, Vec<f64>),
+    /// The prior of the skill profiles in the group last seen.
+    prior: Vec<f64>,
+    prior_group: Option<usize>,
     merges: bool,
 }
 
@@ -85,7 +87,8 @@ impl<'a> Classifier<'a> {
             margins: lattice.shape.iter().map(|&levels| vec![1.0; levels]).collect(),
             pooled: Vec::new(),
             scratch: vec![0.0; lattice.skill_profiles()],
-            prior: (usize::MAX, Vec::new()),
+            prior: Vec::new(),
+            prior_group: None,
             merges: tables.model.equivalence.merges(),
         }
     }
@@ -129,11 +132,13 @@ impl<'a> Classifier<'a> {
 
     /// Leaves in `scratch` what is proportional to each profile's likelihood.
     fn likelihoods(&mut self, group: usize, profiles: &[f64]) {
-        if self.prior.0 != group {
-            let (prior, size) = (&self.tables.priors[group], profiles.len());
-            self.prior = (group, (0..size).map(|c| prior[c..].iter().step_by(size).sum()).collect());
+        if self.prior_group != Some(group) {
+            let prior = &self.tables.priors[group];
+            let size = profiles.len();
+            self.prior = (0..size).map(|c| prior[c..].iter().step_by(size).sum()).collect();
+            self.prior_group = Some(group);
         }
-        for ((likelihood, posterior), prior) in self.scratch.iter_mut().zip(profiles).zip(&self.prior.1) {
+        for ((likelihood, posterior), prior) in self.scratch.iter_mut().zip(profiles).zip(&self.prior) {
             *likelihood = posterior / prior.max(f64::MIN_POSITIVE);
         }
     }
@@ -147,7 +152,8 @@ impl<'a> Classifier<'a> {
         } else {
             profiles
         };
-        let (lattice, enough) = (&self.tables.model.lattice, max(simd, merits) * (1.0 - TIE));
+        let lattice = &self.tables.model.lattice;
+        let enough = max(simd, merits) * (1.0 - TIE);
         let mut best: Option<usize> = None;
         for (i, merits) in merits.chunks(16).enumerate() {
             if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
@@ -166,7 +172,7 @@ impl<'a> Classifier<'a> {
     fn by_margins(&mut self) -> usize {
         let mut profile = 0;
         for (skill, margin) in self.margins[1..].iter().enumerate() {
-            let (mut level, mut tied) = mode(margin);
+            let Mode { label: mut level, mut tied } = mode(margin);
             let mut withheld = false;
             if let Some(cutoff) = self.rule.cutoffs.get(skill).copied().flatten() {
                 let excesses = || (1..margin.len()).map(|l| margin[l..].iter().sum::<f64>() - cutoff);
@@ -193,13 +199,15 @@ impl<'a> Classifier<'a> {
             Method::Marginal => self.by_margins(),
             _ => self.best_profile(simd, group, profiles),
         };
-        let (mut rest, mut any_withheld) = (label as u32, false);
+        let mut rest = label as u32;
+        let mut any_withheld = false;
         for (skill, margin) in self.decisions[SKILLS..].iter_mut().zip(&self.margins[1..]).rev() {
             *skill = Decision { withheld: skill.withheld, ..decision(rest as usize % margin.len(), margin) };
             rest /= margin.len() as u32;
             any_withheld |= skill.withheld;
         }
-        let (probability, consistency) = (profiles[label].min(1.0), dot(simd, profiles, profiles).min(1.0));
+        let probability = profiles[label].min(1.0);
+        let consistency = dot(simd, profiles, profiles).min(1.0);
         self.decisions[PROFILE] = Decision { label, withheld: any_withheld, probability, consistency };
         if self.merges {
             self.decisions[EQUIVALENCE_CLASS] = self.equivalence_class(profiles);
@@ -211,20 +219,25 @@ impl<'a> Classifier<'a> {
         let classes = equivalence.first.partition_point(|&first| (first as usize) < profiles.len());
         let totals = &equivalence.totals(profiles)[..classes];
         if self.rule.method != Method::Mle {
-            return decision(mode(totals).0, totals);
+            return decision(mode(totals).label, totals);
         }
-        let priors = equivalence.totals(&self.prior.1);
+        let priors = equivalence.totals(&self.prior);
         let likelihoods: Vec<f64> =
             totals.iter().zip(priors).map(|(total, p)| total / p.max(f64::MIN_POSITIVE)).collect();
-        decision(mode(&likelihoods).0, totals)
+        decision(mode(&likelihoods).label, totals)
     }
 }
 
 /// The first of the largest values, and whether another ties with it.
-fn mode(values: &[f64]) -> (usize, bool) {
+struct Mode {
+    label: usize,
+    tied: bool,
+}
+
+fn mode(values: &[f64]) -> Mode {
     let enough = values.iter().fold(0.0, |a: f64, &b| a.max(b)) * (1.0 - TIE);
     let mut best = (0..values.len()).filter(|&i| values[i] >= enough);
-    (best.next().unwrap_or(0), best.next().is_some())
+    Mode { label: best.next().unwrap_or(0), tied: best.next().is_some() }
 }
 
 #[inline(always)]
@@ -236,7 +249,8 @@ fn decision(label: usize, posterior: &[f64]) -> Decision {
 #[pulp::with_simd(classify = Arch::new())]
 #[inline(always)]
 fn classify_with<'a, 'b, S: Simd>(simd: S, this: &'a mut Classifier<'b>, group: usize, posterior: &'a [f64]) {
-    let (size, mut pooled) = (this.scratch.len(), std::mem::take(&mut this.pooled));
+    let size = this.scratch.len();
+    let mut pooled = std::mem::take(&mut this.pooled);
     if posterior.len() == size {
         this.decide(simd, group, posterior);
     } else {
@@ -248,6 +262,9 @@ fn classify_with<'a, 'b, S: Simd>(simd: S, this: &'a mut Classifier<'b>, group: 
         }
         this.decide(simd, group, &pooled);
     }
-    this.decisions[CLASS] = decision(mode(&this.margins[0]).0, &this.margins[0]);
+    this.decisions[CLASS] = decision(mode(&this.margins[0]).label, &this.margins[0]);
     this.pooled = pooled;
 }
+
+#[cfg(test)]
+mod tests;

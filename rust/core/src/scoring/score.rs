@@ -12,6 +12,7 @@ use crate::math::error::Result;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::Model;
 use crate::model::tables::Tables;
+use crate::scoring::moments::Weights;
 use crate::scoring::rule::{CLASS, Classifier, PROFILE, Rule, SKILLS};
 use crate::scoring::wang::Sums;
 
@@ -53,7 +54,8 @@ impl Points {
     fn percent_correct(&self, record: Record, scores: &mut Vec<u8>, percents: &mut [f64]) {
         record.unpack(scores);
         for (needs, percents) in self.needs.iter().zip(percents.chunks_mut(8)) {
-            let (mut sums, mut rest) = ([0u64; 8], &scores[..]);
+            let mut sums = [0u64; 8];
+            let mut rest = &scores[..];
             for &[first, length] in record.runs() {
                 let run = rest.split_off(..length as usize).expect("a score for each item");
                 for ((&score, needs), possible) in
@@ -78,11 +80,13 @@ pub fn score(
     table: bool,
     interrupt: &Interrupt,
 ) -> Result<Scored> {
-    let (model, skills) = (tables.model, tables.model.lattice.skills());
+    let model = tables.model;
+    let skills = tables.model.lattice.skills();
     let blocks = Blocks::new(model, responses, &Selection::Rows(rows.clone()))?;
-    let (points, height) = (table.then(|| Points::new(model)), if table { rows.len() } else { 0 });
-    let (labels, numbers) =
-        (vec![NO_LABEL; (3 + skills) * height], vec![f64::NAN; (3 + 3 * skills) * height]);
+    let points = table.then(|| Points::new(model));
+    let height = if table { rows.len() } else { 0 };
+    let labels = vec![NO_LABEL; (3 + skills) * height];
+    let numbers = vec![f64::NAN; (3 + 3 * skills) * height];
     let mut scored = Scored { labels, numbers, sums: BTreeMap::new() };
     let work = |block: &Block| Ok(score_block(tables, &blocks.responses, block, rule, points.as_ref()));
     in_order(&blocks.blocks, (1 << 20) + 8 * model.lattice.size(), interrupt, work, |block, part| {
@@ -116,13 +120,19 @@ fn score_block(
     rule: &Rule,
     points: Option<&Points>,
 ) -> Scored {
-    let (lattice, mut classifier) = (&tables.model.lattice, Classifier::new(tables, rule));
-    let (skills, height) = (lattice.skills(), points.map_or(0, |_| block.rows.len()));
-    let (mut labels, mut numbers) = (vec![0; (3 + skills) * height], vec![0.0; (3 + 3 * skills) * height]);
-    let (mut sums, mut scores, mut percents) = (BTreeMap::new(), Vec::new(), vec![0.0; skills]);
+    let lattice = &tables.model.lattice;
+    let mut classifier = Classifier::new(tables, rule);
+    let skills = lattice.skills();
+    let height = points.map_or(0, |_| block.rows.len());
+    let mut labels = vec![0; (3 + skills) * height];
+    let mut numbers = vec![0.0; (3 + 3 * skills) * height];
+    let mut sums = BTreeMap::new();
+    let mut scores = Vec::new();
+    let mut percents = vec![0.0; skills];
     kernel::posteriors(tables, responses, block, &mut |place, posterior| {
         let row = block.rows[place] as usize;
-        let (group, weights) = (responses.group(row), (responses.weight(row), responses.squared_weight(row)));
+        let group = responses.group(row);
+        let weights = Weights { sum: responses.weight(row), variance: responses.squared_weight(row) };
         classifier.classify(group, posterior);
         sums.entry(group).or_insert_with(|| Sums::zero(lattice, rule)).record(
             &classifier,
@@ -135,9 +145,10 @@ fn score_block(
             #[inline(always)]
             || points.percent_correct(responses.record(row), &mut scores, &mut percents),
         );
-        let (labels, numbers) =
-            (&mut labels[place * (3 + skills)..], &mut numbers[place * (3 + 3 * skills)..]);
-        let (profile, class) = (classifier.decisions[PROFILE], classifier.decisions[CLASS]);
+        let labels = &mut labels[place * (3 + skills)..];
+        let numbers = &mut numbers[place * (3 + 3 * skills)..];
+        let profile = classifier.decisions[PROFILE];
+        let class = classifier.decisions[CLASS];
         labels[..3].copy_from_slice(&[profile.label as u32, classifier.undetermined, class.label as u32]);
         let probability = if profile.withheld { f64::NAN } else { profile.probability };
         numbers[..3].copy_from_slice(&[probability, profile.consistency, class.probability]);

@@ -59,9 +59,11 @@ impl<'a> Responder<'a> {
         rng: &mut Pcg64Mcg,
         mut score: impl FnMut(u8),
     ) {
-        let (strip, column) = (profile / self.strip, profile % self.strip);
+        let strip = profile / self.strip;
+        let column = profile % self.strip;
         items.for_each(|item| {
-            let ((map, steps, cumulative), draw) = (&self.items[item], rng.random::<f64>());
+            let (map, steps, cumulative) = &self.items[item];
+            let draw = rng.random::<f64>();
             let start = map.cell_at(strip, column) * steps;
             score(match steps {
                 1 => u8::from(draw >= cumulative[start]),
@@ -72,11 +74,16 @@ impl<'a> Responder<'a> {
 
     /// Four independent rows of scores, end to end. They share the search for each item's cell.
     pub fn respond_four_times(&self, profile: usize, runs: &Runs, rng: &mut Pcg64Mcg, rows: &mut Vec<u8>) {
-        let (strip, column, length) = (profile / self.strip, profile % self.strip, answered(runs));
+        let strip = profile / self.strip;
+        let column = profile % self.strip;
+        let length = answered(runs);
         rows.resize(4 * length, 0);
         for (place, item) in items_of(runs).enumerate() {
-            let ((map, steps, cumulative), a, b) = (&self.items[item], rng.next_u64(), rng.next_u64());
-            let (draws, mut scores) = ([a, a >> 32, b, b >> 32].map(|draw| i64::from(draw as u32)), [0; 4]);
+            let (map, steps, cumulative) = &self.items[item];
+            let a = rng.next_u64();
+            let b = rng.next_u64();
+            let draws = [a, a >> 32, b, b >> 32].map(|draw| i64::from(draw as u32));
+            let mut scores = [0; 4];
             for below in &cumulative[map.cell_at(strip, column) * steps..][..*steps] {
                 let threshold = (below * 2f64.powi(32)) as i64;
                 (0..4).for_each(|n| scores[n] += u8::from(draws[n] >= threshold));
@@ -89,10 +96,11 @@ impl<'a> Responder<'a> {
 /// Every item's score for each profile given, examinee by examinee.
 pub fn simulate_scores(tables: &Tables, profiles: &[u32], seed: u64) -> Vec<u8> {
     const TASK: usize = 1024;
-    let (responder, items) = (Responder::new(tables), tables.model.items.len());
+    let responder = Responder::new(tables);
+    let items = tables.model.items.len();
     let tasks = profiles.par_chunks(TASK).enumerate().map(|(task, profiles)| {
-        let (mut rng, mut scores) =
-            (generator(seed, task as u64), Vec::with_capacity(profiles.len() * items));
+        let mut rng = generator(seed, task as u64);
+        let mut scores = Vec::with_capacity(profiles.len() * items);
         profiles
             .iter()
             .for_each(|&profile| responder.respond(profile as usize, 0..items, &mut rng, |x| scores.push(x)));

@@ -1,8 +1,11 @@
 //! The sums behind the posterior indices of Wang, Song, Chen, Meng and Ding (2015).
+//!
+//! Accuracy is the mean over examinees of P(label given | responses). Consistency, their γ, is the mean of
+//! Σ P(label | responses)² over all the labels.
 
 use crate::math::add;
 use crate::model::lattice::Lattice;
-use crate::scoring::moments::{Moments, merge};
+use crate::scoring::moments::{Moments, Weights, merge};
 use crate::scoring::rule::{Classifier, Rule, SKILLS};
 
 /// One group's sums.
@@ -26,11 +29,10 @@ impl Sums {
         Self { totals: vec![0.0; lattice.size()], targets: targets.collect() }
     }
 
-    /// `weights` are the row's in a sum and in its variance.
-    pub fn record(&mut self, classifier: &Classifier, rule: &Rule, posterior: &[f64], weights: (f64, f64)) {
+    pub fn record(&mut self, classifier: &Classifier, rule: &Rule, posterior: &[f64], weights: Weights) {
         pulp::Arch::new().dispatch(
             #[inline(always)]
-            || self.totals.iter_mut().zip(posterior).for_each(|(total, p)| *total += weights.0 * p),
+            || self.totals.iter_mut().zip(posterior).for_each(|(total, p)| *total += weights.sum * p),
         );
         for (target, (moments, decision)) in self.targets.iter_mut().zip(&classifier.decisions).enumerate() {
             let Some(skill) = target.checked_sub(SKILLS) else {

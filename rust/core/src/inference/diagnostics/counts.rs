@@ -47,7 +47,8 @@ pub fn expected_counts(
     items: Range<usize>,
     interrupt: &Interrupt,
 ) -> Result<Vec<f64>> {
-    let (responses, profiles) = (&blocks.responses, tables.model.lattice.size());
+    let responses = &blocks.responses;
+    let profiles = tables.model.lattice.size();
     let starts = starts(items.clone().map(|item| tables.model.categories(item)));
     let height = starts[items.len()];
     let work = |block: &Block| {
@@ -57,7 +58,9 @@ pub fn expected_counts(
             firsts.insert(segment.group, rows.len());
             rows.resize(rows.len() + height, Vec::new());
         }
-        let (mut waiting, mut posteriors, mut scores) = (Vec::new(), Vec::new(), Vec::new());
+        let mut waiting = Vec::new();
+        let mut posteriors = Vec::new();
+        let mut scores = Vec::new();
         kernel::posteriors(tables, responses, block, &mut |place, posterior| {
             let row = block.rows[place] as usize;
             let first = firsts[&responses.group(row)];
@@ -78,8 +81,8 @@ pub fn expected_counts(
     let mut counts = vec![0.0; (tables.model.groups() + 1) * height * profiles];
     in_order(&blocks.blocks, 8 * counts.len(), interrupt, work, |_, (firsts, rows)| {
         for (group, first) in firsts {
-            let own = counts[group * height * profiles..].chunks_exact_mut(profiles);
-            own.zip(&rows[first..first + height]).for_each(|(own, row)| add(own, row));
+            let of_group = counts[group * height * profiles..].chunks_exact_mut(profiles);
+            of_group.zip(&rows[first..first + height]).for_each(|(sums, row)| add(sums, row));
         }
     })?;
     Ok(counts)

@@ -23,7 +23,9 @@ pub fn cross_table(
     let members = (0..responses.rows()).filter(|&row| responses.group(row) == group && responses.counts(row));
     let members: Vec<u32> = members.map(|row| row as u32).collect();
     let work = |&task: &usize| {
-        let (mut rows, mut scores, mut places) = (vec![Vec::new(); side], Vec::new(), Vec::new());
+        let mut rows = vec![Vec::new(); side];
+        let mut scores = Vec::new();
+        let mut places = Vec::new();
         for members in members.chunks(4096) {
             interrupt.check()?;
             for &member in members {
@@ -46,7 +48,8 @@ pub fn cross_table(
     in_order(&Vec::from_iter(0..TASKS), side * side / 2, interrupt, work, |_, rows| {
         for (i, row) in rows.iter().enumerate() {
             for (j, &weight) in row.iter().enumerate() {
-                (table[i * side + j], table[j * side + i]) = (weight, weight);
+                table[i * side + j] = weight;
+                table[j * side + i] = weight;
             }
         }
     })?;

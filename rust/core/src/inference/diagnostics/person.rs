@@ -1,4 +1,7 @@
 //! Person fit: the standardised log-likelihood of a response pattern at its most probable profile.
+//!
+//! l_z = Σ (log p(x) − E log p) / √(Σ Var log p), summed over the items answered (Drasgow, Levine and
+//! Williams, 1985).
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +20,8 @@ use crate::scoring::simulate::{Responder, Urn, generator};
 
 /// For each cell and score of an item, log p less its mean in the cell, and the cell's variance of it.
 fn deviations(tables: &Tables, item: usize) -> Vec<[f64; 2]> {
-    let (curves, categories) = (&tables.curves[item], tables.model.categories(item));
+    let curves = &tables.curves[item];
+    let categories = tables.model.categories(item);
     let cells = curves.p.chunks_exact(categories).zip(curves.log_p.chunks_exact(categories));
     let of_cell = cells.flat_map(|(p, log_p)| {
         let mean: f64 = p.iter().zip(log_p).map(|(p, log_p)| p * log_p).sum();
@@ -34,30 +38,41 @@ pub fn person_fit(
     rows: Range<usize>,
     interrupt: &Interrupt,
 ) -> Result<Vec<f64>> {
-    let (model, strip) = (tables.model, tables.model.lattice.strips().columns);
+    let model = tables.model;
+    let strip = tables.model.lattice.strips().columns;
     let blocks = Blocks::new(model, responses, &Selection::Rows(rows.clone()))?;
     let items = (0..model.items.len()).map(|j| (model.map(j), model.categories(j), deviations(tables, j)));
     let items: Vec<_> = items.collect();
     let work = |block: &Block| {
-        let (mut found, mut scores) = (vec![0.0; block.rows.len()], Vec::new());
+        let mut of_block = vec![0.0; block.rows.len()];
+        let mut scores = Vec::new();
         kernel::posteriors(tables, &blocks.responses, block, &mut |place, posterior| {
             // The first of the best, so that a kernel's rounding cannot choose among ties.
             let near = posterior.iter().fold(0.0, |best: f64, &p| best.max(p)) * (1.0 - 1e-9);
             let profile = posterior.iter().position(|&p| p >= near).unwrap_or(0);
-            let (row, column, mut sums) = (profile / strip, profile % strip, [0.0; 2]);
+            let row = profile / strip;
+            let column = profile % strip;
+            let mut total_deviation = 0.0;
+            let mut total_variance = 0.0;
             for (item, x) in blocks.responses.record(block.rows[place] as usize).responses(&mut scores) {
                 let (map, categories, deviations) = &items[item];
                 let [deviation, variance] = deviations[map.cell_at(row, column) * categories + x];
-                sums = [sums[0] + deviation, sums[1] + variance];
+                total_deviation += deviation;
+                total_variance += variance;
             }
             // Without a variance every pattern is as likely as this one.
-            found[place] = if sums[1] > 1e-20 { sums[0] / sums[1].sqrt() } else { 0.0 };
+            of_block[place] =
+                if total_variance > 1e-20 { total_deviation / total_variance.sqrt() } else { 0.0 };
         });
-        Ok(found)
+        Ok(of_block)
     };
     let mut statistics = vec![f64::NAN; rows.len()];
-    in_order(&blocks.blocks, 1 << 18, interrupt, work, |block, found| {
-        block.rows.iter().zip(found).for_each(|(&row, value)| statistics[row as usize - rows.start] = value);
+    in_order(&blocks.blocks, 1 << 18, interrupt, work, |block, of_block| {
+        block
+            .rows
+            .iter()
+            .zip(of_block)
+            .for_each(|(&row, value)| statistics[row as usize - rows.start] = value);
     })?;
     Ok(statistics)
 }
@@ -69,11 +84,15 @@ pub fn conforming_responses(
     draws: usize,
     seed: u64,
 ) -> Result<Responses> {
-    let (responder, mut rng) = (Responder::new(tables), generator(seed, u64::MAX));
-    let (mut scores, mut groups, mut row) = (Scores::default(), Vec::new(), Vec::new());
+    let responder = Responder::new(tables);
+    let mut rng = generator(seed, u64::MAX);
+    let mut scores = Scores::default();
+    let mut groups = Vec::new();
+    let mut row = Vec::new();
     let drawn: Vec<_> = sample(sittings, draws).collect();
-    for drawn in drawn.chunk_by(|a, b| a.0.group == b.0.group) {
-        let urn = Urn::new(&tables.priors[drawn[0].0.group]);
+    for drawn in drawn.chunk_by(|(a, _), (b, _)| a.group == b.group) {
+        let (first, _) = drawn[0];
+        let urn = Urn::new(&tables.priors[first.group]);
         for sitting in drawn.iter().flat_map(|&(sitting, hits)| std::iter::repeat_n(sitting, hits)) {
             row.clear();
             responder.respond(urn.draw(rng.random()), items_of(&sitting.runs), &mut rng, |x| row.push(x));

@@ -60,7 +60,8 @@ fn add_examinee_with<'a, 'r, S: Simd>(
     posterior: &'a [f64],
 ) {
     let Adder { request, starts, support, cells, means, others, score } = adder;
-    let (model, count) = (request.tables.model, means.len());
+    let model = request.tables.model;
+    let count = means.len();
     let strip = model.lattice.strips().columns;
     support.clear();
     means.fill(0.0);
@@ -71,23 +72,26 @@ fn add_examinee_with<'a, 'r, S: Simd>(
     add_outer(simd, &mut sums[starts[model.items.len()]..], weights, 1.0, means, means);
     cells.iter_mut().for_each(Vec::clear);
     for &(item, observed) in given {
-        let (map, cells) = (model.map(item), &mut cells[model.map_index(item)]);
+        let map = model.map(item);
+        let cells = &mut cells[model.map_index(item)];
         if cells.is_empty() {
             cells.resize(map.count, 0.0);
             support.iter().for_each(|&(row, column, p)| cells[map.cell_at(row, column)] += p);
         }
-        let (categories, p) = (model.categories(item), &request.tables.curves[item].p);
+        let categories = model.categories(item);
+        let p = &request.tables.curves[item].p;
         // The posterior without this item, up to a factor.
         others.clear();
         others.extend(cells.iter().zip(p.chunks_exact(categories)).map(|(c, p)| c / p[observed].max(1e-100)));
-        let (total, width) = (others.iter().sum::<f64>(), request.width(item));
-        let (own, crossed) = sums[starts[item]..starts[item + 1]].split_at_mut(2 * width * width);
+        let total = others.iter().sum::<f64>();
+        let width = request.width(item);
+        let (variance, crossed) = sums[starts[item]..starts[item + 1]].split_at_mut(2 * width * width);
         for x in 0..categories {
             let chance: f64 = others.iter().zip(p.chunks_exact(categories)).map(|(q, p)| q * p[x]).sum();
             let derivatives = request.derivatives[item][x * width * map.count..].chunks_exact(map.count);
             score.clear();
             score.extend(derivatives.take(width).map(|row| dot(others, row) / chance.max(1e-100)));
-            add_outer(simd, own, weights, chance / total, score, score);
+            add_outer(simd, variance, weights, chance / total, score, score);
             if x == observed {
                 add_outer(simd, crossed, weights, 1.0, score, means);
             }
@@ -104,7 +108,8 @@ impl ProductsRequest<'_> {
     /// and last directions × directions. Every matrix comes twice, with the weights and with their squares.
     /// The blocks must be a thinned selection.
     pub fn products(&self, blocks: &Blocks, interrupt: &Interrupt) -> Result<BTreeMap<usize, Vec<f64>>> {
-        let (model, responses) = (self.tables.model, &blocks.responses);
+        let model = self.tables.model;
+        let responses = &blocks.responses;
         let count = self.directions.len() / model.lattice.size();
         let sizes = (0..model.items.len()).map(|item| 2 * self.width(item) * (self.width(item) + count));
         let starts = starts(sizes.chain([2 * count * count]));
@@ -119,7 +124,9 @@ impl ProductsRequest<'_> {
                 others: Vec::new(),
                 score: Vec::new(),
             };
-            let (mut sums, mut scores, mut given) = (BTreeMap::new(), Vec::new(), Vec::new());
+            let mut sums = BTreeMap::new();
+            let mut scores = Vec::new();
+            let mut given = Vec::new();
             kernel::posteriors(self.tables, responses, block, &mut |place, posterior| {
                 let row = block.rows[place] as usize;
                 let sums = sums.entry(responses.group(row)).or_insert_with(|| vec![0.0; size]);

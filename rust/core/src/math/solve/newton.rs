@@ -39,7 +39,8 @@ pub(crate) fn maximise<F: Concave>(
         let slacks: Vec<f64> = rows.iter().map(|row| row.slack(x)).collect();
         let Some(step) = constrained_step(&curvature, step, rows, &slacks) else { break };
         // Gains this small are lost in the rounding of the value, though the step is still right.
-        let (promised, noise) = (dot(&gradient, &step) / 2.0, 1e-14 * value.abs());
+        let promised = dot(&gradient, &step) / 2.0;
+        let noise = 1e-14 * value.abs();
         let improved = (0..HALVINGS).find_map(|halvings| {
             let length = 0.5f64.powi(halvings as i32);
             let trial: Vec<f64> = x.iter().zip(&step).map(|(x, step)| x + length * step).collect();
@@ -50,7 +51,9 @@ pub(crate) fn maximise<F: Concave>(
         let Some((trial, reached, reached_point)) = improved else { break };
         // Where the quadratic foretold the gain, the maximum is as good as reached.
         let foretold = (reached - value - promised).abs() <= 0.01 * promised + 10.0 * noise;
-        (*x, value, point) = (trial, reached, reached_point);
+        *x = trial;
+        value = reached;
+        point = reached_point;
         if foretold {
             break;
         }

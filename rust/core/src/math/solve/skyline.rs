@@ -56,9 +56,11 @@ impl Skyline {
     pub fn factor(&mut self) -> bool {
         for i in 0..self.first.len() {
             let (above, rest) = self.values.split_at_mut(self.starts[i]);
-            let (first, row) = (self.first[i], &mut rest[..i + 1 - self.first[i]]);
+            let first = self.first[i];
+            let row = &mut rest[..i + 1 - first];
             for j in first..i {
-                let (other, from) = (&above[self.starts[j]..self.starts[j + 1]], first.max(self.first[j]));
+                let other = &above[self.starts[j]..self.starts[j + 1]];
+                let from = first.max(self.first[j]);
                 let known = dot(&row[from - first..j - first], &other[from - self.first[j]..]);
                 row[j - first] = (row[j - first] - known) / other[other.len() - 1];
             }

@@ -1,4 +1,7 @@
 //! Skills that are independent given one standard normal trait, each a partial-credit item on it.
+//!
+//! log P(level l | θ) / P(level 0 | θ) = intercept_l + l × slope × θ. With two levels this is the higher-order
+//! model of de la Torre and Douglas (2004). θ is summed over evenly spaced nodes.
 
 use std::array::from_fn;
 
@@ -16,8 +19,9 @@ fn node(t: usize) -> f64 {
 fn level_curves(parameters: &[f64], lattice: &Lattice) -> Vec<Vec<ByNode>> {
     let mut rest = parameters;
     let curves = lattice.shape[1..].iter().map(|&levels| {
-        let own = rest.split_off(..levels).expect("a slope and the intercepts");
-        let logit = |l: usize, t: usize| if l == 0 { 0.0 } else { own[l] + l as f64 * own[0] * node(t) };
+        let of_skill = rest.split_off(..levels).expect("a slope and the intercepts");
+        let logit =
+            |l: usize, t: usize| if l == 0 { 0.0 } else { of_skill[l] + l as f64 * of_skill[0] * node(t) };
         let chance = |l, t| 1.0 / (0..levels).map(|m| (logit(m, t) - logit(l, t)).exp()).sum::<f64>();
         (0..levels).map(|l| from_fn(|t| chance(l, t))).collect()
     });
@@ -58,15 +62,18 @@ pub(super) fn derivatives(
     p: &[f64],
     totals: &[f64],
 ) -> (Vec<f64>, Vec<f64>) {
-    let (size, curves, nodes) =
-        (parameters.len(), level_curves(parameters, lattice), from_fn::<_, NODES, _>(node));
+    let size = parameters.len();
+    let curves = level_curves(parameters, lattice);
+    let nodes = from_fn::<_, NODES, _>(node);
     let expected_level =
         |skill: &[ByNode], t| skill.iter().enumerate().map(|(l, p)| l as f64 * p[t]).sum::<f64>();
     let pulls: Vec<ByNode> =
         curves.iter().map(|skill| from_fn(|t| node(t) * expected_level(skill, t))).collect();
-    let (mut observed, mut means, mut information) =
-        (vec![0.0; size], vec![0.0; size], vec![0.0; size * size]);
-    let (mut profile, mut score) = (0, Vec::with_capacity(size));
+    let mut observed = vec![0.0; size];
+    let mut means = vec![0.0; size];
+    let mut information = vec![0.0; size * size];
+    let mut profile = 0;
+    let mut score = Vec::with_capacity(size);
     visit(&curves, &mut Vec::new(), &density(), &mut |levels, joint| {
         let scale = 1.0 / joint.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let ability = dot(joint, &nodes) * scale;

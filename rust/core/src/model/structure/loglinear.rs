@@ -1,4 +1,4 @@
-//! Distributions whose logarithm is linear in products of one-skill functions.
+//! Distributions whose logarithm is linear in products of one-skill functions (Xu and von Davier, 2008).
 //!
 //! Such a product is a row function times a column function of the lattice seen as a matrix, and few
 //! column functions are distinct. No table of profiles × terms is ever made.
@@ -45,7 +45,8 @@ impl Features {
         weights(self, coefficients, &lattice.admissible)
     }
 
-    /// The gradient of Σ totals × log p in the coefficients, and the information as a square matrix.
+    /// The gradient of Σ totals × log p in the coefficients, Σ totals × term − N E[term], and the
+    /// information N Cov[terms] as a square matrix. N is Σ totals.
     pub fn derivatives(&self, p: &[f64], totals: &[f64]) -> (Vec<f64>, Vec<f64>) {
         derivatives(self, p, totals)
     }
@@ -53,7 +54,8 @@ impl Features {
     /// Σ table × term, for each term.
     #[inline(always)]
     fn sums<S: Simd>(&self, simd: S, table: &[f64]) -> Vec<f64> {
-        let (mut sums, mut by_column) = (vec![0.0; self.terms.len()], vec![0.0; self.columns.len()]);
+        let mut sums = vec![0.0; self.terms.len()];
+        let mut by_column = vec![0.0; self.columns.len()];
         for (row, table) in table.chunks_exact(self.halves.columns).enumerate() {
             for (sum, column) in by_column.iter_mut().zip(&self.columns) {
                 *sum = dot(simd, table, column);
@@ -96,10 +98,14 @@ fn derivatives_with<'a, S: Simd>(
     p: &'a [f64],
     totals: &'a [f64],
 ) -> (Vec<f64>, Vec<f64>) {
-    let (size, kinds, examinees) = (features.terms.len(), features.columns.len(), totals.iter().sum::<f64>());
-    let (observed, means) = (features.sums(simd, totals), features.sums(simd, p));
+    let size = features.terms.len();
+    let kinds = features.columns.len();
+    let examinees = totals.iter().sum::<f64>();
+    let observed = features.sums(simd, totals);
+    let means = features.sums(simd, p);
     let mut information = vec![0.0; size * size];
-    let (mut weighted, mut pairs) = (vec![0.0; features.halves.columns], vec![0.0; kinds * kinds]);
+    let mut weighted = vec![0.0; features.halves.columns];
+    let mut pairs = vec![0.0; kinds * kinds];
     for (row, p) in p.chunks_exact(features.halves.columns).enumerate() {
         for (a, column) in features.columns.iter().enumerate() {
             product(simd, &mut weighted, 1.0, p, column);

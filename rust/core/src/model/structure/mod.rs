@@ -3,6 +3,8 @@
 mod higher_order;
 mod loglinear;
 mod normal;
+#[cfg(test)]
+mod tests;
 
 pub use loglinear::Term;
 
@@ -89,7 +91,8 @@ impl Structure {
         let Some(start) = fit.evaluate(&x) else { return gradient };
         let slopes = maximise(&fit, &mut x, start, &rows);
         for (at, &i) in free.iter().enumerate() {
-            (parameters[i], gradient[i]) = (x[at], slopes[at]);
+            parameters[i] = x[at];
+            gradient[i] = slopes[at];
         }
         gradient
     }

@@ -43,7 +43,8 @@ impl<'a> Normal<'a> {
     }
 
     fn correlation(&self, k: usize, l: usize) -> f64 {
-        let (high, low) = (k.max(l), k.min(l));
+        let high = k.max(l);
+        let low = k.min(l);
         if k == l { 1.0 } else { self.correlations[high * (high - 1) / 2 + low] }
     }
 
@@ -59,7 +60,8 @@ impl<'a> Normal<'a> {
 
     /// The derivative of `natural` in one parameter.
     pub fn tangent(&self, parameter: usize) -> Vec<f64> {
-        let (skills, precision) = (self.means.len(), &self.precision);
+        let skills = self.means.len();
+        let precision = &self.precision;
         if parameter < skills {
             return Self::coefficients(precision[parameter].clone(), &vec![vec![0.0; skills]; skills]);
         }
@@ -71,8 +73,8 @@ impl<'a> Normal<'a> {
             let (k, l) = pairs(skills).filter(|(k, l)| k != l).nth(parameter - 2 * skills).expect("a pair");
             (k, (0..skills).map(|m| f64::from(m == l) * self.deviations[k] * self.deviations[l]).collect())
         };
-        let (a, b): (&[f64], Vec<f64>) =
-            (&precision[unit], precision.iter().map(|row| dot(row, &v)).collect());
+        let a: &[f64] = &precision[unit];
+        let b: Vec<f64> = precision.iter().map(|row| dot(row, &v)).collect();
         let change: Vec<Vec<f64>> =
             (0..skills).map(|k| (0..skills).map(|l| -a[k] * b[l] - b[k] * a[l]).collect()).collect();
         Self::coefficients(change.iter().map(|row| dot(row, self.means)).collect(), &change)
