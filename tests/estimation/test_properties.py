@@ -37,11 +37,13 @@ def assert_alike(first, second, names=TABLES, tolerance=1e-7):
         assert_frame_equal(*tables, rel_tol=tolerance, abs_tol=tolerance)
 
 
-def test_the_likelihood_never_falls(case):
+def test_the_fit_ends_on_the_best_of_its_passes(case):
     table, q, options = case
-    trace = np.array(fit(table, q, tolerance=1e-7, **options).summary.trace)
-    assert len(trace) > 5
-    assert np.diff(trace).min() >= -1e-12 * abs(trace[-1])
+    summary = fit(table, q, tolerance=1e-7, **options).summary
+    assert summary.converged
+    assert len(summary.trace) > 5
+    assert summary.log_likelihood == max(summary.trace)
+    assert summary.trace[-1] == pytest.approx(summary.log_likelihood, rel=1e-11)
 
 
 def test_a_frequency_of_two_is_a_repeated_row(case):

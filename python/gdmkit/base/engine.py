@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from gdmkit._core import (
     VERSION,
     Blocks,
+    CoreModel,
     Em,
+    Link,
+    PackedScores,
     Responses,
     Sittings,
     answered_items,
@@ -29,9 +32,9 @@ from gdmkit._core import (
     score,
     set_threads,
     simulate,
+    t_critical,
+    t_tail,
 )
-from gdmkit._core import Model as CoreModel
-from gdmkit._core import Scores as PackedScores
 from gdmkit.base.errors import catching_panics
 
 __all__ = [
@@ -39,6 +42,7 @@ __all__ = [
     "Blocks",
     "CoreModel",
     "Em",
+    "Link",
     "PackedScores",
     "Responses",
     "Sittings",
@@ -57,6 +61,8 @@ __all__ = [
     "plausible",
     "score",
     "simulate",
+    "t_critical",
+    "t_tail",
 ]
 
 __version__ = VERSION
@@ -104,7 +110,7 @@ class Sampling(NamedTuple):
 
 
 class InformationRequest(NamedTuple):
-    """Which cross-products `information` sums; see `Request` in the core."""
+    """Which cross-products `information` sums; see `InformationRequest` in the core."""
 
     share: float
     columns: list[int | None]

@@ -8,6 +8,7 @@ import numpy as np
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
+from gdmkit.base.errors import GdmkitError
 from gdmkit.data.cohort import Cohort, Patterns
 from gdmkit.design.starts import Starts
 from gdmkit.estimation.checkpoint import Checkpoint
@@ -38,11 +39,13 @@ class Estimate:
     log_likelihood: float
     iterations: int
     converged: bool
-    trace: list[float]
-    """The log-likelihood after each pass over the whole file."""
+    trace: list[float | None]
+    """The log-likelihood of each pass over the whole file, also of those that were rejected."""
     finished: int = 1
     """The starts that were run to the end, and how many of them reached the best maximum."""
     reached: int = 1
+    stalled: str | None = None
+    """Why the search could not go on, if it could not."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ class _Schedule:
             chosen = sorted(chosen, key=lambda n: -runs[n].objective)[: max(4, len(runs) // 5)]
         finished = [self._finish(n, runs[n], stages) for n in chosen]
         best, iterations = max(finished, key=lambda pair: pair[0].objective)
+        if not math.isfinite(best.objective):
+            raise GdmkitError(f"The fit could not begin: {best.stalled}.")
         examinees = self.cohort.census.examinees
         near = best.objective - max(_SAME_MAXIMUM / examinees, 1e-6)
         # A short run that is already there needs no finishing to count.
@@ -94,6 +99,7 @@ class _Schedule:
             best.trace,
             len(finished),
             reached,
+            best.stalled,
         )
 
     def _samples(self, patterns: float) -> list[_Stage]:
@@ -131,7 +137,7 @@ class _Schedule:
 
     def _iterate(self, run: engine.Em, stage: _Stage, limit: int, label: str) -> None:
         where = "" if stage.whole else " on a sample"
-        while not run.converged and run.iterations < limit:
+        while run.running and run.iterations < limit:
             run.advance(self.model, stage.patterns.statistics(run.point))
             log.debug(
                 "%siteration %d%s, log-likelihood %.3f", label, run.iterations, where, run.log_likelihood

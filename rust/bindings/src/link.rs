@@ -9,14 +9,14 @@ use crate::arrays::Input;
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
-#[pyclass(frozen, eq, hash, from_py_object)]
-#[derive(Clone, Copy, PartialEq, Hash)]
+#[pyclass(frozen, eq, hash)]
+#[derive(PartialEq, Hash)]
 pub struct Link(pub engine::Link);
 
 #[pymethods]
 impl Link {
     #[new]
-    fn new(name: &str) -> PyResult<Self> {
+    pub fn new(name: &str) -> PyResult<Self> {
         engine::Link::named(name)
             .map(Self)
             .ok_or_else(|| PyValueError::new_err(format!("no link is called {name}")))

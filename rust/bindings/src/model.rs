@@ -12,8 +12,13 @@ use crate::link::Link;
 use crate::run::here;
 
 #[derive(FromPyObject)]
+struct ItemModelFields {
+    link: String,
+}
+
+#[derive(FromPyObject)]
 struct DesignFields<'py> {
-    link: Link,
+    model: ItemModelFields,
     categories: usize,
     axes: Vec<usize>,
     cells: Input<'py, u32>,
@@ -25,7 +30,7 @@ struct DesignFields<'py> {
 impl DesignFields<'_> {
     fn design(self) -> PyResult<Design> {
         Ok(Design {
-            link: self.link.0,
+            link: Link::new(&self.model.link)?.0,
             categories: self.categories,
             axes: self.axes,
             cells: self.cells.to_vec()?,

@@ -99,7 +99,8 @@ def convergence(result: Result | Outcome) -> Figure:
     summary = as_outcome(result).summary
     if not summary.trace:
         raise InputError("This result has no iterations: it comes from scoring, not from a fit.")
-    gaps = max(summary.trace) - np.array(summary.trace)
+    trace = np.array(summary.trace, dtype=float)
+    gaps = np.nanmax(trace) - trace
     passes = np.flatnonzero(gaps > 0)
     sheet = canvas.figure(1.6)
     axes = sheet.subplots()

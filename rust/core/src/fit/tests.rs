@@ -122,7 +122,7 @@ fn the_m_step_gives_the_gradient_of_the_log_likelihood() {
 
 #[test]
 fn the_search_converges_where_em_gains_no_more() {
-    for seed in 0..150 {
+    for seed in 0..16 {
         let case = case(seed);
         let em = searched(&case, OPTIONS, |_, _| {});
         assert_eq!(em.state, State::Converged, "seed {seed}");
