@@ -8,6 +8,7 @@ from gdmkit.base.errors import GdmkitError, InputError
 if TYPE_CHECKING:
     from gdmkit import plots as plots
     from gdmkit.base.engine import __version__
+    from gdmkit.base.findings import Finding
     from gdmkit.commands.building import build
     from gdmkit.commands.checking import check
     from gdmkit.commands.checking.findings import Check
@@ -28,6 +29,7 @@ _EXPORTS = {
     "commands.comparison": ["Comparison", "CrossValidation", "compare", "cross_validate"],
     "commands.diagnostics": ["Diagnostics", "diagnose"],
     "base.engine": ["__version__"],
+    "base.findings": ["Finding"],
     "commands.example": ["demo"],
     "commands.fitting": ["Fit", "fit"],
     "commands.model": ["Model", "load", "score", "simulate"],
@@ -45,6 +47,7 @@ __all__ = [
     "CrossValidation",
     "Diagnostics",
     "Feedback",
+    "Finding",
     "Fit",
     "GdmkitError",
     "InputError",

@@ -52,7 +52,11 @@ def assert_alike(a, b, **tolerance):
     for name in TABLES:
         assert_frame_equal(getattr(a, name), getattr(b, name), **tolerance)
     first, second = (
-        pl.json_normalize(own.model_fit.model_dump(exclude={"inputs", "measures", "warnings", "reasons"}))
+        pl.json_normalize(
+            own.model_fit.model_dump(
+                exclude={"inputs", "measures", "findings", "warnings", "notes", "reasons"}
+            )
+        )
         for own in (a, b)
     )
     assert_frame_equal(first, second, **tolerance)

@@ -35,7 +35,7 @@ def test_the_files_of_fit_and_score():
     assert run("fit", "r.csv", "--q", "q.csv", "--out", "o").exit_code == 0
     for name, header in HEADERS.items():
         assert Path(f"o/{name}.csv").read_text().splitlines()[0].startswith(header)
-    assert json.loads(Path("o/model.json").read_text())["format_version"] == 1
+    assert json.loads(Path("o/model.json").read_text())["format_version"] == 2
     items, indices = pl.read_csv("o/items.csv"), pl.read_csv("o/indices.csv")
     assert items.filter(item="E8")["parameter"].to_list() == ["intercept", "slope_A", "slope_B"]
     assert set(pl.read_csv("o/profiles.csv")["profile"]) == {"0 0", "0 1", "1 0", "1 1"}

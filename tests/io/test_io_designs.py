@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import warnings_of
 from gdmkit.io.layout import read_layout
 from gdmkit.io.qmatrix import read_q
 from gdmkit.io.tables import read_sheet
@@ -189,9 +190,9 @@ def test_facets_share_the_scale_of_their_item(save):
 
 def test_a_column_of_codes_in_q_is_pointed_out(save):
     for content, name in (("item,s,key\nA,1,3\nB,0,1\n", "'key'"), ("item,Skill\nA,1\nB,2\n", "'Skill'")):
-        says(read_q(save(content)).warnings, name, "read as a skill")
+        says(warnings_of(read_q(save(content)).findings), name, "read as a skill")
     for ordinal in ("item,s,t\nA,1,2\nB,2,1\n", "item,s,t\nA,1,0\nB,1,2\n", "item,algebra\nA,1\nB,2\n"):
-        assert read_q(save(ordinal)).warnings == ()
+        assert read_q(save(ordinal)).findings == ()
 
 
 def test_a_fixed_width_line_that_may_be_shifted(save):

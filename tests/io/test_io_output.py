@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from gdmkit.base.errors import GdmkitError, InputError
+from gdmkit.base.findings import warnings_of
 from gdmkit.io import staging
 from gdmkit.io.folder import check_writable, read_checkpoint, replacing, replacing_file, write_checkpoint
 from gdmkit.io.qmatrix import read_q
@@ -261,7 +262,7 @@ def test_a_single_file_is_replaced_whole(tmp_path):
 def test_text_that_a_spreadsheet_would_run(tmp_path, kind):
     cells = ["=1+1", "@x", "+a", "-a", "-1", "007", None]
     frame = pl.DataFrame({"id": pl.Series(cells, dtype=kind), "=skill": [-1.5] * 7})
-    warnings = write_table(frame.iter_slices(3), tmp_path / "t.csv")
+    warnings = warnings_of(write_table(frame.iter_slices(3), tmp_path / "t.csv"))
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines == [
         "id,'=skill",

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import warnings_of
 from gdmkit.data.responses import vet_scores
 from gdmkit.design.coding import Coding
 from gdmkit.io import table
@@ -208,7 +209,9 @@ def test_a_shard_leaves_the_rules_on_the_whole_to_the_caller(save):
     assert (shard.scores, shard.warnings) == ([[3, NA]], [])
     assert read(save("w,A\n0,3\n"), **options).scores == [[3, NA]]
     assert read(save("w,A\n"), **options).weights.tolist() == []
-    says(vet_scores(shard.items, shard.counts + other.counts, Coding()), "Nobody scored 1 on 'A'")
+    says(
+        warnings_of(vet_scores(shard.items, shard.counts + other.counts, Coding())), "Nobody scored 1 on 'A'"
+    )
     with pytest.raises(InputError, match="No item has a 0"):
         vet_scores(shard.items, shard.counts, Coding())
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import notes_of, warnings_of
 from gdmkit.cli import app
 from gdmkit.data.responses import ResponseRows, read_responses
 from gdmkit.design.coding import Coding
@@ -53,6 +54,14 @@ class Read:
 
     def __getattr__(self, name):
         return getattr(self.responses, name)
+
+    @property
+    def warnings(self):
+        return warnings_of(self.findings)
+
+    @property
+    def notes(self):
+        return notes_of(self.findings)
 
     @property
     def scores(self):

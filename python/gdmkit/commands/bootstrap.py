@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import Floats
+from gdmkit.base.findings import Finding, look
 from gdmkit.commands.scoring import classify_and_assess
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.compiled import Compiled
@@ -30,7 +31,7 @@ _ESTIMATES = {"items": "estimate", "skills": "proportion", "structure": "estimat
 class Bootstrap:
     refits: list[dict[str, pl.DataFrame]]
     """The tables of each refit, by name."""
-    warnings: list[str]
+    findings: list[Finding]
 
     @property
     def method(self) -> str:
@@ -72,12 +73,18 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap
         }
         refits.append(tables)
         unconverged += not found.converged
-    warnings = [f"{unconverged} of the bootstrap's {len(refits)} refits did not converge."] * bool(
-        unconverged
-    )
+    findings = []
+    if unconverged:
+        text = f"{unconverged} of the bootstrap's {len(refits)} refits did not converge."
+        findings.append(look("refits_not_converged", text))
     if len(refits) < _ENOUGH:
-        warnings.append(f"So few refits give rough standard errors. Raise --bootstrap to {_ENOUGH} or more.")
-    return Bootstrap(refits, warnings)
+        findings.append(
+            look(
+                "few_refits",
+                f"So few refits give rough standard errors. Raise --bootstrap to {_ENOUGH} or more.",
+            )
+        )
+    return Bootstrap(refits, findings)
 
 
 def _resampled(sample: Sample, seed: int, replicate: int) -> Sample:

@@ -9,7 +9,7 @@ from gdmkit.base.engine import VERSION
 from gdmkit.commands.fitting import Fit, fit
 from gdmkit.commands.model import Model
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL, Description, Distribution, Group, Item, Skill
+from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Distribution, Group, Item, Skill
 from gdmkit.io.folder import replacing
 from gdmkit.io.writing import write_table
 from gdmkit.options.values import Place
@@ -29,7 +29,7 @@ def _true_model() -> Description:
     structure = {f"slope_{skill}": 1.5 for skill in _SKILLS}
     structure |= {f"intercept_{skill}": 0.9 - 0.5 * k for k, skill in enumerate(_SKILLS)}
     return Description(
-        format_version=1,
+        format_version=FORMAT_VERSION,
         gdmkit_version=VERSION,
         model="gdm",
         skills=[Skill(name=skill, levels=[-1, 1]) for skill in _SKILLS],

@@ -12,6 +12,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, announce, concern, look
 from gdmkit.commands.bootstrap import bootstrap
 from gdmkit.commands.model import Model, as_model
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
@@ -24,12 +25,13 @@ from gdmkit.design.description import Description
 from gdmkit.design.model_file import write_model
 from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
-from gdmkit.estimation.identification import design_warnings, size_warnings
+from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.estimation.linkage import refuse_unlinked
 from gdmkit.estimation.orientation import oriented
 from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
 from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
+from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.measures.sample_sizes import with_sample_sizes
 from gdmkit.measures.standard_errors import standard_errors
 from gdmkit.options.coding import coding_of
@@ -38,10 +40,10 @@ from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import draft
 from gdmkit.options.spec import settings, to_toml
 from gdmkit.results import parameter_tables
-from gdmkit.results.remarks import estimate_warnings
+from gdmkit.results.remarks import estimate_findings
 from gdmkit.results.scores import ExamineeTable, Scores, check_folder, staging
-from gdmkit.results.slopes import slope_warnings
-from gdmkit.results.summary import Seconds, StartsRecord, Summary, announce, summarise
+from gdmkit.results.slopes import slope_findings
+from gdmkit.results.summary import Seconds, StartsRecord, Summary, summarise
 from gdmkit.results.text import scores_html, scores_text
 
 _MIXTURE_STARTS = 20
@@ -100,13 +102,13 @@ def fit(options: FitOptions) -> Fit:
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, search))
         if options.resume:
             checkpoint.resume()
-        warnings = announce(cohort.census.warnings)
+        findings = announce(cohort.census.findings)
         with seconds.phase("fit", "Fitting the model"):
             found = estimate(cohort, search, checkpoint)
             found = replace(found, parameters=oriented(cohort.compiled, found.parameters))
         try:
             summary = _summary(
-                cohort, options, search, found, seconds=seconds, inputs=records, warnings=warnings
+                cohort, options, search, found, seconds=seconds, inputs=records, findings=findings
             )
             with staging("fit", options.out, inputs) as folder:
                 return _result(cohort, options, found, summary, folder)
@@ -187,15 +189,23 @@ def _summary(
     )
 
 
-def _search_warnings(summary: Summary) -> list[str]:
-    warnings = []
+def _search_findings(summary: Summary) -> list[Finding]:
+    findings = []
     if not summary.converged:
-        warnings.append(
-            f"The fit has not converged after {summary.iterations} iterations. Raise --max-iterations."
+        findings.append(
+            concern(
+                "not_converged",
+                f"The fit has not converged after {summary.iterations} iterations. Raise --max-iterations.",
+            )
         )
     if summary.starts and summary.starts.tried > 1 and summary.starts.reached_best == 1:
-        warnings.append("Only one start reached the best maximum, so a better one may exist. Raise --starts.")
-    return warnings
+        findings.append(
+            look(
+                "one_start_best",
+                "Only one start reached the best maximum, so a better one may exist. Raise --starts.",
+            )
+        )
+    return findings
 
 
 def _result(
@@ -223,28 +233,28 @@ def _result(
         table = refits.indices(table)
         tables = {name: refits.parameters(name, own) for name, own in tables.items()}
         summary.intervals = summary.standard_errors = refits.method
-        summary.warn(refits.warnings)
+        summary.add_findings(refits.findings)
+    table = indices.with_intervals(table)
+    about_model = [
+        *_search_findings(summary),
+        *design_findings(compiled),
+        *size_findings(cohort),
+        *estimate_findings(cohort, parameters),
+        *slope_findings(cohort, description, parameters),
+        *weak_skills(table),
+    ]
+    summary.add_findings(
+        [*about_model, *(errors.findings if errors else ()), *empty_indices(table), *classified.findings]
+    )
     result = Fit(
         summary=summary,
-        indices=indices.with_intervals(table),
+        indices=table,
         confusion=indices.confusion(compiled, classified.sums),
         _examinees=ExamineeTable(cohort, parameters, options, options.inputs()),
         profiles=parameter_tables.profiles_table(compiled, parameters),
-        _description=description,
+        _description=description.model_copy(update={"findings": about_model}),
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
         **tables,
-    )
-    summary.warn(
-        [
-            *_search_warnings(summary),
-            *design_warnings(compiled),
-            *size_warnings(cohort),
-            *slope_warnings(cohort, description, parameters),
-            *estimate_warnings(cohort, parameters),
-            *(errors.warnings if errors else ()),
-            *indices.index_warnings(result.indices),
-            *classified.warnings,
-        ]
     )
     if folder:
         result._write_rest(folder, [])

@@ -1,6 +1,5 @@
 """`plan`: the indices that a form would have, from a saved model alone."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, announce, warnings_of
 from gdmkit.base.problems import counted
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
@@ -23,13 +23,12 @@ from gdmkit.io.writing import write_table
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, engine_rule
 from gdmkit.measures.discrimination import by_axis, cdi_table
+from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.options.commands import PlanOptions
 from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.model_options import decision_rule
 from gdmkit.options.values import Place
 from gdmkit.results.text import INDICES, LEGEND, TextTable, number, table_text
-
-log = logging.getLogger("gdmkit")
 
 _TABLES = ("indices", "confusion", "cdi")
 _ENTRIES = 1 << 23
@@ -49,14 +48,17 @@ class Plan:
     confusion: pl.DataFrame
     cdi: pl.DataFrame
     """For every item of the model, in the form or not."""
-    warnings: list[str]
+    findings: list[Finding]
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.findings)
 
     def write(self, out: Place) -> None:
         """Put the tables into a folder, all at once."""
         with replacing(out, "plan") as folder:
             for name in _TABLES:
-                for warning in write_table(getattr(self, name), folder / f"{name}.csv"):
-                    log.warning("%s", warning)
+                announce(write_table(getattr(self, name), folder / f"{name}.csv"))
 
     def __repr__(self) -> str:
         overall = self.indices.filter(group=ALL)
@@ -90,9 +92,8 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
     with engine.threads(given.threads):
         table, sums = _indices(form, given)
     cdi = cdi_table(whole).with_columns(in_form=pl.col("item").is_in(names))
-    result = Plan(names, table, indices.confusion(form, sums), cdi, indices.index_warnings(table))
-    for warning in result.warnings:
-        log.warning("%s", warning)
+    findings = announce([*weak_skills(table), *empty_indices(table)])
+    result = Plan(names, table, indices.confusion(form, sums), cdi, findings)
     if given.out is not None:
         result.write(given.out)
     return result

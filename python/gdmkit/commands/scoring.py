@@ -12,6 +12,7 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing, printable
 from gdmkit.data.census import Census, read
 from gdmkit.data.cohort import Cohort, encode
@@ -21,13 +22,14 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
+from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import ClassifyingOptions, ScoreOptions
 from gdmkit.options.declaration import is_empty
 from gdmkit.options.model_options import decision_rule
 from gdmkit.options.reading import CodingOptions
 from gdmkit.options.spec import settings
-from gdmkit.results.remarks import cutoff_warnings, misreading_warnings
+from gdmkit.results.remarks import cutoff_findings, misreading_findings
 from gdmkit.results.scores import ExamineeTable, Scores, check_folder, examinee_paths, staging
 from gdmkit.results.summary import InputRecord, Seconds, summarise
 
@@ -80,11 +82,11 @@ def read_for(
     return encode(reading, compiled)
 
 
-def unknown_group_warnings(cohort: Cohort) -> list[str]:
-    unknown = cohort.unknown_groups
-    return [
-        f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
-    ] * bool(unknown)
+def _unknown_group_findings(cohort: Cohort) -> list[Finding]:
+    if not (unknown := cohort.unknown_groups):
+        return []
+    text = f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
+    return [look("unknown_groups", text, unknown)]
 
 
 def input_records(census: Census, options: CodingOptions, **others: Any) -> list[InputRecord]:
@@ -111,7 +113,7 @@ class Classified:
     indices: pl.DataFrame
     """Without their intervals."""
     cui_draws: int | None
-    warnings: list[str]
+    findings: list[Finding]
 
 
 def classify_and_assess(
@@ -120,7 +122,7 @@ def classify_and_assess(
     """Classify everybody, writing their rows if there is a folder, and compute the indices."""
     compiled, census = cohort.compiled, cohort.census
     with seconds.phase("score", "Classifying the examinees"):
-        sums, warnings = classify(cohort, parameters, examinee_paths(cohort, folder, options.format))
+        sums, findings = classify(cohort, parameters, examinee_paths(cohort, folder, options.format))
         table, draws = indices.wang(compiled, sums), None
     if options.cui and (compiled.description.classes > 1 or not compiled.description.continuous):
         with seconds.phase("cui", "Computing the model-based indices"):
@@ -128,10 +130,12 @@ def classify_and_assess(
             sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
             retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
-    warnings += cutoff_warnings(compiled)
+    findings += cutoff_findings(compiled)
     if not census.examinees:
-        warnings.append("Nobody both answered an item and has a weight, so there are no indices.")
-    return Classified(sums, table, draws, warnings)
+        findings.append(
+            look("nobody_counts", "Nobody both answered an item and has a weight, so there are no indices.")
+        )
+    return Classified(sums, table, draws, findings)
 
 
 def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
@@ -169,13 +173,14 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             table = indices.with_intervals(classified.indices)
             examinees = ExamineeTable(cohort, parameters, options, inputs)
             result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
-            summary.warn(
+            summary.add_findings(
                 [
-                    *cohort.census.warnings,
-                    *unknown_group_warnings(cohort),
-                    *misreading_warnings(cohort, log_likelihood),
-                    *classified.warnings,
-                    *indices.index_warnings(table, judge=cohort.census.examinees >= _ENOUGH_TO_JUDGE),
+                    *cohort.census.findings,
+                    *_unknown_group_findings(cohort),
+                    *misreading_findings(cohort, log_likelihood),
+                    *classified.findings,
+                    *(weak_skills(table) if cohort.census.examinees >= _ENOUGH_TO_JUDGE else ()),
+                    *empty_indices(table),
                 ]
             )
             if folder:

@@ -1,6 +1,5 @@
 """Responses drawn from a model, written as the model expects to read them."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import announce
 from gdmkit.base.words import code, entry_for, fold
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
@@ -144,6 +144,5 @@ def simulate(compiled: Compiled, options: SimulateOptions, model_path: Path | No
             (stack.enter_context(replacing_file(out, [model_path])), rows) for out, rows in tables if out
         ]
         for path, rows in files:
-            for warning in write_table(rows, path):
-                logging.getLogger("gdmkit").warning("%s", warning)
+            announce(write_table(rows, path))
     return simulation

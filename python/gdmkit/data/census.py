@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine, limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems
 from gdmkit.data.responses import (
     Input,
@@ -48,8 +49,7 @@ class Census:
     """By label. None holds those with no label, and everybody if there is no group column."""
     weighted: bool
     id_column: str | None
-    warnings: list[str]
-    notes: list[str]
+    findings: list[Finding]
     ignored_columns: list[str]
     inputs: list[Input]
 
@@ -140,8 +140,7 @@ def _census(shard: Read) -> Census:
         groups=_sizes(read),
         weighted=read.weights is not None,
         id_column=read.id_column,
-        warnings=read.warnings,
-        notes=read.notes,
+        findings=read.findings,
         ignored_columns=read.ignored_columns,
         inputs=read.inputs,
     )
@@ -186,8 +185,8 @@ def _combined(censuses: list[Census], coding: Coding, calibrating: bool) -> Cens
     if calibrating and not any(size.weight for size in groups.values()):
         raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
 
-    def every(field: str) -> list[str]:
-        return list(dict.fromkeys(text for census in censuses for text in getattr(census, field)))
+    def every(field: str) -> list[Any]:
+        return list(dict.fromkeys(entry for census in censuses for entry in getattr(census, field)))
 
     return replace(
         first,
@@ -195,8 +194,7 @@ def _combined(censuses: list[Census], coding: Coding, calibrating: bool) -> Cens
         counts=counts,
         rows=rows,
         groups=groups,
-        warnings=every("warnings") + (vet_scores(first.items, counts, coding) if calibrating else []),
-        notes=every("notes"),
+        findings=every("findings") + (vet_scores(first.items, counts, coding) if calibrating else []),
         ignored_columns=every("ignored_columns"),
         inputs=[source for census in censuses for source in census.inputs],
     )

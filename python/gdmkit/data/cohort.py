@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted, listing
 from gdmkit.data.census import Census, Read, Reading, group_codes
 from gdmkit.data.shards import Local, Shards
@@ -111,13 +112,13 @@ class Cohort:
 
 def encode(reading: Reading, compiled: Compiled) -> Cohort:
     census = reading.census
-    census = replace(census, warnings=census.warnings + _groupless_warnings(census, compiled))
+    census = replace(census, findings=census.findings + _groupless_findings(census, compiled))
     scale = census.examinees / census.weight if census.weight else 1.0
     first_rows = np.cumsum([0, *census.rows]).tolist()
     return Cohort(compiled, census, reading.shards.map(_encode, compiled, scale, first_rows))
 
 
-def _groupless_warnings(census: Census, compiled: Compiled) -> list[str]:
+def _groupless_findings(census: Census, compiled: Compiled) -> list[Finding]:
     description = compiled.description
     freed = dict.fromkeys(slot.variant.item.name for slot in compiled.slots if slot.variant.group is not None)
     known = description.group_names
@@ -129,7 +130,13 @@ def _groupless_warnings(census: Census, compiled: Compiled) -> list[str]:
         raise InputError(
             f"{lead}, and every item has parameters for each group. Give each one of {listing(known)}."
         )
-    return [f"{lead}, so their responses to {listing(freed)} are left out: those items differ by group."]
+    return [
+        look(
+            "groupless_responses",
+            f"{lead}, so their responses to {listing(freed)} are left out: those items differ by group.",
+            freed,
+        )
+    ]
 
 
 def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]) -> Sample:

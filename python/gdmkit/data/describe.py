@@ -13,7 +13,16 @@ from gdmkit.base.words import fold, number
 from gdmkit.data.census import Census
 from gdmkit.design.coding import Coding
 from gdmkit.design.custom import tabulate
-from gdmkit.design.description import ALL, Constraints, Description, Group, Item, Selector, Values
+from gdmkit.design.description import (
+    ALL,
+    FORMAT_VERSION,
+    Constraints,
+    Description,
+    Group,
+    Item,
+    Selector,
+    Values,
+)
 from gdmkit.design.models import MODELS
 from gdmkit.options.commands import FitOptions
 from gdmkit.options.model_options import ModelOptions, by_name, spelled
@@ -33,7 +42,7 @@ def describe(model_options: ModelOptions, spec: FitOptions, census: Census, codi
     facets, anchored = _facets(ratings, coding.facets, model_options.anchor)
     constraints = _constraints(spec, list(columns), [group.name for group in groups])
     values = {
-        "format_version": 1,
+        "format_version": FORMAT_VERSION,
         "gdmkit_version": VERSION,
         **{key: getattr(model_options, key) for key in Description.model_fields.keys() & vars(model_options)},
         "items": items,

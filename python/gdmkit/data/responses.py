@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems, counted, quoted
 from gdmkit.design.coding import Coding
 from gdmkit.io.examinees import ExamineeColumns
@@ -56,8 +57,7 @@ class ResponseRows:
     carried: pl.DataFrame
     id_column: str | None
     q_rows: list[int] | None
-    warnings: list[str]
-    notes: list[str]
+    findings: list[Finding]
     ignored_columns: list[str]
     inputs: list[Input]
 
@@ -150,11 +150,11 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input]) -> ResponseRows
     counts[: len(tallied)] = tallied
     counts -= outcome.uncounted
     answered = job.sink.answered()
-    warnings, notes = outcome.marker.remarks(calibrating)
-    warnings += wanted.q.warnings if wanted.q else ()
+    findings = outcome.marker.findings(calibrating)
+    findings += wanted.q.findings if wanted.q else ()
     if calibrating:
         _refuse_weightless(frame, names, answered)
-        warnings += vet_scores(selection.items, counts, job.coding, outcome.marker.where_highest)
+        findings += vet_scores(selection.items, counts, job.coding, outcome.marker.where_highest)
     observed = count_categories(selection.items, counts, job.coding)
     return ResponseRows(
         items=selection.items,
@@ -173,12 +173,12 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input]) -> ResponseRows
         carried=pl.DataFrame({name: frame[role] for role, name in names.items() if role.isdigit()}),
         id_column=names.get("id"),
         q_rows=selection.rows if wanted.q is not None and wanted.known is None else None,
-        warnings=[
-            *(warning for table in job.tables for warning in table.warnings),
-            *job.examinees.warnings,
-            *warnings,
+        findings=[
+            *(finding for table in job.tables for finding in table.findings),
+            *selection.findings,
+            *job.examinees.findings,
+            *findings,
         ],
-        notes=[*selection.notes, *job.examinees.notes, *notes],
         ignored_columns=outcome.ignored,
         inputs=inputs,
     )

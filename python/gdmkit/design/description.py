@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 from math import prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from gdmkit.base import limits
+from gdmkit.base.findings import Finding
 from gdmkit.base.records import Record
 from gdmkit.design.coding import Coding
 
@@ -33,6 +34,7 @@ Structure = Literal["saturated", "independent", "loglinear", "normal", "higher-o
 Projection = Literal["product", "min"]
 RuleName = Literal["map", "marginal", "mle"]
 
+FORMAT_VERSION: Final = 2
 PROFILES = 2**20
 ALL = "all"
 """The label of all the examinees together, and of the one group of a fit without groups."""
@@ -143,7 +145,7 @@ class Description(Record):
 
     model_config = ConfigDict(title="gdmkit model")
 
-    format_version: Literal[1]
+    format_version: Literal[2]
     gdmkit_version: str
     model: ModelName
     skills: list[Skill] = Field(max_length=20)
@@ -161,6 +163,9 @@ class Description(Record):
     constraints: Constraints = Constraints()
     rule: Rule = Rule()
     coding: Coding = Coding()
+    findings: list[Finding] | None = Field(
+        default=None, description="What its calibration found about the model; null if none was recorded."
+    )
 
     @property
     def skill_names(self) -> list[str]:

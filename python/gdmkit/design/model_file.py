@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, StrictInt
+from pydantic_core import from_json
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.memory import refuse_beyond
@@ -16,11 +17,11 @@ from gdmkit.base.records import validated
 from gdmkit.base.words import fold
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL, Description, Item
+from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Item
+from gdmkit.design.migration import READABLE_VERSIONS, migrated
 from gdmkit.design.models import MODELS, all_effects
 from gdmkit.design.parameters import Variant
 
-FORMAT_VERSION = 1
 _BOM = b"\xef\xbb\xbf"
 _PARSED = 12
 """The bytes of memory that a byte of the file takes once it is parsed."""
@@ -35,8 +36,8 @@ class _Header(BaseModel):
 def model_path(path: str | os.PathLike[str]) -> Path:
     """The file itself, or the one in a fit's folder."""
     # Unlike those of Path, these two never raise.
-    found = Path(os.path.expanduser(path))  # noqa: PTH111
-    return found / "model.json" if os.path.isdir(found) else found  # noqa: PTH112
+    given = Path(os.path.expanduser(path))  # noqa: PTH111
+    return given / "model.json" if os.path.isdir(given) else given  # noqa: PTH112
 
 
 def read_model(path: str | os.PathLike[str]) -> Compiled:
@@ -48,7 +49,8 @@ def read_model(path: str | os.PathLike[str]) -> Compiled:
             f"{file} has format_version {version}, and this gdmkit reads up to {FORMAT_VERSION}. "
             "Upgrade gdmkit."
         )
-    description = validated(Description, content, f"{file} is inconsistent")
+    fault = f"{file} is inconsistent"
+    description = validated(Description, migrated(from_json(content), fault), fault)
     try:
         return estimated(description)
     except InputError as error:
@@ -177,5 +179,6 @@ def write_model(description: Description, path: Path) -> None:
 
 def schema_text() -> str:
     """What model.schema.json holds."""
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Description.model_json_schema()
-    return json.dumps(schema, indent=1) + "\n"
+    schema = Description.model_json_schema()
+    schema["properties"]["format_version"] = {"enum": READABLE_VERSIONS}
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema, indent=1) + "\n"

@@ -7,6 +7,7 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
+from gdmkit.base.findings import Finding, concern, look
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled
@@ -19,10 +20,10 @@ Requirements = NDArray[np.bool_]
 """Items × skills."""
 
 
-def design_warnings(compiled: Compiled) -> list[str]:
+def design_findings(compiled: Compiled) -> list[Finding]:
     """What the Q-matrix and the structure leave undecided, whatever the data."""
     needs = np.array([item.q for item in compiled.description.items]) != 0
-    return [*_q_warnings(compiled, needs), *_scale_warnings(compiled, needs), *_count_warnings(compiled)]
+    return [*_q_findings(compiled, needs), *_scale_findings(compiled, needs), *_count_findings(compiled)]
 
 
 def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
@@ -33,43 +34,69 @@ def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
     return [names for names in together.values() if len(names) > 1]
 
 
-def _q_warnings(compiled: Compiled, needs: Requirements) -> Iterator[str]:
+def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
     description, skills = compiled.description, compiled.description.skill_names
     for names in _alike(skills, needs):
-        yield f"The skills {listing(names)} always occur together, so the Q-matrix cannot tell them apart."
+        yield concern(
+            "unidentified",
+            f"The skills {listing(names)} always occur together, so the Q-matrix cannot tell them apart.",
+            names,
+        )
     if few := list(compress(skills, needs.sum(axis=0) < 3)):
-        yield f"The Q-matrix cannot identify the model: fewer than three items measure {listing(few)}."
+        yield concern(
+            "unidentified",
+            f"The Q-matrix cannot identify the model: fewer than three items measure {listing(few)}.",
+            few,
+        )
     admissible = int(compiled.lattice.admissible.sum())
     if compiled.equivalence_classes < admissible:
-        split = " A class's probability is split equally among them." * (description.structure == "saturated")
+        saturated = description.structure == "saturated"
+        split = " A class's probability is split equally among them." if saturated else ""
         yield (
-            f"The Q-matrix is incomplete, and cannot identify every profile: the {admissible:,} profiles "
-            f"form {compiled.equivalence_classes:,} equivalence classes, whose profiles differ in "
-            f"{listing(confounded(compiled))} but cannot be told apart.{split}"
+            look(
+                "incomplete_q",
+                f"The Q-matrix is incomplete, and cannot identify every profile: the {admissible:,} profiles "
+                f"form {compiled.equivalence_classes:,} equivalence classes, whose profiles differ in "
+                f"{listing(confounded(compiled))} but cannot be told apart.{split}",
+                confounded(compiled),
+            )
         )
     elif {item.model for item in description.items} in ({"dina"}, {"dino"}) and not description.hierarchy:
         # Besides one item that needs each skill alone, the skills' columns must differ.
         alone = (needs & (needs.sum(axis=1, keepdims=True) == 1)).argmax(axis=0)
         for names in _alike(skills, np.delete(needs, alone, axis=0)):
             yield (
-                f"The Q-matrix cannot identify the model: but for one item each, {listing(names)} always "
-                "occur together. Add an item that needs only some of them."
+                concern(
+                    "unidentified",
+                    f"The Q-matrix cannot identify the model: but for one item each, {listing(names)} always "
+                    "occur together. Add an item that needs only some of them.",
+                    names,
+                )
             )
 
 
-def _scale_warnings(compiled: Compiled, needs: Requirements) -> Iterator[str]:
+def _scale_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
     description, skills, items = compiled.description, compiled.description.skill_names, compiled.items
     anchored = np.array([item.anchored for item in description.items])
     if anchored.any() and (new := list(compress(skills, ~needs[anchored].any(axis=0)))):
-        yield f"No anchored item measures {listing(new)}, so the levels need not mean what the anchor's do."
+        yield look(
+            "unanchored_skill",
+            f"No anchored item measures {listing(new)}, so the levels need not mean what the anchor's do.",
+            new,
+        )
     if not (traits := compiled.traits):
         return
     if compiled.family.engine_name != "normal":
         origins, units = open_scales(items, 0)
         if loose := [skills[k] for k in traits if k in origins or k in units]:
             yield (
-                f"Only the ends of the grid fix the scale of {listing(loose)}, so slopes and intercepts are "
-                "barely identified. Consider --structure normal, or --mean-slope 1 with --mean-intercept 0."
+                look(
+                    "loose_scale",
+                    f"Only the ends of the grid fix the scale of {listing(loose)}, so slopes and intercepts "
+                    "are barely identified. Consider --structure normal, or --mean-slope 1 with "
+                    "--mean-intercept 0.",
+                    loose,
+                )
             )
     if description.structure == "independent" or any(
         items.is_fixed(i) for k in traits for i in items.slopes(0, k)
@@ -80,23 +107,34 @@ def _scale_warnings(compiled: Compiled, needs: Requirements) -> Iterator[str]:
     ranks = [np.linalg.matrix_rank(loadings * ~needs[:, [k]]) for k in traits]
     if turning := [skills[k] for k, rank in zip(traits, ranks, strict=True) if rank < len(traits) - 1]:
         yield (
-            f"The Q-matrix cannot identify the model: it leaves {listing(turning)} free to rotate, so slopes "
-            "and correlations are arbitrary. Give each dimension items of its own or, for a bifactor model, "
-            "use --structure independent."
+            concern(
+                "unidentified",
+                f"The Q-matrix cannot identify the model: it leaves {listing(turning)} free to rotate, so "
+                "slopes and correlations are arbitrary. Give each dimension items of its own or, for a "
+                "bifactor model, use --structure independent.",
+                turning,
+            )
         )
 
 
-def _count_warnings(compiled: Compiled) -> Iterator[str]:
+def _count_findings(compiled: Compiled) -> Iterator[Finding]:
     description = compiled.description
     if description.structure == "higher-order" and len(description.skills) < 3:
-        yield "Fewer than three skills cannot identify a higher-order trait. Use --structure saturated."
+        yield look(
+            "unidentified_structure",
+            "Fewer than three skills cannot identify a higher-order trait. Use --structure saturated.",
+        )
     patterns = sum(log(slot.variant.item.categories) for slot in compiled.slots) + log(
         len(description.groups)
     )
     if log(compiled.free_parameters + 1) > patterns + 1e-9:
         yield (
-            f"The data cannot identify the model: it has {compiled.free_parameters:,} parameters, more than "
-            "there are response patterns."
+            concern(
+                "unidentified",
+                f"The data cannot identify the model: it has {compiled.free_parameters:,} parameters, more "
+                "than there are response patterns.",
+                description.skill_names,
+            )
         )
 
 
@@ -113,18 +151,26 @@ def confounded(compiled: Compiled) -> list[str]:
     ]
 
 
-def size_warnings(cohort: Cohort) -> list[str]:
+def size_findings(cohort: Cohort) -> list[Finding]:
     census, names = cohort.census, cohort.compiled.description.group_names
-    warnings = []
+    findings = []
     if weightless := cohort.unknown_groups:
-        warnings.append(
-            f"Nobody in the groups {listing(weightless)} both answered and has a weight, so the model lacks "
-            "them. Their examinees take the mixture of its groups."
+        findings.append(
+            look(
+                "weightless_groups",
+                f"Nobody in the groups {listing(weightless)} both answered and has a weight, so the model "
+                "lacks them. Their examinees take the mixture of its groups.",
+                weightless,
+            )
         )
     if len(names) > 1 and (small := [name for name in names if census.groups[name].examinees < _HANDFUL]):
-        warnings.append(
-            f"These groups have fewer than {_HANDFUL} examinees, so their distributions are poorly "
-            f"estimated: {listing(small)}."
+        findings.append(
+            look(
+                "small_groups",
+                f"These groups have fewer than {_HANDFUL} examinees, so their distributions are poorly "
+                f"estimated: {listing(small)}.",
+                small,
+            )
         )
     if len(names) > 1:
         needs = np.array([slot.variant.item.q for slot in cohort.compiled.slots]) != 0
@@ -132,14 +178,21 @@ def size_warnings(cohort: Cohort) -> list[str]:
             cohort.compiled.lattice.names, (taken(cohort)[:-1] @ needs).T, strict=True
         ):
             if untested := list(compress(names, ~measured)):
-                warnings.append(
-                    f"The groups {listing(untested)} answered no item of {skill!r}, so their estimates for "
-                    "that skill say nothing about them."
+                findings.append(
+                    look(
+                        "untested_groups",
+                        f"The groups {listing(untested)} answered no item of {skill!r}, so their estimates "
+                        "for that skill say nothing about them.",
+                        untested,
+                    )
                 )
     if census.examinees < 2 * cohort.compiled.free_parameters:
-        warnings.append(
-            f"{census.examinees:,} examinees are few for {cohort.compiled.free_parameters:,} parameters, and "
-            "the indices will look better than they are. Consider --prior, or a simpler --model or "
-            "--structure."
+        findings.append(
+            look(
+                "few_examinees",
+                f"{census.examinees:,} examinees are few for {cohort.compiled.free_parameters:,} "
+                "parameters, and the indices will look better than they are. Consider --prior, or a "
+                "simpler --model or --structure.",
+            )
         )
-    return warnings
+    return findings

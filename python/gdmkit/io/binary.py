@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import look
 from gdmkit.base.problems import listing, quoted
 from gdmkit.base.words import code, fold, tidy
 from gdmkit.io.sources import Source, as_frame, reading
@@ -101,8 +102,8 @@ def open_excel(path: Path, names: Sequence[str]) -> Table:
     alike = [other for other in found if other != sheet and found[other] >= max(1, min(2, found[sheet]))]
     warning = f"{path}: only the sheet {quoted(sheet)} was read, not {listing(alike)}. Save each as a file."
     columns, description = header_names(heads[sheet][header]), f"Excel, sheet {quoted(sheet)}"
-    warnings = [warning] if alike else []
-    return Table(str(path), description, columns, body.height, read, typed_by_hand=True, warnings=warnings)
+    findings = [look("other_sheets", warning)] if alike else []
+    return Table(str(path), description, columns, body.height, read, typed_by_hand=True, findings=findings)
 
 
 def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ import polars as pl
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import SCREENFUL, Problems, counted, listing, nearest, quoted
 from gdmkit.base.words import BLANKS, fold, tidy
 from gdmkit.design.coding import Coding
@@ -34,8 +35,7 @@ class ExamineeColumns:
     def __init__(
         self, tables: Sequence[Table], coding: Coding, carry: Sequence[str], scoring: bool, problems: Problems
     ) -> None:
-        self.warnings: list[str] = []
-        self.notes: list[str] = []
+        self.findings: list[Finding] = []
         self.names: dict[str, str] = {}
         self._problems = problems
         self._groups: dict[str, str | None] = {}
@@ -51,8 +51,11 @@ class ExamineeColumns:
                 optional = scoring or (role == "id" and coding.id is None)
                 self._assign(role, name, tables, optional and not (role == "id" and coding.long))
         if "id" not in self.names and coding.id is not None and scoring:
-            self.notes.append(
-                f"There is no column {quoted(coding.id)}, so the examinees are numbered by row."
+            self.findings.append(
+                note(
+                    "numbered_by_row",
+                    f"There is no column {quoted(coding.id)}, so the examinees are numbered by row.",
+                )
             )
         carried = expand_ranges(
             carry, [name for name in tables[0].columns if name], "An option", tables[0].origin
@@ -72,7 +75,9 @@ class ExamineeColumns:
                     f"{table.origin} has no column {quoted(name)}. {nearest(name, table.columns)} {remedy}"
                 )
         elif role != "id":
-            self.warnings.append(f"There is no {role} column {quoted(name)}, so {_WITHOUT[role]}.")
+            self.findings.append(
+                look("column_absent", f"There is no {role} column {quoted(name)}, so {_WITHOUT[role]}.")
+            )
 
     def takes(self) -> set[str]:
         """The folded names of the columns."""
@@ -160,9 +165,12 @@ class ExamineeColumns:
         """The rules on all the examinees together."""
         for (origin, _), marks in self._marks.items():
             if marks == {"comma", "whole"}:
-                self.warnings.append(
-                    f"{origin}: numbers such as 1,234 were read with a decimal comma. "
-                    "If the comma separates thousands, remove it."
+                self.findings.append(
+                    look(
+                        "decimal_comma",
+                        f"{origin}: numbers such as 1,234 were read with a decimal comma. "
+                        "If the comma separates thousands, remove it.",
+                    )
                 )
         if "frequency" in frame and (total := frame["frequency"].sum()) > limits.FREQUENCY_TOTAL:
             raise InputError(
@@ -177,15 +185,25 @@ class ExamineeColumns:
         if words := sorted(
             cell.strip() for cell, label in self._groups.items() if not label and cell.strip(" .")
         ):
-            self.notes.append(f"The group {listing(words)} was read as no group value.")
+            self.findings.append(
+                note("no_group_value", f"The group {listing(words)} was read as no group value.", words)
+            )
         labels = sorted({label for label in self._groups.values() if label})
         if "group" in frame and len(frame) and not labels:
-            self.warnings.append(f"The column {quoted(self.names['group'])} holds no group value.")
+            self.findings.append(
+                look("empty_group_column", f"The column {quoted(self.names['group'])} holds no group value.")
+            )
         spellings = Counter(map(fold, labels))
         if alike := [label for label in labels if spellings[fold(label)] > 1]:
-            self.warnings.append(f"The groups {listing(alike)} are kept apart, though spelled almost alike.")
+            self.findings.append(
+                look(
+                    "groups_spelled_alike",
+                    f"The groups {listing(alike)} are kept apart, though spelled almost alike.",
+                    alike,
+                )
+            )
         if "id" in frame:
-            self.warnings += _odd_ids(frame["id"])
+            self.findings += _odd_ids(frame["id"])
 
 
 def _complaint(role: str, cell: str, ambiguous: bool) -> str:
@@ -201,15 +219,18 @@ def _complaint(role: str, cell: str, ambiguous: bool) -> str:
     return f"{found}. The column needs a finite number in every row."
 
 
-def _odd_ids(ids: pl.Series) -> list[str]:
-    warnings = []
+def _odd_ids(ids: pl.Series) -> list[Finding]:
+    findings = []
     if blank := ids.null_count():
-        warnings.append(f"The ID is blank in {counted(blank, 'row')}; they are kept.")
+        findings.append(look("blank_id", f"The ID is blank in {counted(blank, 'row')}; they are kept."))
         ids = ids.drop_nulls()
     for end, at in (("first", 0), ("last", -1))[: len(ids)]:
         if fold(ids[at]).rstrip(":") in _NO_EXAMINEES:
-            warnings.append(
-                f"The {end} row, {quoted(ids[at])}, was read as an examinee. If it is none, remove it."
+            findings.append(
+                look(
+                    "total_row",
+                    f"The {end} row, {quoted(ids[at])}, was read as an examinee. If it is none, remove it.",
+                )
             )
     # Sorted hashes find the repeats in a fraction of the memory that a table of the IDs would take.
     hashes = ids.hash().to_numpy(writable=True)
@@ -219,7 +240,10 @@ def _odd_ids(ids: pl.Series) -> list[str]:
         suspects = ids.filter(ids.hash().is_in(pl.Series(twice[:1000]).implode()))
         if repeated := suspects.filter(suspects.is_duplicated()).unique(maintain_order=True).to_list():
             shown = ", ".join(map(quoted, repeated[:8]))
-            warnings.append(
-                f"An ID is repeated in {counted(len(twice), 'row')} ({shown}); every row is kept."
+            findings.append(
+                look(
+                    "repeated_id",
+                    f"An ID is repeated in {counted(len(twice), 'row')} ({shown}); every row is kept.",
+                )
             )
-    return warnings
+    return findings

@@ -8,6 +8,7 @@ import polars as pl
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import SCREENFUL, quoted
 from gdmkit.base.words import tidy
 from gdmkit.design.coding import Layout, LayoutField
@@ -31,16 +32,16 @@ def open_fixed(file: TextFile, layout: Layout) -> Table:
     fields = fields_of(layout)
     names = [tidy(field.name) for field in fields]
     description = f"{FIXED_WIDTH}, {file.description}"
-    warnings: list[str] = []
-    read = partial(_read, file, fields, warnings)
-    return Table(str(file.path), description, names, file.lines, read, typed_by_hand=True, warnings=warnings)
+    findings: list[Finding] = []
+    read = partial(_read, file, fields, findings)
+    return Table(str(file.path), description, names, file.lines, read, typed_by_hand=True, findings=findings)
 
 
 def _end(field: LayoutField) -> int:
     return field.start + field.width - 1
 
 
-def _read(file: TextFile, fields: Layout, warnings: list[str], request: Request) -> Iterator[Batch]:
+def _read(file: TextFile, fields: Layout, findings: list[Finding], request: Request) -> Iterator[Batch]:
     _refuse_overlaps(file, fields, request)
     cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
     # Editors drop trailing blanks, so a line may end early, but not where the rest would be misread.
@@ -72,10 +73,13 @@ def _read(file: TextFile, fields: Layout, warnings: list[str], request: Request)
                 f"{file.path}, row {rows[row]}: the lines are of one length in bytes, but not in characters, "
                 "which --layout counts. Export the file in Windows-1252, or without letters beyond ASCII."
             )
-        if not warnings and (row := _overlong(lines, last)) is not None:
-            warnings.append(
-                f"{file.path}, row {rows[row]}: unlike most, the line goes on past column {last}, where the "
-                "layout ends. If a character was inserted, its responses are shifted."
+        if not findings and (row := _overlong(lines, last)) is not None:
+            findings.append(
+                look(
+                    "long_line",
+                    f"{file.path}, row {rows[row]}: unlike most, the line goes on past column {last}, where "
+                    "the layout ends. If a character was inserted, its responses are shifted.",
+                )
             )
         yield Batch(lines.to_frame().select(cuts), rows)
 

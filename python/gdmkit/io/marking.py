@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import SCREENFUL, Problems, counted, listing, quoted
 from gdmkit.base.words import BLANKS, code, entry_for, fold, number, stem, whole
 from gdmkit.design.coding import Coding
@@ -220,26 +221,33 @@ class Marker:
         marks[inner] = OMITTED
         marks[trailing] = NOT_REACHED if self._coding.trailing_not_reached else OMITTED
 
-    def remarks(self, calibrating: bool) -> tuple[list[str], list[str]]:
-        """The warnings and the notes on keys and blanks."""
-        warnings = self._strange_options() + (self._unchosen_keys() if calibrating else [])
+    def findings(self, calibrating: bool) -> list[Finding]:
+        """What is to be said of keys and blanks."""
+        findings = self._strange_options() + (self._unchosen_keys() if calibrating else [])
         coding, (inner, trailing, given) = self._coding, self._blanks.tolist()
         if not coding.trailing_not_reached:
-            return warnings, []
+            return findings
         wrong = inner * (coding.omitted_as == "wrong") + trailing * (coding.not_reached_as == "wrong")
         if wrong > given / 3:
-            warnings.append(
-                f"--trailing-not-reached scored {counted(wrong, 'blank')} wrong, beside {given:,} responses. "
-                "If they "
-                "are items that a booklet lacks, give a file per booklet, or mark them with a --missing code."
+            findings.append(
+                look(
+                    "many_blanks_wrong",
+                    f"--trailing-not-reached scored {counted(wrong, 'blank')} wrong, beside {given:,} "
+                    "responses. If they are items that a booklet lacks, give a file per booklet, or mark "
+                    "them with a --missing code.",
+                )
             )
-        return warnings, [
-            f"{counted(trailing, 'trailing blank')} taken as not reached ({coding.not_reached_as}), "
-            f"and {counted(inner, 'earlier blank')} as omitted ({coding.omitted_as}). The order of the "
-            "file's columns is taken for the order of the test."
+        return [
+            *findings,
+            note(
+                "trailing_blanks",
+                f"{counted(trailing, 'trailing blank')} taken as not reached ({coding.not_reached_as}), "
+                f"and {counted(inner, 'earlier blank')} as omitted ({coding.omitted_as}). The order of the "
+                "file's columns is taken for the order of the test.",
+            ),
         ]
 
-    def _unchosen_keys(self) -> list[str]:
+    def _unchosen_keys(self) -> list[Finding]:
         chosen: dict[str, set[str]] = {}
         keys: dict[str, dict[str, int]] = {}
         for item, options, codes in zip(self._items, self._options, self._chosen, strict=True):
@@ -248,19 +256,19 @@ class Marker:
                 chosen.setdefault(name, set()).update(codes)
                 keys[name] = options
         unchosen = [
-            f"{quoted(option)} of {quoted(item)}"
+            (item, option)
             for item, options in keys.items()
             for option, score in options.items()
             if score and code(option) not in chosen[item]
         ]
+        if not unchosen:
+            return []
+        shown = ", ".join(f"{quoted(option)} of {quoted(item)}" for item, option in unchosen[:8])
         more = f" and {len(unchosen) - 8:,} more" if len(unchosen) > 8 else ""
-        return (
-            [f"Nobody chose the keyed option {', '.join(unchosen[:8])}{more}. Check --key."]
-            if unchosen
-            else []
-        )
+        text = f"Nobody chose the keyed option {shown}{more}. Check --key."
+        return [look("unchosen_key", text, dict(unchosen))]
 
-    def _strange_options(self) -> list[str]:
+    def _strange_options(self) -> list[Finding]:
         """Codes such as * or 9, which a key scores wrong although they look like no option of the test."""
         keyed = {option for key in self._keys for option in key or ()}
         if any(len(option) > 1 for option in keyed):
@@ -278,8 +286,11 @@ class Marker:
         if not strange:
             return []
         return [
-            f"The codes {listing(strange)} are in no item's key and were scored wrong. "
-            "If they mean something else, give them to --missing, --omitted or --not-reached."
+            look(
+                "unkeyed_codes",
+                f"The codes {listing(strange)} are in no item's key and were scored wrong. "
+                "If they mean something else, give them to --missing, --omitted or --not-reached.",
+            )
         ]
 
 

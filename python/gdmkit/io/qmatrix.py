@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import Problems, listing, quoted
 from gdmkit.base.words import fold, number, whole
 from gdmkit.io.sources import Source
@@ -27,7 +28,7 @@ class QMatrix:
     skills: list[str]
     entries: NDArray[np.float64]
     origin: str = "the Q-matrix"
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 def read_q(source: Source) -> QMatrix:
@@ -56,14 +57,22 @@ def read_q(source: Source) -> QMatrix:
     entries = np.column_stack([_entries(sheet, at, rows, ticked, problems) for at in used])
     problems.refuse()
     skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
-    warnings = [f"{table.origin}: not taken for skills: the columns {listing(ignored)}."] if ignored else []
+    findings = (
+        [look("q_columns_ignored", f"{table.origin}: not taken for skills: the columns {listing(ignored)}.")]
+        if ignored
+        else []
+    )
     if codes := _like_codes(skills, entries):
-        warnings.append(
-            f"{table.origin}: the column {listing(codes)} was read as a skill that every item needs, to "
-            "differing degrees. If it numbers the items, their keys or their skills, give each skill a "
-            "column of 0 and 1 instead, and remove it."
+        findings.append(
+            look(
+                "q_column_of_codes",
+                f"{table.origin}: the column {listing(codes)} was read as a skill that every item needs, to "
+                "differing degrees. If it numbers the items, their keys or their skills, give each skill a "
+                "column of 0 and 1 instead, and remove it.",
+                codes,
+            )
         )
-    return QMatrix(items, skills, entries, table.origin, (*table.warnings, *warnings))
+    return QMatrix(items, skills, entries, table.origin, (*table.findings, *findings))
 
 
 def _like_codes(skills: list[str], entries: NDArray[np.float64]) -> list[str]:

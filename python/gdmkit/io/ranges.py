@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import Problems, listing, quoted
 from gdmkit.base.words import entry_for, fold, stem
 from gdmkit.design.coding import Coding
@@ -35,8 +36,8 @@ def vet_scores(
     counts: NDArray[np.int64],
     coding: Coding,
     where_highest: Mapping[int, tuple[int, str]] | None = None,
-) -> list[str]:
-    """Refuse scores that look miscoded, and return the warnings. `counts` is items x scores."""
+) -> list[Finding]:
+    """Refuse scores that look miscoded, and say what else is odd. `counts` is items x scores."""
     if not counts.any():
         raise InputError("Nobody answered any item. Check --missing, --items and --layout.")
     declared, lowest = coding.declared_categories(), coding.lowest_score
@@ -54,7 +55,7 @@ def vet_scores(
         )
     problems = Problems()
     _check_declared(items, coding, problems)
-    gaps = []
+    gaps: dict[str, str] = {}
     for item in free:
         if leaps := [score for rank, score in enumerate(used[item]) if score - rank >= 2]:
             places = [(where_highest or {}).get(place, (0, "")) for place in pools[item]]
@@ -62,15 +63,20 @@ def vet_scores(
             problems.add(f"{where}: {_leap(used[item], leaps, lowest)}")
         elif 1 < used[item][-1] == len(used[item]):
             unused = min(set(range(used[item][-1])) - set(used[item]))
-            gaps.append(f"{unused + lowest} on {quoted(item)}")
+            gaps[item] = f"{unused + lowest} on {quoted(item)}"
     problems.refuse()
-    warnings = _without_variance(items, counts, used) + _unused_keys(items, coding)
+    findings = _without_variance(items, counts, used) + _unused_keys(items, coding)
     if gaps:
         more = f" and {len(gaps) - 8:,} more" if len(gaps) > 8 else ""
-        warnings.append(
-            f"Nobody scored {', '.join(gaps[:8])}{more}. An unused score keeps a floor probability."
+        findings.append(
+            look(
+                "unused_score",
+                f"Nobody scored {', '.join(list(gaps.values())[:8])}{more}. An unused score keeps a floor "
+                "probability.",
+                gaps,
+            )
         )
-    return warnings
+    return findings
 
 
 def _leap(used: list[int], leaps: list[int], lowest: int) -> str:
@@ -96,9 +102,9 @@ def _check_declared(items: Sequence[str], coding: Coding, problems: Problems) ->
         )
 
 
-def _unused_keys(items: Sequence[str], coding: Coding) -> list[str]:
+def _unused_keys(items: Sequence[str], coding: Coding) -> list[Finding]:
     return [
-        f"{what} names {listing(unknown)}, which are not among the items."
+        look("not_among_items", f"{what} names {listing(unknown)}, which are not among the items.", unknown)
         for what, names in (("The key", coding.key or {}), ("highest_scores", coding.highest_scores))
         if (unknown := _unmatched(names, items))
     ]
@@ -106,7 +112,7 @@ def _unused_keys(items: Sequence[str], coding: Coding) -> list[str]:
 
 def _without_variance(
     items: Sequence[str], counts: NDArray[np.int64], used: dict[str, list[int]]
-) -> list[str]:
+) -> list[Finding]:
     kinds = {
         "Nobody answered, so these items are left out": [
             item for item, row in zip(items, counts, strict=True) if not row.any()
@@ -118,4 +124,8 @@ def _without_variance(
             item for item, scores in used.items() if len(scores) == 1 and scores[0]
         ],
     }
-    return [f"{what}: {listing(names, 20)}." for what, names in kinds.items() if names]
+    return [
+        look("constant_items", f"{what}: {listing(names, 20)}.", names)
+        for what, names in kinds.items()
+        if names
+    ]

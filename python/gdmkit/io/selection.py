@@ -7,6 +7,7 @@ import numpy as np
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, note
 from gdmkit.base.problems import Problems, counted, listing, nearest, quoted
 from gdmkit.base.words import fold, stem, whole
 from gdmkit.io.qmatrix import QMatrix
@@ -38,7 +39,7 @@ class Selection:
     places: dict[str, int] = field(default_factory=dict)
     rows: list[int] = field(default_factory=list)
     """Each item's place among the names that were asked for: its row of Q, or of the model."""
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     highest: list[int] | None = None
     """For a shard, each item's highest score in the rows of all shards that count, once that is known."""
 
@@ -80,7 +81,7 @@ def expand_ranges(
 def select_items(columns: list[str], wanted: Wanted, origin: str, named: bool = True) -> Selection:
     """Choose among the columns that no other option names. An array's are not `named`."""
     if wanted.part:
-        return replace(wanted.part, notes=[*wanted.part.notes])
+        return replace(wanted.part, findings=[*wanted.part.findings])
     q = wanted.q
     offered = _with_stems(columns, wanted)
     chosen = None
@@ -193,7 +194,12 @@ def _by_position(names: list[str], columns: list[str], q: QMatrix, wanted: Wante
     selection = _by_name(names, columns, wanted)[0]
     if q.items is not None:
         selection.items = [q.items[row] for row in selection.rows]
-    selection.notes.append(f"The rows of {q.origin} were matched to the items by position: {listing(names)}.")
+    selection.findings.append(
+        note(
+            "matched_by_position",
+            f"The rows of {q.origin} were matched to the items by position: {listing(names)}.",
+        )
+    )
     return selection
 
 
@@ -212,7 +218,12 @@ def _for_model(
             )
         selection = _by_name(columns, columns, wanted)[0]
         selection.items = known
-        selection.notes.append(f"The columns of {origin} were matched to the model's items by position.")
+        selection.findings.append(
+            note(
+                "matched_by_position",
+                f"The columns of {origin} were matched to the model's items by position.",
+            )
+        )
         return selection
     selection, absent = _by_name(known, columns, wanted)
     if len(absent) == len(known):
@@ -221,8 +232,12 @@ def _for_model(
             f"it has {listing(columns) or 'no other column'}. Use the model's item names."
         )
     if absent:
-        selection.notes.append(
-            f"Taken as not given, because {origin} lacks them: the items {listing(absent)}."
+        selection.findings.append(
+            note(
+                "items_absent",
+                f"Taken as not given, because {origin} lacks them: the items {listing(absent)}.",
+                absent,
+            )
         )
     return selection
 

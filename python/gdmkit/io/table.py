@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems, quoted
 from gdmkit.base.words import fold, number, stem, tidy
 
@@ -69,7 +70,7 @@ class Table:
     """False for an array, whose columns have only positions."""
     typed_by_hand: bool = False
     """Text and spreadsheets, in which spaces around cells and blank rows mean nothing."""
-    warnings: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
 
     def __post_init__(self) -> None:
         problems = Problems()

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import note
 from gdmkit.base.memory import examinee_bytes
 from gdmkit.base.problems import listing
 from gdmkit.base.words import fold
@@ -81,8 +82,14 @@ def _items_of(table: Table, selection: Selection, job: Job) -> dict[int, int]:
         )
     if len(items) < len(places) and len(job.tables) <= 100:
         absent = sorted(set(places.values()) - set(items.values()))
-        names = listing(selection.items[item] for item in absent)
-        selection.notes.append(f"Taken as not given in {table.origin}, which lacks them: the items {names}.")
+        names = [selection.items[item] for item in absent]
+        selection.findings.append(
+            note(
+                "items_absent",
+                f"Taken as not given in {table.origin}, which lacks them: the items {listing(names)}.",
+                names,
+            )
+        )
     return items
 
 

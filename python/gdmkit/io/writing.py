@@ -12,6 +12,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing
 from gdmkit.base.words import FORMULA, unprotected
 from gdmkit.io.disk import writing
@@ -26,8 +27,8 @@ _TEXT = (
 _ROW_GROUP = 100_000
 
 
-def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> list[str]:
-    """Write a frame, or batches of one schema, as Parquet or CSV by the suffix. Returns the warnings."""
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> list[Finding]:
+    """Write a frame, or batches of one schema, as Parquet or CSV by the suffix."""
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".sav", ".gz"):
@@ -51,9 +52,11 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.Pat
     if not protected:
         return []
     return [
-        f"{path.name}: a spreadsheet would run text such as {listing(list(protected)[:3])}, "
-        "so it has a leading "
-        "apostrophe. Parquet keeps it exact."
+        look(
+            "formula_text",
+            f"{path.name}: a spreadsheet would run text such as {listing(list(protected)[:3])}, "
+            "so it has a leading apostrophe. Parquet keeps it exact.",
+        )
     ]
 
 

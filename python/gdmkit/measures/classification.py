@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
+from gdmkit.base.findings import Finding
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.description import ALL, Description
 from gdmkit.design.lattice import Lattice
@@ -123,7 +124,7 @@ def _undetermined(skills: list[str], masks: NDArray[np.uint32]) -> pl.Series:
     return pl.Series([name or None for name in names], dtype=pl.String).gather(places)
 
 
-def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[str]]:
+def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[Finding]]:
     sums = Sums()
     if paths is not None:
         return sums, write_table(batches(sample, parameters, sums), paths[sample.number])
@@ -132,11 +133,13 @@ def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> t
     return sums, []
 
 
-def classify(cohort: Cohort, parameters: Floats, paths: list[Path] | None = None) -> tuple[Sums, list[str]]:
-    """The sums and any warnings. With `paths`, each shard writes its rows to its own as it goes."""
-    total, warnings = Sums(), []
-    for sums, remarks in cohort.shards.gather(_classify, parameters, paths):
+def classify(
+    cohort: Cohort, parameters: Floats, paths: list[Path] | None = None
+) -> tuple[Sums, list[Finding]]:
+    """The sums and any findings. With `paths`, each shard writes its rows to its own as it goes."""
+    total, findings = Sums(), []
+    for sums, of_shard in cohort.shards.gather(_classify, parameters, paths):
         for group in sums.totals:
             total.add(group, sums.totals[group], sums.targets[group])
-        warnings += remarks
-    return total, list(dict.fromkeys(warnings))
+        findings += of_shard
+    return total, list(dict.fromkeys(findings))

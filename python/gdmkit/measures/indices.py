@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.base.problems import listing
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
 from gdmkit.measures.classification import Sums, engine_rule
 
 Z = 1.959963984540054
-WEAK_KAPPA, _WEAK_RELIABILITY = 0.6, 0.7
 KEYS = ("group", "target", "index", "method")
 _SCHEMA = dict.fromkeys(KEYS, pl.String) | dict.fromkeys(("estimate", "se", "monte_carlo_se"), pl.Float64)
 
@@ -236,29 +234,3 @@ def confusion(compiled: Compiled, sums: Sums) -> pl.DataFrame:
         "proportion": pl.Float64,
     }
     return pl.DataFrame(rows, schema, orient="row")
-
-
-def index_warnings(table: pl.DataFrame, judge: bool = True) -> list[str]:
-    """What is undefined and, with `judge`, which skills are too weakly measured."""
-
-    def weak(index: str, least: float) -> str:
-        below = table.filter(pl.col("estimate") < least, group=ALL, index=index)["target"]
-        return listing(below, 20) if judge and len(below) else ""
-
-    warnings = []
-    if skills := weak("kappa", WEAK_KAPPA):
-        warnings.append(
-            f"Too weakly measured to report for individuals: {skills}. The expected agreement with the true "
-            f"level is below κ = {WEAK_KAPPA}; compare accuracy with baseline_accuracy in indices.csv."
-        )
-    if traits := weak("reliability", _WEAK_RELIABILITY):
-        warnings.append(
-            f"Too weakly measured to report for individuals: {traits}. The reliability is below "
-            f"{_WEAK_RELIABILITY}."
-        )
-    if undefined := table.filter(pl.col("estimate").is_null())["index"].unique(maintain_order=True).to_list():
-        warnings.append(
-            f"Some values of {listing(undefined)} are empty: nobody in that group counts, is classified, "
-            "or is expected at that level."
-        )
-    return warnings

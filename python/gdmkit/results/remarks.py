@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdmkit.base.engine import Floats
+from gdmkit.base.findings import Finding, concern, look
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled
@@ -21,11 +22,11 @@ _EDGE = 0.02
 _ENOUGH = 20
 
 
-def estimate_warnings(cohort: Cohort, parameters: Floats) -> list[str]:
-    return list(_bound_warnings(cohort.compiled, parameters))
+def estimate_findings(cohort: Cohort, parameters: Floats) -> list[Finding]:
+    return list(_bound_findings(cohort.compiled, parameters))
 
 
-def misreading_warnings(cohort: Cohort, log_likelihood: float) -> list[str]:
+def misreading_findings(cohort: Cohort, log_likelihood: float) -> list[Finding]:
     """A model should beat the items' own rates of each score. If it is far behind, the file is misread."""
     examinees = cohort.census.examinees
     # The marginal likelihood under a flat prior, which a small file cannot overfit.
@@ -38,35 +39,46 @@ def misreading_warnings(cohort: Cohort, log_likelihood: float) -> list[str]:
     if examinees < _ENOUGH or log_likelihood > rates - allowance:
         return []
     return [
-        f"These responses are far less likely than the model allows: a log-likelihood of "
-        f"{log_likelihood / examinees:.1f} an examinee, where the items' mean scores alone give "
-        f"{rates / examinees:.1f}. Do not use the results before you have checked the key, the item names "
-        "and the layouts, which go to the files in the order given."
+        concern(
+            "misfit",
+            "These responses are far less likely than the model allows: a log-likelihood of "
+            f"{log_likelihood / examinees:.1f} an examinee, where the items' mean scores alone give "
+            f"{rates / examinees:.1f}. Do not use the results before you have checked the key, the item "
+            "names and the layouts, which go to the files in the order given.",
+        )
     ]
 
 
-def cutoff_warnings(compiled: Compiled) -> list[str]:
+def cutoff_findings(compiled: Compiled) -> list[Finding]:
     names, cutoffs = compiled.lattice.names, compiled.description.rule.cutoffs
     return [
-        f"The cut-off of {names[first]!r} is above that of {names[then]!r}, which needs it, so some "
-        "examinees may get a profile that the hierarchy rules out, with an accuracy of 0."
+        look(
+            "cutoffs_against_hierarchy",
+            f"The cut-off of {names[first]!r} is above that of {names[then]!r}, which needs it, so some "
+            "examinees may get a profile that the hierarchy rules out, with an accuracy of 0.",
+            [names[first], names[then]],
+        )
         for first, then in sorted(compiled.lattice.prerequisites)
         if cutoffs.get(names[first], 0.5) > cutoffs.get(names[then], 0.5)
     ]
 
 
-def _items(compiled: Compiled, flags: Iterable[object]) -> str:
+def _items(compiled: Compiled, flags: Iterable[object]) -> list[str]:
     """The items of the flagged slots."""
-    return listing(dict.fromkeys(slot.variant.item.name for slot in compress(compiled.slots, flags)), 20)
+    return list(dict.fromkeys(slot.variant.item.name for slot in compress(compiled.slots, flags)))
 
 
-def _bound_warnings(compiled: Compiled, parameters: Floats) -> Iterator[str]:
+def _bound_findings(compiled: Compiled, parameters: Floats) -> Iterator[Finding]:
     free = compiled.lower < compiled.upper
     touching = free & (np.minimum(parameters - compiled.lower, compiled.upper - parameters) < _NONE)
     if bounded := _items(compiled, _extreme(compiled, parameters, free, touching)):
         yield (
-            f"A bound decided estimates of {bounded}: a probability has run to 0 or 1. "
-            "--prior keeps estimates off the bounds."
+            look(
+                "items_at_bound",
+                f"A bound decided estimates of {listing(bounded, 20)}: a probability has run to 0 or 1. "
+                "--prior keeps estimates off the bounds.",
+                bounded,
+            )
         )
     description = compiled.description
     if held := dict.fromkeys(
@@ -74,16 +86,26 @@ def _bound_warnings(compiled: Compiled, parameters: Floats) -> Iterator[str]:
         for group, latent in np.ndindex(len(description.groups), description.classes)
         for name in compress(compiled.family.names, touching[compiled.distribution(group, latent)])
     ):
-        yield f"A bound decided {listing(held)} in structure.csv. Consider fewer skills, groups or classes."
+        yield look(
+            "structure_at_bound",
+            f"A bound decided {listing(held)} in structure.csv. Consider fewer skills, groups or classes.",
+        )
     if compiled.family.engine_name == "normal" and (narrow := _cut_off(compiled, parameters)):
         yield (
-            f"The grid of {listing(narrow)} is too narrow: over {_EDGE:.0%} of a group lies on an end point, "
-            "which distorts means and variances. Widen it with --levels."
+            look(
+                "narrow_grid",
+                f"The grid of {listing(narrow)} is too narrow: over {_EDGE:.0%} of a group lies on an end "
+                "point, which distorts means and variances. Widen it with --levels.",
+                narrow,
+            )
         )
     if prior := description.constraints.prior:
         yield (
-            f"A prior of strength {prior:g} was used. It decides the estimates that few responses bear on, "
-            "and the log-likelihood is below its maximum."
+            look(
+                "prior_used",
+                f"A prior of strength {prior:g} was used. It decides the estimates that few responses bear "
+                "on, and the log-likelihood is below its maximum.",
+            )
         )
 
 

@@ -14,6 +14,7 @@ from polars.io.plugins import register_io_source
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import catching_panics
+from gdmkit.base.findings import Finding
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local
 from gdmkit.io.folder import check_writable, replacing
@@ -99,7 +100,7 @@ class ExamineeTable:
         with engine.threads(self.options.threads):
             return _table(self.cohort.shards.value, self.parameters)
 
-    def write(self, folder: Path, suffix: str) -> list[str]:
+    def write(self, folder: Path, suffix: str) -> list[Finding]:
         if not isinstance(self.cohort.shards, Local):
             return write_table(self.scan().collect_batches(), folder / f"examinees.{suffix}")
         with engine.threads(self.options.threads):
@@ -137,14 +138,14 @@ class Scores:
         ):
             self._write_rest(folder, self._examinees.write(folder, options.format))
 
-    def _write_rest(self, folder: Path, warnings: list[str]) -> None:
-        """Everything but the examinee table, whose warnings are given."""
+    def _write_rest(self, folder: Path, findings: list[Finding]) -> None:
+        """Everything but the examinee table, whose findings are given."""
         with self.summary.seconds.phase("write", "Writing the results"):
             for name in _TABLES[self._verb]:
-                warnings = warnings + write_table(getattr(self, name), folder / f"{name}.csv")
+                findings = findings + write_table(getattr(self, name), folder / f"{name}.csv")
             self._write_model(folder)
-        self.summary.warn(warnings)
-        (folder / "summary.json").write_text(self.summary.model_dump_json(indent=1) + "\n", "utf-8")
+        self.summary.add_findings(findings)
+        self.summary.write(folder / "summary.json")
 
     def _write_model(self, folder: Path) -> None:
         pass

@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from gdmkit.base.engine import Floats
+from gdmkit.base.findings import Finding, concern, look
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Slot
@@ -22,7 +23,7 @@ _USEFUL = 0.2
 """The least correlation of an item with its skills at which it is worth giving."""
 
 
-def slope_warnings(cohort: Cohort, fitted: Description, parameters: Floats) -> Iterator[str]:
+def slope_findings(cohort: Cohort, fitted: Description, parameters: Floats) -> Iterator[Finding]:
     """`fitted` has each item's effective sample size."""
     compiled, census = cohort.compiled, cohort.census
     # The slopes of an item on which everybody has one score are arbitrary.
@@ -32,8 +33,12 @@ def slope_warnings(cohort: Cohort, fitted: Description, parameters: Floats) -> I
     slopes = effects(compiled, parameters) * needs
     if backward := list(compress(compiled.lattice.names, (slopes.sum(axis=0) < -_ZERO).any(axis=0))):
         yield (
-            f"The slopes of {listing(backward)} sum to less than zero, and the model does not allow "
-            "reversing the skill: a higher level means lower scores. Check the key and the Q-matrix."
+            concern(
+                "reversed_skill",
+                f"The slopes of {listing(backward)} sum to less than zero, and the model does not allow "
+                "reversing the skill: a higher level means lower scores. Check the key and the Q-matrix.",
+                backward,
+            )
         )
     # A slope that the model fixes says nothing of the responses.
     held = [
@@ -43,14 +48,22 @@ def slope_warnings(cohort: Cohort, fitted: Description, parameters: Floats) -> I
     limits = _upper_limits(cohort, fitted, parameters, np.flatnonzero(doubtful).tolist())
     if falling := [item for item, limit in limits.items() if limit < 0]:
         yield (
-            "These items' scores fall as their skills rise, which is a negative slope: "
-            f"{listing(falling, 20)}. Check whether they are reverse-keyed, and their Q rows."
+            look(
+                "reversed_items",
+                "These items' scores fall as their skills rise, which is a negative slope: "
+                f"{listing(falling, 20)}. Check whether they are reverse-keyed, and their Q rows.",
+                falling,
+            )
         )
     rising = {slot.variant.item.name for slot in compress(compiled.slots, (slopes >= _ZERO).any(axis=(1, 2)))}
     if idle := [item for item, limit in limits.items() if 0 <= limit < _USEFUL and item not in rising]:
         yield (
-            f"These items' scores do not rise with their skills: {listing(idle, 20)}. Check their key and "
-            "their Q rows."
+            look(
+                "flat_items",
+                f"These items' scores do not rise with their skills: {listing(idle, 20)}. Check their key "
+                "and their Q rows.",
+                idle,
+            )
         )
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import log
@@ -10,9 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gdmkit.base.engine import VERSION
-from gdmkit.base.problems import printable
 from gdmkit.data.cohort import Cohort
+from gdmkit.results.record import RunRecord
 
 _IN_PHASE = ContextVar("in_phase", default=False)
 
@@ -54,11 +53,9 @@ class StartsRecord(BaseModel):
     reached_best: int
 
 
-class Summary(BaseModel):
+class Summary(RunRecord):
     """What only a fit has is None after scoring with a saved model."""
 
-    format_version: int = 1
-    version: str = VERSION
     command: str
     model: str
     log_likelihood: float
@@ -84,27 +81,12 @@ class Summary(BaseModel):
     skills: list[str]
     groups: dict[str, int]
     """The examinees of each."""
-    warnings: list[str] = []
-    notes: list[str] = []
     ignored_columns: list[str] = []
     seconds: Seconds
     settings: dict[str, Any]
     inputs: list[InputRecord]
     trace: list[float] = []
     """The log-likelihood after each pass over the whole file."""
-
-    def warn(self, warnings: Iterable[str]) -> None:
-        """Show and keep those that are new."""
-        self.warnings += announce(
-            w for w in dict.fromkeys(map(printable, warnings)) if w not in self.warnings
-        )
-
-
-def announce(warnings: Iterable[str]) -> list[str]:
-    shown = list(map(printable, warnings))
-    for warning in shown:
-        logging.getLogger("gdmkit").warning("%s", warning)
-    return shown
 
 
 def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = None, **others: Any) -> Summary:
@@ -126,7 +108,6 @@ def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = No
         items=[item.name for item in description.items],
         skills=description.skill_names,
         groups=sizes if len(names) > 1 else {names[0]: census.examinees},
-        notes=list(map(printable, census.notes)),
         ignored_columns=census.ignored_columns,
         **others,
     )

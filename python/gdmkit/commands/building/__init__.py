@@ -1,11 +1,11 @@
 """`build`: a model from published parameters, so that examinees can be scored without a fit."""
 
-import logging
 from itertools import islice, product
 
 from gdmkit.base import limits
 from gdmkit.base.engine import VERSION
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import announce, look
 from gdmkit.base.problems import listing, nearest
 from gdmkit.base.records import validated
 from gdmkit.base.words import fold
@@ -16,7 +16,7 @@ from gdmkit.commands.model import Model
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.coding import Coding
 from gdmkit.design.custom import tabulate
-from gdmkit.design.description import ALL, Description, Item
+from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Item
 from gdmkit.design.model_file import estimated, write_model
 from gdmkit.design.models import MODELS
 from gdmkit.io.folder import replacing_file
@@ -26,8 +26,6 @@ from gdmkit.options.commands import BuildOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import ModelOptions, by_name, draft
 from gdmkit.options.values import Place as Place
-
-log = logging.getLogger("gdmkit")
 
 
 @taking(BuildOptions)
@@ -59,7 +57,7 @@ def build(given: BuildOptions) -> Model:
     )
     model_options, coding = draft(options, None), coding_of(options)
     values = {
-        "format_version": 1,
+        "format_version": FORMAT_VERSION,
         "gdmkit_version": VERSION,
         **{key: getattr(model_options, key) for key in Description.model_fields.keys() & vars(model_options)},
         "items": _outlines(published, model_options, options, coding),
@@ -127,8 +125,7 @@ def _q_rows(published: Published, model_options: ModelOptions) -> list[list[floa
     q, names = model_options.q, published.items
     if q is None or not model_options.skills:
         return [[1.0] * len(model_options.skills)] * len(names)
-    for warning in q.warnings:
-        log.warning("%s", warning)
+    announce(q.findings)
     rows: list[list[float]] = q.entries.tolist()
     if q.items is None:
         if len(rows) != len(names):
@@ -142,8 +139,9 @@ def _q_rows(published: Published, model_options: ModelOptions) -> list[list[floa
         raise InputError(f"{q.origin} has no row for {listing(absent)}. {nearest(absent[0], q.items)}")
     if len(places) > len(names):
         known = set(map(fold, names))
-        left = listing(name for name in q.items if fold(name) not in known)
-        log.warning("These items of %s have no parameters, and are left out: %s.", q.origin, left)
+        left = [name for name in q.items if fold(name) not in known]
+        text = f"These items of {q.origin} have no parameters, and are left out: {listing(left)}."
+        announce([look("items_without_parameters", text, left)])
     return [rows[places[fold(name)]] for name in names]
 
 

@@ -1,6 +1,5 @@
 """A published distribution of profiles: their probabilities, or the parameters of a structure."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import announce, look
 from gdmkit.base.problems import listing, quoted
 from gdmkit.base.records import validated
 from gdmkit.base.words import fold, number, whole
@@ -181,10 +181,8 @@ def _shares(tables: Floats, overall: Floats | None) -> Floats:
             break
     shares = shares / shares.sum() if shares.any() else np.full(len(tables), 1 / len(tables))
     if np.abs(shares @ tables - overall.ravel()).max() > _ROUNDING / 4:
-        logging.getLogger("gdmkit").warning(
-            "The distribution of %r is no mixture of the groups'. An unknown group takes a mixture near it.",
-            ALL,
-        )
+        text = f"The distribution of {ALL!r} is no mixture of the groups'. An unknown group takes a mixture "
+        announce([look("no_mixture", text + "near it.")])
     return shares
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import catching_panics
+from gdmkit.base.findings import announce, look
 from gdmkit.base.problems import listing
 from gdmkit.commands.checking import forecast
 from gdmkit.commands.checking.classical import booklets, classical
@@ -18,14 +19,14 @@ from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
 from gdmkit.design import budget
 from gdmkit.design.description import ALL, Description
-from gdmkit.estimation.identification import design_warnings, size_warnings
+from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
 from gdmkit.options.commands import CheckOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.values import Place as Place
 from gdmkit.results.scores import check_folder
-from gdmkit.results.summary import Seconds, announce
+from gdmkit.results.summary import Seconds
 
 
 @taking(CheckOptions)
@@ -42,18 +43,22 @@ def check(options: CheckOptions) -> Check:
             stack.enter_context(replacing_file(options.statistics, inputs)) if options.statistics else None
         )
         with catching_panics(), engine.threads(options.threads), prepared(options, seconds) as cohort:
-            found = _findings(cohort, options, seconds.read + seconds.fit)
-        found.summary.warnings += announce(write_table(found.items, file) if file else [])
-    return found
+            result = _check(cohort, options, seconds.read + seconds.fit)
+        result.summary.add_findings(write_table(result.items, file) if file else [])
+    return result
 
 
-def _findings(cohort: Cohort, options: FitOptions, reading: float) -> Check:
+def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
     compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
     items, alpha, missing = classical(cohort)
-    warnings = [*census.warnings, *size_warnings(cohort)]
+    findings = [*census.findings, *size_findings(cohort)]
     if backward := items.filter(pl.col("item_rest") < 0)["item"].to_list():
-        warnings.append(
-            f"These items correlate negatively with the rest: {listing(backward, 20)}. Check their key."
+        findings.append(
+            look(
+                "negative_item_rest",
+                f"These items correlate negatively with the rest: {listing(backward, 20)}. Check their key.",
+                backward,
+            )
         )
     rows, profiles = sum(census.rows), int(compiled.lattice.admissible.sum())
     needs = budget.memory(description, rows, census.counts.sum() / rows, options.threads)
@@ -71,14 +76,13 @@ def _findings(cohort: Cohort, options: FitOptions, reading: float) -> Check:
         equivalence_classes=compiled.equivalence_classes,
         parameters=compiled.free_parameters,
         complete=compiled.equivalence_classes == profiles,
-        identification=design_warnings(compiled),
+        identification=[finding.text for finding in design_findings(compiled)],
         predicted_seconds=forecast.seconds(
             cohort, options, search_options(options, compiled).starts, reading
         ),
         predicted_bytes=round(sum(needs.values())),
         available_bytes=round(budget.available()),
-        warnings=announce(warnings),
-        notes=census.notes,
+        findings=announce(findings),
     )
     return Check(summary, items, _skills(description), _groups(cohort), booklets(cohort))
 

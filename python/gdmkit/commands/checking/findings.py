@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
 
 from gdmkit.base.problems import counted, listing
 from gdmkit.results.display import Displayed, Passage
+from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
 from gdmkit.results.text import TextTable, number
 
@@ -15,7 +15,7 @@ _MOST_ITEMS, _MOST_ROWS, _MOST_SCORES = 60, 20, 6
 _NO_ALPHA = "No Cronbach's alpha: it needs totals that vary, and half the examinees to answer every item."
 
 
-class CheckSummary(BaseModel):
+class CheckSummary(RunRecord):
     model: str
     structure: str
     inputs: list[InputRecord]
@@ -36,8 +36,6 @@ class CheckSummary(BaseModel):
     predicted_seconds: tuple[float, float]
     predicted_bytes: int
     available_bytes: int
-    warnings: list[str]
-    notes: list[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -8,6 +8,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError, catching_panics
+from gdmkit.base.findings import Finding, announce, concern, warnings_of
 from gdmkit.base.problems import counted
 from gdmkit.commands.comparison.compared_fit import row_weights
 from gdmkit.commands.fitting import prepared, search_options
@@ -20,7 +21,7 @@ from gdmkit.options.commands import CrossValidateOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.summary import Seconds, announce
+from gdmkit.results.summary import Seconds
 from gdmkit.results.text import TextTable, number
 
 log = logging.getLogger("gdmkit")
@@ -34,8 +35,12 @@ class CrossValidation(Displayed):
 
     model: str
     folds: pl.DataFrame
-    warnings: list[str]
+    findings: list[Finding]
     _inputs: list[object]
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.findings)
 
     @property
     def log_penalty(self) -> float:
@@ -77,13 +82,19 @@ def cross_validate(given: CrossValidateOptions) -> CrossValidation:
     if out is not None:
         check_writable(out, inputs, _OWNER, names=[_FILE])
     with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
-        warnings, search = announce(cohort.census.warnings), search_options(options, cohort.compiled)
+        findings = announce(cohort.census.findings)
+        search = search_options(options, cohort.compiled)
         table = pl.DataFrame([_fold(cohort, search, fold, folds) for fold in range(folds)])
     if unfinished := len(table.filter(converged=False)):
-        warnings += announce(
-            [f"The fit has not converged in {counted(unfinished, 'fold')}. Raise --max-iterations."]
+        findings += announce(
+            [
+                concern(
+                    "not_converged",
+                    f"The fit has not converged in {counted(unfinished, 'fold')}. Raise --max-iterations.",
+                )
+            ]
         )
-    result = CrossValidation(cohort.compiled.description.model, table, warnings, inputs)
+    result = CrossValidation(cohort.compiled.description.model, table, findings, inputs)
     if out is not None:
         result.write(out)
     return result

@@ -1,6 +1,5 @@
 """`compare`: fits of the same data, or two forms that the same examinees took."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from gdmkit.base.errors import InputError, catching_panics
+from gdmkit.base.findings import Finding, announce, concern, look, note
 from gdmkit.base.problems import counted, listing
 from gdmkit.commands.comparison.agreement import Agreement, Correlation, Pair
 from gdmkit.commands.comparison.compared_fit import ComparedFit, compared_fits, difference, look_like_forms
@@ -19,10 +19,7 @@ from gdmkit.io.folder import replacing
 from gdmkit.io.writing import write_table
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.summary import announce
 from gdmkit.results.text import TextTable, number
-
-log = logging.getLogger("gdmkit")
 
 _FIGURES = dict.fromkeys(("log_likelihood", "deviance", "aic", "bic", "log_penalty"), pl.Float64)
 _MODELS = {"name": pl.String, "model": pl.String, "examinees": pl.Int64, "parameters": pl.Int64} | _FIGURES
@@ -40,8 +37,12 @@ class Comparison(Displayed):
     agreement: pl.DataFrame
     correlations: pl.DataFrame
     forms: bool
-    notes: list[str]
+    findings: list[Finding]
     _entrants: list[ComparedFit]
+
+    @property
+    def notes(self) -> list[str]:
+        return [finding.text for finding in self.findings]
 
     def plot(self) -> Any:
         """For two results, a matplotlib figure of each skill in one against the same skill in the other."""
@@ -62,12 +63,12 @@ class Comparison(Displayed):
                 try:
                     plots = import_module("gdmkit.plots")
                 except InputError as error:
-                    log.warning("The plot is left out. %s", error)
+                    announce([look("no_plot", f"The plot is left out. {error}")])
                 else:
                     plots.save(self.plot(), folder / "forms.svg")
 
     def _passages(self) -> list[Passage]:
-        notes = Passage([f"Note: {note}" for note in self.notes])
+        notes = Passage([f"Note: {text}" for text in self.notes])
         if self.forms:
             return [*self._forms(), notes]
         return [self._models(), *self._tests(), self._kappas(), notes]
@@ -170,25 +171,35 @@ def _frame(
     return pl.DataFrame(rows, {name: _TYPES.get(name, pl.String) for name in kind._fields}, orient="row")
 
 
-def _comparison(every: list[ComparedFit], forms: bool, notes: list[str]) -> Comparison:
+def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) -> Comparison:
     """Two forms take the first's weights."""
     weights = next((e.weights for e in (every[:1] if forms else every) if e.weights is not None), None)
     if weights is None:
-        notes.append(
-            "The responses of the run are not at hand, and with them the weights or frequencies, "
-            "so in the agreement and the correlations each row counts once."
+        findings.append(
+            note(
+                "weights_not_at_hand",
+                "The responses of the run are not at hand, and with them the weights or frequencies, "
+                "so in the agreement and the correlations each row counts once.",
+            )
         )
     agreement, correlations = [], []
     for first, second in combinations(every, 2):
         pair = Pair(first, second, weights, by_id=forms)
         if forms:
-            notes.insert(0, _pairing(first, second, len(pair)))
+            findings.insert(0, note("paired", _pairing(first, second, len(pair))))
         agreement += pair.agreement()
         correlations += pair.correlations()
     if any(row.kappa is None for row in agreement):
-        notes.append("κ is empty where both put everybody in one category, or nobody is classified by both.")
+        findings.append(
+            note(
+                "empty_agreement",
+                "κ is empty where both put everybody in one category, or nobody is classified by both.",
+            )
+        )
     if any(row.correlation is None for row in correlations):
-        notes.append("A correlation is empty where a skill has one value for everybody.")
+        findings.append(
+            note("empty_agreement", "A correlation is empty where a skill has one value for everybody.")
+        )
     fits = [] if forms else every
     models = [{"name": e.name} | {key: getattr(e.summary, key) for key in list(_MODELS)[1:]} for e in fits]
     return Comparison(
@@ -197,13 +208,14 @@ def _comparison(every: list[ComparedFit], forms: bool, notes: list[str]) -> Comp
         _frame(agreement, Agreement),
         _frame(correlations, Correlation),
         forms,
-        notes,
+        findings,
         every,
     )
 
 
 def _of_fits(every: list[ComparedFit]) -> Comparison:
-    first, notes = every[0], []
+    first = every[0]
+    findings = []
     for other in every[1:]:
         if reason := difference(first, other):
             raise InputError(
@@ -211,10 +223,20 @@ def _of_fits(every: list[ComparedFit]) -> Comparison:
                 "same responses; or, if the same IDs took two forms or one form twice, add --forms."
             )
     if unfinished := [fit.name for fit in every if not fit.summary.converged]:
-        notes.append(f"These fits have not converged, so their figures may improve: {listing(unfinished)}.")
+        findings.append(
+            concern(
+                "not_converged",
+                f"These fits have not converged, so their figures may improve: {listing(unfinished)}.",
+            )
+        )
     if first.summary.settings.get("weight"):
-        notes.append("Under sampling weights, AIC and BIC are only a guide. See `gdmkit cross-validate`.")
-    return _comparison(every, forms=False, notes=notes)
+        findings.append(
+            note(
+                "weighted_criteria",
+                "Under sampling weights, AIC and BIC are only a guide. See `gdmkit cross-validate`.",
+            )
+        )
+    return _comparison(every, forms=False, findings=findings)
 
 
 def _of_forms(first: ComparedFit, second: ComparedFit) -> Comparison:
@@ -223,14 +245,19 @@ def _of_forms(first: ComparedFit, second: ComparedFit) -> Comparison:
             f"{first.name!r} and {second.name!r} have no skill of the same name, so they are not two forms "
             "of a test. Name the skills alike in both Q-matrices."
         )
-    notes = []
+    findings = []
     if (first.numbered or second.numbered) and first.hashes != second.hashes:
-        notes.append("A form has no ID column, so its row numbers stand for the IDs.")
-    if common := len(first.columns.keys() & second.columns.keys()):
-        notes.append(
-            f"The forms share {counted(common, 'item')}; a response that counts in both adds agreement."
+        findings.append(
+            note("numbered_by_row", "A form has no ID column, so its row numbers stand for the IDs.")
         )
-    return _comparison([first, second], forms=True, notes=notes)
+    if common := len(first.columns.keys() & second.columns.keys()):
+        findings.append(
+            note(
+                "shared_items",
+                f"The forms share {counted(common, 'item')}; a response that counts in both adds agreement.",
+            )
+        )
+    return _comparison([first, second], forms=True, findings=findings)
 
 
 def _pairing(first: ComparedFit, second: ComparedFit, pairs: int) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import look
 from gdmkit.commands.diagnostics import ability, counts, items, m2, margins, persons
 from gdmkit.commands.diagnostics.curves import Curves
 from gdmkit.commands.diagnostics.invariance import Invariance
@@ -47,10 +48,10 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         _progress("Estimating the groups' distributions")
         cohort, converged = repopulated(given)
         record = _record(cohort, chosen, inputs=input_records(cohort.census, chosen, model=loaded._path))
-        record.warn(cohort.census.warnings)
-        record.warn(
-            ["The groups' distributions have not converged, so the tests are rough."] * (not converged)
-        )
+        record.add_findings(cohort.census.findings)
+        if not converged:
+            text = "The groups' distributions have not converged, so the tests are rough."
+            record.add_findings([look("refits_not_converged", text)])
         curves = Curves(cohort.compiled)
         tables = _check_items(cohort, curves, record) | _check_margins(cohort, curves, record)
         tables |= _check_dimensions(cohort, record, chosen.irt)
@@ -122,7 +123,7 @@ def _check_items(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
         invariance.add(column, cells)
     if validation.reason:
         record.reasons["q_validation"] = validation.reason
-    record.warn(validation.warnings(record.sparse))
+    record.add_findings(validation.findings(record.sparse))
     dif, drift = invariance.tables(sample, record.alpha, record.min_effect)
     return {
         "item_fit": items.by_group(curves, fit),
@@ -165,7 +166,9 @@ def _check_dimensions(cohort: Cohort, record: ModelFit, irt: bool) -> Tables:
         rival, found = ability.fit_ability(cohort)
         record.irt = IrtFit(**_criteria(rival, found.log_likelihood), converged=found.converged)
         record.ability = rival.compiled.description.skill_names[0]
-        record.warn(["The IRT model has not converged, so its BIC is too high."] * (not found.converged))
+        if not found.converged:
+            text = "The IRT model has not converged, so its BIC is too high."
+            record.add_findings([look("refits_not_converged", text)])
         cohorts.append(rival)
     except UnavailableError as error:
         record.reasons["irt"] = str(error)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import Floats
+from gdmkit.base.findings import Finding, look
 from gdmkit.commands.diagnostics.counts import Counts
 from gdmkit.commands.diagnostics.curves import Curves
 from gdmkit.commands.diagnostics.items import shares_of_highest
@@ -112,19 +113,21 @@ class Validation:
         heading = "item" if "item" not in map(str.lower, description.skill_names) else "item name"
         return pl.DataFrame({heading: names} | dict(zip(description.skill_names, entries.T, strict=True)))
 
-    def warnings(self, sparse: bool) -> list[str]:
+    def findings(self, sparse: bool) -> list[Finding]:
         if self.reason:
             return []
-        skills, profiles = self._compiled.lattice.names, self._compiled.equivalence_classes
-        few = (
-            f"The examinees are few for {profiles:,} distinct profiles, so chance raises each RMSD "
-            "and PVAF suggests too many skills."
-        )
-        return [few] * sparse + [
-            f"No item of the suggested Q-matrix needs {name!r}. Drop that skill before fitting with it."
-            for k, name in enumerate(skills)
-            if not any(found.q[k] for found in self._found.values())
-        ]
+        findings = []
+        if sparse:
+            text = (
+                f"The examinees are few for {self._compiled.equivalence_classes:,} distinct profiles, so "
+                "chance raises each RMSD and PVAF suggests too many skills."
+            )
+            findings.append(look("sparse_profiles", text))
+        for k, name in enumerate(self._compiled.lattice.names):
+            if not any(suggestion.q[k] for suggestion in self._found.values()):
+                text = f"No item of the suggested Q-matrix needs {name!r}. Drop that skill before fitting "
+                findings.append(look("skill_not_needed", text + "with it.", [name]))
+        return findings
 
 
 def _obstacle(compiled: Compiled) -> str | None:

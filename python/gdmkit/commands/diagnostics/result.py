@@ -19,7 +19,8 @@ from gdmkit.commands.diagnostics.persons import PersonFit
 from gdmkit.design.description import ALL
 from gdmkit.io.folder import check_writable, replacing
 from gdmkit.io.writing import write_table
-from gdmkit.results.summary import InputRecord, announce
+from gdmkit.results.record import RunRecord
+from gdmkit.results.summary import InputRecord
 
 OWNER, STALE = "diagnose", ("report",)
 _TABLES = (
@@ -42,11 +43,9 @@ class Measure(BaseModel):
     bin_width: float
 
 
-class ModelFit(BaseModel):
+class ModelFit(RunRecord):
     """What model_fit.json holds. For a figure that is None, see `reasons`."""
 
-    format_version: int = 1
-    version: str = engine.VERSION
     model: str
     examinees: int
     groups: dict[str, int]
@@ -75,11 +74,7 @@ class ModelFit(BaseModel):
     ability: str | None = None
     measures: list[Measure] = []
     reasons: dict[str, str] = {}
-    warnings: list[str] = []
     inputs: list[InputRecord]
-
-    def warn(self, warnings: Iterable[str]) -> None:
-        self.warnings += announce(w for w in map(printable, warnings) if w not in self.warnings)
 
 
 def check_folder(out: Path, inputs: Sequence[object]) -> None:
@@ -117,12 +112,12 @@ class Diagnostics:
         """Put the files into a folder, all at once. Those of a fit stay."""
         check_folder(Path(out), self._inputs)
         with engine.threads(self._threads), replacing(out, OWNER, self._inputs, STALE) as folder:
-            warnings = write_table(self._counting_persons(), folder / "person_fit.csv")
+            findings = write_table(self._counting_persons(), folder / "person_fit.csv")
             for name in _TABLES:
                 if (table := getattr(self, name)) is not None:
-                    warnings += write_table(table, folder / f"{name}.csv")
-            self.model_fit.warn(warnings)
-            (folder / "model_fit.json").write_text(self.model_fit.model_dump_json(indent=1) + "\n", "utf-8")
+                    findings += write_table(table, folder / f"{name}.csv")
+            self.model_fit.add_findings(findings)
+            self.model_fit.write(folder / "model_fit.json")
 
     def _counting_persons(self) -> Iterable[pl.DataFrame]:
         """The rows of person_fit.csv. After the last, the model's record has their counts."""
@@ -136,7 +131,7 @@ class Diagnostics:
             yield batch
         self.model_fit.persons_tested, self.model_fit.persons_flagged = map(round, counts.tolist())
 
-    def _findings(self) -> list[tuple[str, str]]:
+    def _lines(self) -> list[tuple[str, str]]:
         fit, overall = self.model_fit, self.item_fit.filter(group=ALL)
         worst = overall.sort("rmsd", descending=True).row(0, named=True)
         found = [("M2", fit.reasons.get("m2") or _m2_text(fit))]
@@ -159,12 +154,12 @@ class Diagnostics:
         return f"Diagnostics of {self.model_fit.model} on {counted(self.model_fit.examinees, 'examinee')}"
 
     def __repr__(self) -> str:
-        return "\n".join([self._heading(), "", *(f"{name:<13}{text}" for name, text in self._findings())])
+        return "\n".join([self._heading(), "", *(f"{name:<13}{text}" for name, text in self._lines())])
 
     def _repr_html_(self) -> str:
         cell = 'style="text-align:left"'
         rows = "".join(
-            f"<tr><th {cell}>{n}</th><td {cell}>{escape(text)}</td></tr>" for n, text in self._findings()
+            f"<tr><th {cell}>{n}</th><td {cell}>{escape(text)}</td></tr>" for n, text in self._lines()
         )
         return (
             f'<table class="tex2jax_ignore mathjax_ignore"><caption>{self._heading()}</caption>{rows}</table>'

@@ -10,7 +10,6 @@ from typing import TypeAlias
 import polars as pl
 
 from gdmkit.base.errors import InputError
-from gdmkit.base.records import validated
 from gdmkit.commands.diagnostics import Diagnostics, ModelFit
 from gdmkit.commands.reporting.outcome import Outcome, find_table, intact, scan
 from gdmkit.commands.reporting.page import rest
@@ -62,9 +61,7 @@ def as_checks(result: Diagnosed | Checks) -> Checks:
         return Checks(result.model_fit, lambda name: getattr(result, name).lazy())
     if not (isinstance(result, str | os.PathLike) and has_checks(folder := Path(result).expanduser())):
         raise InputError("This needs diagnostics: give the result of `gdmkit diagnose`, or its --out folder.")
-    path = folder / "model_fit.json"
-    with intact(path):
-        fit = validated(ModelFit, path.read_bytes(), f"{path} is no result of `gdmkit diagnose`")
+    fit = ModelFit.read(folder / "model_fit.json", "a result of `gdmkit diagnose`")
     return Checks(fit, lambda name: scan(find_table(folder, name), _COLUMNS[name]), folder)
 
 

@@ -19,7 +19,7 @@ from gdmkit.commands.reporting.page import (
     span,
 )
 from gdmkit.design.description import ALL
-from gdmkit.measures.indices import WEAK_KAPPA
+from gdmkit.measures.index_findings import WEAK_KAPPA
 from gdmkit.results.text import INDICES, LEGEND, targets
 
 _SKILL_INDICES = {

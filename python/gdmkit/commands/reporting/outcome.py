@@ -11,7 +11,6 @@ import polars as pl
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
-from gdmkit.base.records import validated
 from gdmkit.commands.fitting import Fit
 from gdmkit.design.description import ALL
 from gdmkit.io.sources import reading
@@ -140,9 +139,7 @@ def _read(folder: Path) -> Outcome:
         if not path.is_file():
             found = "has no summary.json" if folder.is_dir() else "is not a folder"
             raise InputError(f"{folder} {found}. Name the --out folder of `gdmkit fit` or `gdmkit score`.")
-        summary = validated(Summary, path.read_bytes(), f"{path} is no summary of a fit or a scoring")
-    if summary.format_version > Summary.model_fields["format_version"].default:
-        raise InputError(f"{path} was written by the later gdmkit {summary.version}. Upgrade gdmkit.")
+    summary = Summary.read(path, "the summary of a fit or a scoring")
     names = _SCORED | (_FITTED if summary.command == "fit" else {})
     tables = {name: load(folder / f"{name}.csv", columns) for name, columns in names.items()}
     # A table with no rows does not show that these are text.

@@ -14,7 +14,8 @@ from gdmkit.commands.reporting import spread
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome, intact
 from gdmkit.commands.reporting.page import percent, render, series
 from gdmkit.io.folder import Place, replacing_file
-from gdmkit.measures.indices import WEAK_KAPPA, Z
+from gdmkit.measures.index_findings import WEAK_KAPPA
+from gdmkit.measures.indices import Z
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.text import TextTable, number
 

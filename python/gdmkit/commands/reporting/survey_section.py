@@ -1,13 +1,12 @@
 """The section of a report that comes from `survey`."""
 
 import polars as pl
-from pydantic import BaseModel
 
-from gdmkit.base.records import validated
 from gdmkit.commands.reporting.checks import of_its_model, same_responses
-from gdmkit.commands.reporting.outcome import Outcome, intact, load
+from gdmkit.commands.reporting.outcome import Outcome, load
 from gdmkit.commands.reporting.page import Cell, Grid, Section, interval, p_value, rest
 from gdmkit.design.description import ALL
+from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
 from gdmkit.results.text import number
 
@@ -15,7 +14,7 @@ _MOST_ROWS = 40
 _FIGURES = ("skill", "statistic", "estimate", "se", "lower", "upper")
 
 
-class _Record(BaseModel):
+class _Record(RunRecord):
     """What the report needs of survey.json."""
 
     method: str | None
@@ -43,8 +42,7 @@ def replication(outcome: Outcome) -> Section | None:
     """The errors that follow the sample's design, if the folder has them for its own model and responses."""
     if (folder := outcome.folder) is None or not (path := folder / "survey.json").is_file():
         return None
-    with intact(path):
-        record = validated(_Record, path.read_bytes(), f"{path} is no result of `gdmkit survey`")
+    record = _Record.read(path, "a result of `gdmkit survey`")
     if not (
         record.method and of_its_model(outcome, record.inputs) and same_responses(outcome, record.inputs)
     ):

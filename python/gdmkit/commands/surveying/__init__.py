@@ -12,6 +12,7 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError, catching_panics
+from gdmkit.base.findings import announce, concern, look, note
 from gdmkit.base.problems import counted, listing
 from gdmkit.commands.model import Model, ModelLike, as_model
 from gdmkit.commands.scoring import input_records, read_for
@@ -28,7 +29,7 @@ from gdmkit.options.spec import settings
 from gdmkit.options.surveying import SurveyOptions
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.summary import announce
+from gdmkit.results.record import RunRecord
 from gdmkit.results.text import TextTable, number
 
 __all__ = ["Survey", "survey"]
@@ -73,7 +74,7 @@ class Survey(Displayed):
                 else "The items keep the model's parameters; --refit-items adds their sampling error."
             )
         pairs = self.differences.filter(pl.col("versus") != "all")
-        closing = [f"Note: {note}" for note in summary["notes"]]
+        closing = [f"Note: {text}" for text in summary["notes"]]
         if max(len(self.estimates), len(pairs)) > _SHOWN:
             closing.append(f"A table shows its first {_SHOWN} rows; the files have them all.")
         return [
@@ -130,7 +131,7 @@ def _survey(
     weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
     weights = weights * (census.weight / census.examinees)
     design = replicates(given, sample.carried, weights, population.counts)
-    warnings = announce([*census.warnings, *(design.warnings if design else ())])
+    findings = announce([*census.findings, *(design.findings if design else ())])
     log.info("Estimating the distributions")
     full = population.fit(weights)
     values, unfinished = [population.values(weights, full.parameters)], int(not full.converged)
@@ -143,28 +144,46 @@ def _survey(
         unfinished += not found.converged
     estimates, differences = _tables(population, np.array(values), design)
     if unfinished:
-        warnings += announce(
-            [f"{unfinished} of the {len(values)} fits did not converge. Raise --max-iterations."]
+        findings += announce(
+            [
+                concern(
+                    "not_converged",
+                    f"{unfinished} of the {len(values)} fits did not converge. Raise --max-iterations.",
+                )
+            ]
         )
     if vanishing := [
         g for g, lost in zip(population.groups, np.stack(values, 1), strict=True) if np.isnan(lost).any()
     ]:
-        warnings += announce(
-            [f"A replicate drops all of the groups {listing(vanishing)}, so they have no standard error."]
+        findings += announce(
+            [
+                look(
+                    "group_dropped",
+                    f"A replicate drops all of the groups {listing(vanishing)}, so they have no standard "
+                    "error.",
+                    vanishing,
+                )
+            ]
         )
-    notes, draws = list(census.notes), None
+    draws = None
     if design and estimates.filter(~pl.col("group").is_in(vanishing))["se"].has_nulls():
-        notes.append(
-            "A figure that is the same in every replicate, as one that fixes a scale is, has no error."
+        findings.append(
+            note(
+                "fixed_figure",
+                "A figure that is the same in every replicate, as one that fixes a scale is, has no error.",
+            )
         )
     if given.plausible_values:
         log.info("Drawing the plausible values")
         draws = population.plausible_values(full.parameters, given.plausible_values, given.seed)
         if sample.frequencies is not None:
-            notes.append("The examinees of a row with a frequency share one set of plausible values.")
-    summary = {
-        "format_version": 1,
-        "version": engine.VERSION,
+            findings.append(
+                note(
+                    "shared_plausible_values",
+                    "The examinees of a row with a frequency share one set of plausible values.",
+                )
+            )
+    summary = RunRecord(findings=findings).model_dump(mode="json") | {
         "model": cohort.compiled.description.model,
         "examinees": census.examinees,
         "method": design and design.method,
@@ -172,8 +191,6 @@ def _survey(
         "variance_factor": design and design.factor,
         "df": design and design.df,
         "converged": not unfinished,
-        "warnings": warnings,
-        "notes": notes,
         "settings": settings(given),
         "inputs": [record.model_dump() for record in input_records(census, given, model=model._path)],
     }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted, listing, quoted
 from gdmkit.options.surveying import Method, SurveyOptions
 
@@ -24,7 +25,7 @@ class Replicates:
     factor: float
     df: int
     weights: Callable[[int], Floats]
-    warnings: list[str]
+    findings: list[Finding]
 
 
 def _factor(method: Method, count: int, fay: float) -> float:
@@ -58,15 +59,18 @@ def _given(method: Method, fay: float, columns: pl.DataFrame, weights: Floats, c
         raise InputError(
             f"The replicate weights {listing(empty)} are 0 for all who answered. Leave them out."
         )
-    warnings = []
+    findings = []
     if odd := [name for name, ratio in ratios.items() if not 0.5 < ratio < 2]:
-        warnings.append(
-            f"The replicate weights {listing(odd)} do not sum to about what --weight does. They must be "
-            "whole weights, not factors to multiply it by."
+        findings.append(
+            look(
+                "odd_replicate_weights",
+                f"The replicate weights {listing(odd)} do not sum to about what --weight does. They must be "
+                "whole weights, not factors to multiply it by.",
+            )
         )
     df = {"jk2": count, "jk2-full": count // 2}.get(method, count - 1)
     return Replicates(
-        method, count, _factor(method, count, fay), df, lambda r: columns[:, r].to_numpy(), warnings
+        method, count, _factor(method, count, fay), df, lambda r: columns[:, r].to_numpy(), findings
     )
 
 
@@ -92,10 +96,13 @@ def _from_zones(
         )
     side = np.where(columns[:, 1].to_numpy() == halves[1], 1.0, -1.0)
     lopsided = np.abs(np.bincount(zone, side * counting)) == np.bincount(zone, counting)
-    warnings = [
-        f"The zones {listing(f'{label:.15g}' for label in labels[lopsided])} have examinees in only one "
-        "half, so a replicate doubles or drops them whole."
-    ] * bool(lopsided.any())
+    findings = []
+    if lopsided.any():
+        text = (
+            f"The zones {listing(f'{label:.15g}' for label in labels[lopsided])} have examinees in only one "
+            "half, so a replicate doubles or drops them whole."
+        )
+        findings.append(look("lopsided_zones", text))
     count = {"jk2": zones, "jk2-full": 2 * zones}.get(method, 2 ** zones.bit_length())
 
     def shifts(replicate: int) -> Floats:
@@ -108,7 +115,7 @@ def _from_zones(
     def replicate_weights(replicate: int) -> Floats:
         return np.asarray(weights * (1 + side * shifts(replicate)[zone]))
 
-    return Replicates(method, count, _factor(method, count, fay), zones, replicate_weights, warnings)
+    return Replicates(method, count, _factor(method, count, fay), zones, replicate_weights, findings)
 
 
 def t_tail(statistics: Floats, df: int) -> Floats:

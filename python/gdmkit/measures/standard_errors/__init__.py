@@ -6,6 +6,7 @@ import numpy as np
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.compiled import Compiled
@@ -39,7 +40,7 @@ class Errors:
     """By place in the parameter vector."""
     rates: Floats
     """Groups, and then all together, × the skills' levels end to end."""
-    warnings: list[str]
+    findings: list[Finding]
 
 
 def standard_errors(cohort: Cohort, parameters: Floats) -> Errors:
@@ -77,18 +78,29 @@ def standard_errors(cohort: Cohort, parameters: Floats) -> Errors:
         for slot, cov in zip(compiled.slots, items, strict=True)
         if np.isnan(cov.diagonal()).any()
     )
-    warnings = [
-        f"Some standard errors of {subject} are empty: the data do not determine those estimates."
-        for subject, empty in ((listing(lacking), lacking), ("mastery rates", np.isnan(rates).any()))
+    findings = [
+        look(
+            "empty_errors",
+            f"Some standard errors of {subject} are empty: the data do not determine those estimates.",
+            items_named,
+        )
+        for subject, items_named, empty in (
+            (listing(lacking), list(lacking), bool(lacking)),
+            ("mastery rates", [], np.isnan(rates).any()),
+        )
         if empty
     ]
     if not joint:
-        warnings.append(
-            f"With over {_JOINT:,} parameters the standard errors are taken item by item and group by group, "
-            "and are too small, above all for mastery rates. Use --bootstrap for any that you publish."
+        findings.append(
+            look(
+                "approximate_errors",
+                f"With over {_JOINT:,} parameters the standard errors are taken item by item and group by "
+                "group, and are too small, above all for mastery rates. Use --bootstrap for any that you "
+                "publish.",
+            )
         )
     share = 1 - (1 - shares) @ sizes / sizes.sum()
-    return Errors(_method(weighted, share, exact, joint), items, structure, rates, warnings)
+    return Errors(_method(weighted, share, exact, joint), items, structure, rates, findings)
 
 
 def _group_sizes(cohort: Cohort) -> Floats:
