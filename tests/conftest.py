@@ -1,15 +1,15 @@
 import os
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import pytest
 
-from tests.support.simulated import write
-
 # As the command line does: idle BLAS threads would spin on the cores that the engine needs.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# pytest imports these after the line above, which must come before numpy.
+pytest_plugins = ["tests.support.files", "tests.support.simulated"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -27,12 +27,6 @@ def shared():
 def data(shared):
     """The responses and the Q-matrix of a real data set, by name: `gdmkit.fit(*data("ecpe"))`."""
     return lambda name: (shared / "data" / name / "responses.csv", shared / "data" / name / "q.csv")
-
-
-@pytest.fixture(scope="session")
-def simulated(tmp_path_factory):
-    """Likewise of a set in support/simulated.py. Use it unless the test is about the real data's figures."""
-    return cache(lambda name: write(name, tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,10 @@ def plain_command(line):
 
 
 def run_shell(script):
+    # Files that a block begins by writing need the shell, but the commands after them may not.
+    if files := re.match(r"(cat > \S+ <<'END'\n(.*\n)*?END\n|printf .* > \S+\n)+", script):
+        subprocess.run(["bash", "-eu", "-c", files[0]], check=True)
+        script = script[files.end() :]
     commands = [plain_command(line) for line in lines(script) if not line.startswith("#")]
     if None in commands:
         result = subprocess.run(

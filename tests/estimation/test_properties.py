@@ -46,6 +46,20 @@ def test_the_fit_ends_on_the_best_of_its_passes(case):
     assert summary.trace[-1] == pytest.approx(summary.log_likelihood, rel=1e-11)
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_more_iterations_never_lower_the_likelihood_of_the_reported_parameters(name):
+    """By the plain formulas, which know nothing of the trace."""
+    table, q, options = drawn(name)
+    plain, _ = CASES[name]
+    likelihoods = []
+    for iterations in (2, 3, 4, 6, 9, 14):
+        result = fit(table, q, max_iterations=iterations, starts=1, tolerance=1e-9, **options)
+        likelihoods.append(plain.as_reported(result).log_likelihood(table))
+        assert max(result.summary.trace) == pytest.approx(likelihoods[-1], rel=1e-9)
+    assert likelihoods == sorted(likelihoods)
+    assert likelihoods[-1] > likelihoods[0] + 1
+
+
 def test_a_frequency_of_two_is_a_repeated_row(case):
     table, q, options = case
     counts = pl.Series("n", 1 + (np.arange(len(table)) % 3 == 0))

@@ -12,8 +12,6 @@ from gdmkit.io.tables import read_sheet
 
 from tests.support.files import NA, read, refusal, says
 
-pytest_plugins = ["tests.support.files"]
-
 RESPONSES = "id,age,A,B,C\n1,14,1,0,0\n2,15,0,1,0\n3,15,0,1,1\n"
 ENTRIES = [[1, 0], [0, 1], [1, 1]]
 

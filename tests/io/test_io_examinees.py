@@ -7,8 +7,6 @@ from gdmkit.base import limits
 
 from tests.support.files import NA, read, refusal, says
 
-pytest_plugins = ["tests.support.files"]
-
 
 def test_ids_come_back_as_given(save):
     ids = ["007", "1e5", "12345678901234567890", "NA", "=1+1", "1.0"]

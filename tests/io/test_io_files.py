@@ -17,8 +17,6 @@ from gdmkit.io.layout import read_layout
 
 from tests.support.files import NA, read, refusal, says
 
-pytest_plugins = ["tests.support.files"]
-
 CLEAN = "id,weight,A,B,C\nJosé,1.5,1,0,2\n007,2,0,,1\nMüller,0.25,1,1,0\n"
 SCORES = [[1, 0, 2], [0, NA, 1], [1, 1, 0]]
 Q = pl.DataFrame({"item": ["A", "B", "C"], "s": [1, 1, 1]})

@@ -17,8 +17,6 @@ from pydantic import ValidationError
 
 from tests.support.files import NA, read, refusal, says
 
-pytest_plugins = ["tests.support.files"]
-
 
 def column(*cells):
     """A file whose item A has these cells, beside a sound item B."""

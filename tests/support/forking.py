@@ -39,7 +39,8 @@ def _child(job, errors):
 
 
 def _serve():
-    from gdmkit import checkpoint, fitting  # noqa: F401
+    from gdmkit.commands import fitting  # noqa: F401
+    from gdmkit.estimation import checkpoint
 
     checkpoint.Checkpoint.save_if_due = checkpoint.Checkpoint.save
     outcomes, usual = [], None

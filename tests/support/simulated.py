@@ -7,10 +7,12 @@ numpy's `RandomState` is used because its draws are the same in every version.
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 
 SINGLE = np.eye(3, dtype=int)
 DOUBLE = 1 - SINGLE
@@ -108,6 +110,12 @@ def write(name, folder):
     for table, path in zip(SETS[name](), paths, strict=True):
         table.write_csv(path)
     return paths
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """The responses and the Q-matrix of a set, by name: `gdmkit.fit(*simulated("language"))`."""
+    return cache(lambda name: write(name, tmp_path_factory.mktemp(name)))
 
 
 if __name__ == "__main__":
