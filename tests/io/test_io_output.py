@@ -11,10 +11,12 @@ import polars as pl
 import pytest
 from gdmkit.base.errors import GdmkitError, InputError
 from gdmkit.base.findings import warnings_of
+from gdmkit.base.tables import EXAMINEES, ResultFile
 from gdmkit.io import staging
 from gdmkit.io.folder import check_writable, read_checkpoint, replacing, replacing_file, write_checkpoint
 from gdmkit.io.qmatrix import read_q
-from gdmkit.io.writing import read_result, write_table
+from gdmkit.io.result_tables import scan_result
+from gdmkit.io.writing import write_table
 
 from tests.support.files import read, says
 
@@ -62,9 +64,11 @@ def test_a_result_replaces_its_own_files_and_the_stale_ones(out, monkeypatch, ex
     commit(out, {"item_fit.csv": "d"}, "diagnose")
     commit(out, {"report.html": "r"}, "report")
     assert visible(out) == OLD | USERS | {"item_fit.csv": "d", "report.html": "r"}
-    commit(out, NEW, stale=["report"])
-    assert visible(out) == NEW | USERS | {"item_fit.csv": "d"}
-    commit(out, OLD, stale=["diagnose"])
+    commit(out, {"item_fit.csv": "e"}, "diagnose")
+    assert visible(out) == OLD | USERS | {"item_fit.csv": "e"}
+    commit(out, NEW)
+    assert visible(out) == NEW | USERS
+    commit(out, OLD)
     assert names_in(out) == sorted([".gdmkit.json", *OLD, "notes.txt", "plots"])
     assert (names_in(out.parent), out.stat().st_ino) == (["out"], identity)
 
@@ -270,8 +274,9 @@ def test_text_that_a_spreadsheet_would_run(tmp_path, kind):
     ]
     assert len(warnings) == 1 and "apostrophe" in warnings[0]
     assert write_table(frame, tmp_path / "t.parquet") == []
+    declared = ResultFile("t.csv", (), {"id": str, "=skill": float})
     for name in ("t.csv", "t.parquet"):
-        assert read_result(tmp_path / name).collect().to_dict(as_series=False) == frame.to_dict(
+        assert scan_result(declared, tmp_path / name).collect().to_dict(as_series=False) == frame.to_dict(
             as_series=False
         )
 
@@ -286,9 +291,12 @@ def test_written_files_are_inputs_with_their_original_names(tmp_path):
 
 def test_a_result_in_parts(tmp_path):
     for part, percent in ((2, None), (10, 50.5)):
-        frame = pl.DataFrame({"id": [f"00{part}"], "profile": ["1"], "percent": [percent]})
+        frame = pl.DataFrame({"id": [f"00{part}"], "group": "1", "status": "ok", "3_mean": [percent]})
         write_table(frame, tmp_path / f"part-{part}.csv")
-    assert read_result(tmp_path).collect().rows() == [("002", "1", None), ("0010", "1", 50.5)]
+    assert scan_result(EXAMINEES, tmp_path).collect().rows() == [
+        ("002", "1", "ok", None),
+        ("0010", "1", "ok", 50.5),
+    ]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])

@@ -9,10 +9,12 @@ import polars as pl
 import pyreadstat
 import pytest
 from gdmkit.base.errors import InputError
+from gdmkit.base.tables import ResultFile
 from gdmkit.io.key import read_key
 from gdmkit.io.layout import read_layout
 from gdmkit.io.qmatrix import read_q
-from gdmkit.io.writing import read_result, write_table
+from gdmkit.io.result_tables import scan_result
+from gdmkit.io.writing import write_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -215,4 +217,4 @@ def test_any_result_is_read_back(folder, frame, name):
     frame = frame.select("id", pl.col("w").alias(name))
     for path in (folder / "result.csv", folder / "result.parquet"):
         write_table(frame.iter_slices(2), path)
-        assert read_result(path).collect().equals(frame)
+        assert scan_result(ResultFile(path.name, (), {"id": str, name: float}), path).collect().equals(frame)

@@ -18,8 +18,8 @@ from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Constraints
 from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.result_tables import write_tables
 from gdmkit.io.selection import expand_ranges
-from gdmkit.io.writing import write_table
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, engine_rule
 from gdmkit.measures.discrimination import by_axis, cdi_table
@@ -30,7 +30,6 @@ from gdmkit.options.model_options import decision_rule
 from gdmkit.options.values import Place
 from gdmkit.results.text import INDICES, LEGEND, TextTable, number, table_text
 
-_TABLES = ("indices", "confusion", "cdi")
 _ENTRIES = 1 << 23
 """The most responses in a batch, and the most likelihoods in an enumeration."""
 _NOT_GIVEN = 255
@@ -57,8 +56,7 @@ class Plan:
     def write(self, out: Place) -> None:
         """Put the tables into a folder, all at once."""
         with replacing(out, "plan") as folder:
-            for name in _TABLES:
-                announce(write_table(getattr(self, name), folder / f"{name}.csv"))
+            announce(write_tables(self, "plan", folder))
 
     def __repr__(self) -> str:
         overall = self.indices.filter(group=ALL)
@@ -87,7 +85,7 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
     if not names:
         raise InputError("--items names no item. Name the form's items, or leave it out to take all.")
     if given.out is not None:
-        check_writable(Path(given.out), (), "plan", names=[f"{name}.csv" for name in _TABLES])
+        check_writable(Path(given.out), (), "plan")
     form = _form(whole, set(names), given)
     with engine.threads(given.threads):
         table, sums = _indices(form, given)

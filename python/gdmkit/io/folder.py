@@ -8,19 +8,13 @@ from pathlib import Path
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import Problems
+from gdmkit.base.tables import OUTDATES, files_of
 from gdmkit.io.disk import entries, locked, sync, with_parents, writing
 from gdmkit.io.staging import MANIFEST, is_inside, workplace
 
 Place = str | os.PathLike[str]
 
 _CHECKPOINT, _NEXT_CHECKPOINT = ".checkpoint", ".checkpoint.new"
-_SCORES = ("examinees.csv", "indices.csv", "summary.json")
-_USUAL_NAMES = {
-    "fit": (*_SCORES, "model.json", "items.csv", "profiles.csv", "skills.csv"),
-    "score": _SCORES,
-    "diagnose": ("item_fit.csv", "model_fit.json", "person_fit.csv", "q_validation.csv"),
-    "report": ("report.html",),
-}
 
 
 def check_writable(
@@ -28,26 +22,23 @@ def check_writable(
     inputs: Iterable[object] = (),
     owner: str = "fit",
     *,
-    names: Sequence[str] | None = None,
-    stale: Sequence[str] = (),
+    also: Sequence[str] = (),
 ) -> None:
     """Refuse now, leaving nothing behind, what `replacing` would refuse after the work is done.
 
-    `names` are the files and subfolders that will be written; by default, those that the owner always writes.
+    `also` names the files and subfolders that will be written beside those that the owner always writes.
     """
     folder = _folder(out)
     with _refusing(out), with_parents(folder), workplace(folder):
-        planned = _USUAL_NAMES.get(owner, ()) if names is None else names
-        _refuse_clashes(folder, planned, _read_manifest(folder), [owner, *stale], _identities(inputs))
+        planned = [*(file.name for file in files_of(owner) if file.always), *also]
+        _refuse_clashes(folder, planned, _read_manifest(folder), _replaced(owner), _identities(inputs))
 
 
 @contextmanager
-def replacing(
-    out: Place, owner: str, inputs: Iterable[object] = (), stale: Sequence[str] = ()
-) -> Iterator[Path]:
+def replacing(out: Place, owner: str, inputs: Iterable[object] = ()) -> Iterator[Path]:
     """Give an empty folder to write a result into, then put all of it into `out` at once.
 
-    It replaces the files that `owner`, a verb, wrote there before, and removes those of the `stale` owners.
+    It replaces the files that `owner`, a verb, wrote there before, and removes those that it outdates.
     Inputs that are not paths are passed over.
     """
     folder = _folder(out)
@@ -56,8 +47,8 @@ def replacing(
         added = [name for name, is_folder in entries(work.new) if not is_folder]
         with locked(folder.parent):
             manifest, kept = _read_manifest(folder), _identities(inputs)
-            _refuse_clashes(folder, added, manifest, [owner, *stale], kept)
-            old = {name for verb in (owner, *stale) for name in manifest.get(verb, ())}
+            _refuse_clashes(folder, added, manifest, _replaced(owner), kept)
+            old = {name for verb in _replaced(owner) for name in manifest.get(verb, ())}
             removed = {name for name in old if _identity(folder / name) not in kept}
             owners = {
                 verb: [name for name in names if name not in removed] for verb, names in manifest.items()
@@ -117,6 +108,10 @@ def read_checkpoint(out: Place) -> bytes | None:
         return None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Start afresh, without --resume.") from error
+
+
+def _replaced(owner: str) -> list[str]:
+    return [owner, *OUTDATES.get(owner, ())]
 
 
 @contextmanager

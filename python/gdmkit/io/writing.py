@@ -1,4 +1,4 @@
-"""Writing result tables, and reading them back."""
+"""Writing a table so that no spreadsheet runs its text."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -14,16 +14,12 @@ from polars.io.plugins import register_io_source
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing
-from gdmkit.base.words import FORMULA, unprotected
+from gdmkit.base.words import FORMULA
 from gdmkit.io.disk import writing
-from gdmkit.io.sources import PARQUET, expand_sources, first_bytes, reading
+from gdmkit.io.sources import PARQUET
 
 _RUNS = rf"^(?:{FORMULA})"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
-_TEXT = (
-    *("id", "group", "profile", "item", "skill", "status", "undetermined"),
-    *("target", "parameter", "current", "suggested"),
-)
 _ROW_GROUP = 100_000
 
 
@@ -124,37 +120,3 @@ def _protect(frame: pl.DataFrame, examples: dict[str, None]) -> pl.DataFrame:
     frame = frame.with_columns(column for column in changed if column is not None)
     names = guarded(pl.Series(frame.columns, dtype=pl.String))
     return frame if names is None else frame.rename(dict(zip(frame.columns, names, strict=True)))
-
-
-def read_result(path: str | os.PathLike[str]) -> pl.LazyFrame:
-    """A table that `write_table` wrote, or a folder of its parts, with the text as it was before."""
-    parts = [_scan(Path(str(part))) for part in expand_sources([Path(path)])]
-    return pl.concat(parts, how="vertical_relaxed")
-
-
-def _scan(path: Path) -> pl.LazyFrame:
-    first_bytes(path)
-    with reading(str(path), "a result table"):
-        if path.suffix.lower() in PARQUET:
-            scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-            scan.collect_schema()
-            return scan
-        separator = "\t" if path.suffix.lower() == ".tsv" else ","
-        # polars writes every float with a point, so the first rows tell the types of all but blank columns.
-        sample = None if path.stat().st_size < 8 << 20 else 10_000
-        head = pl.read_csv(
-            path.absolute(), glob=False, separator=separator, n_rows=sample, infer_schema_length=sample
-        )
-    schema = {column.name: _kind(column) for column in head.iter_columns()}
-    scan = pl.scan_csv(path.absolute(), glob=False, separator=separator, schema=schema)
-    exact = scan.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "${1}"))
-    # polars leaves the doubled quotation marks of a header as they are.
-    return exact.rename({name: unprotected(name.replace('""', '"')) for name in schema})
-
-
-def _kind(column: pl.Series) -> pl.DataType:
-    if column.name in _TEXT:
-        return pl.String()
-    if column.null_count() < len(column):
-        return column.dtype
-    return pl.Int64() if column.name == "class" or column.name.endswith("_level") else pl.Float64()

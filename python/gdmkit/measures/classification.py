@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.findings import Finding
+from gdmkit.base.tables import EXAMINEES
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.description import ALL, Description
 from gdmkit.design.lattice import Lattice
-from gdmkit.io.writing import write_table
+from gdmkit.io.result_tables import write_batches
 
 _BATCH = 1 << 15
 
@@ -127,7 +128,7 @@ def _undetermined(skills: list[str], masks: NDArray[np.uint32]) -> pl.Series:
 def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[Finding]]:
     sums = Sums()
     if paths is not None:
-        return sums, write_table(batches(sample, parameters, sums), paths[sample.number])
+        return sums, write_batches(EXAMINEES, batches(sample, parameters, sums), paths[sample.number])
     for _ in _scored(sample, parameters, sums, table=False):
         pass
     return sums, []

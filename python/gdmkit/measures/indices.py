@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
+from gdmkit.base.tables import CONFUSION
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
 from gdmkit.measures.classification import Sums, engine_rule
@@ -226,11 +227,4 @@ def confusion(compiled: Compiled, sums: Sums) -> pl.DataFrame:
                 for level in range(len(skill.levels) if table.any() else 0)
                 for at, given in enumerate(assigned)
             ]
-    schema = {
-        "group": pl.String,
-        "skill": pl.String,
-        "level": pl.Int64,
-        "assigned": pl.Int64,
-        "proportion": pl.Float64,
-    }
-    return pl.DataFrame(rows, schema, orient="row")
+    return pl.DataFrame(rows, CONFUSION.schema, orient="row")

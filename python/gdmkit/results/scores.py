@@ -11,34 +11,25 @@ from typing import ClassVar
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from gdmkit.base import engine
+from gdmkit.base import engine, tables
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import catching_panics
 from gdmkit.base.findings import Finding
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local
 from gdmkit.io.folder import check_writable, replacing
-from gdmkit.io.writing import read_result, write_table
+from gdmkit.io.result_tables import scan_result, write_batches, write_tables
 from gdmkit.measures.classification import batches, classify
 from gdmkit.options.commands import ClassifyingOptions
 from gdmkit.results.summary import Summary
 from gdmkit.results.text import scores_html, scores_text
 
-_TABLES = {
-    "score": ("indices", "confusion"),
-    "fit": ("items", "profiles", "skills", "structure", "indices", "confusion"),
-}
-_STALE = {"score": ("report",), "fit": ("score", "diagnose", "survey", "report")}
-
 
 def check_folder(verb: str, options: ClassifyingOptions, inputs: Sequence[object]) -> None:
     """Refuse before the work a folder that cannot take its result."""
     if (out := options.out) is not None:
-        names = [*(f"{name}.csv" for name in _TABLES[verb]), "summary.json"]
-        names += ["examinees" if options.scheduler else f"examinees.{options.format}"]
-        check_writable(
-            out, inputs, verb, names=names + ["model.json", "spec.toml"] * (verb == "fit"), stale=_STALE[verb]
-        )
+        examinees = "examinees" if options.scheduler else f"examinees.{options.format}"
+        check_writable(out, inputs, verb, also=[examinees])
 
 
 @contextmanager
@@ -47,7 +38,7 @@ def staging(verb: str, out: Path | None, inputs: Sequence[object]) -> Iterator[P
     if out is None:
         yield None
     else:
-        with replacing(out, verb, inputs, _STALE[verb]) as folder:
+        with replacing(out, verb, inputs) as folder:
             yield folder
 
 
@@ -78,7 +69,7 @@ class ExamineeTable:
         if not isinstance(self.cohort.shards, Local):
             if self.options.out is None:
                 return pl.concat(self.cohort.shards.gather(_table, self.parameters)).lazy()
-            return read_result(self.options.out / "examinees")
+            return scan_result(tables.EXAMINEES, self.options.out / "examinees")
         sample: Sample = self.cohort.shards.value
 
         def source(
@@ -102,7 +93,9 @@ class ExamineeTable:
 
     def write(self, folder: Path, suffix: str) -> list[Finding]:
         if not isinstance(self.cohort.shards, Local):
-            return write_table(self.scan().collect_batches(), folder / f"examinees.{suffix}")
+            return write_batches(
+                tables.EXAMINEES, self.scan().collect_batches(), folder / f"examinees.{suffix}"
+            )
         with engine.threads(self.options.threads):
             return classify(self.cohort, self.parameters, [folder / f"examinees.{suffix}"])[1]
 
@@ -134,18 +127,17 @@ class Scores:
         self.summary.settings["format"] = options.format
         with (
             catching_panics(),
-            replacing(out, self._verb, self._examinees.inputs, _STALE[self._verb]) as folder,
+            replacing(out, self._verb, self._examinees.inputs) as folder,
         ):
             self._write_rest(folder, self._examinees.write(folder, options.format))
 
     def _write_rest(self, folder: Path, findings: list[Finding]) -> None:
         """Everything but the examinee table, whose findings are given."""
         with self.summary.seconds.phase("write", "Writing the results"):
-            for name in _TABLES[self._verb]:
-                findings = findings + write_table(getattr(self, name), folder / f"{name}.csv")
+            findings = findings + write_tables(self, self._verb, folder)
             self._write_model(folder)
         self.summary.add_findings(findings)
-        self.summary.write(folder / "summary.json")
+        self.summary.write(folder / tables.SUMMARY.name)
 
     def _write_model(self, folder: Path) -> None:
         pass

@@ -7,7 +7,6 @@ import polars as pl
 
 from gdmkit.base.engine import Floats
 from gdmkit.commands.comparison.compared_fit import ComparedFit
-from gdmkit.commands.reporting.outcome import intact
 from gdmkit.commands.reporting.spread import measure
 
 _WEIGHT = pl.col("weight")
@@ -36,13 +35,12 @@ class Pair:
     def __init__(self, first: ComparedFit, second: ComparedFit, weights: Floats | None, by_id: bool) -> None:
         self._first, self._second = first, second
         self._targets = _targets(first, second)
-        with intact(f"{first.name} or {second.name}"):
-            one, other = self._side(first, "x", by_id), self._side(second, "y", by_id)
-            one = one.with_columns(weight=pl.lit(1.0) if weights is None else pl.Series(weights))
-            if by_id:
-                both = one.filter("x").join(other.filter("y"), "id", maintain_order="left")
-            else:
-                both = one.hstack(other).filter("x", "y")
+        one, other = self._side(first, "x", by_id), self._side(second, "y", by_id)
+        one = one.with_columns(weight=pl.lit(1.0) if weights is None else pl.Series(weights))
+        if by_id:
+            both = one.filter("x").join(other.filter("y"), "id", maintain_order="left")
+        else:
+            both = one.hstack(other).filter("x", "y")
         self._both = both.filter(_WEIGHT > 0)
 
     def __len__(self) -> int:

@@ -16,7 +16,7 @@ from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.schedule import SearchOptions, estimate
 from gdmkit.io.folder import check_writable, replacing
-from gdmkit.io.writing import write_table
+from gdmkit.io.result_tables import write_tables
 from gdmkit.options.commands import CrossValidateOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.values import Place
@@ -26,7 +26,7 @@ from gdmkit.results.text import TextTable, number
 
 log = logging.getLogger("gdmkit")
 
-_OWNER, _FILE = "cross-validate", "cross_validation.csv"
+_OWNER = "cross-validate"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,7 +54,7 @@ class CrossValidation(Displayed):
     def write(self, out: Place) -> None:
         """Put the table into a folder."""
         with replacing(out, _OWNER, self._inputs) as folder:
-            write_table(self.folds, folder / _FILE)
+            write_tables(self, _OWNER, folder)
 
     def _passages(self) -> list[Passage]:
         rows = [
@@ -80,7 +80,7 @@ def cross_validate(given: CrossValidateOptions) -> CrossValidation:
     options, folds = given.as_options_of(FitOptions), given.folds
     out, inputs = given.out, [*given.inputs(), given.spec]
     if out is not None:
-        check_writable(out, inputs, _OWNER, names=[_FILE])
+        check_writable(out, inputs, _OWNER)
     with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
         findings = announce(cohort.census.findings)
         search = search_options(options, cohort.compiled)

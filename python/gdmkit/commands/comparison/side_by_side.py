@@ -8,24 +8,19 @@ from typing import Any
 
 import polars as pl
 
+from gdmkit.base import tables
 from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.findings import Finding, announce, concern, look, note
 from gdmkit.base.problems import counted, listing
-from gdmkit.commands.comparison.agreement import Agreement, Correlation, Pair
+from gdmkit.commands.comparison.agreement import Pair
 from gdmkit.commands.comparison.compared_fit import ComparedFit, compared_fits, difference, look_like_forms
-from gdmkit.commands.comparison.nesting import LikelihoodRatio, likelihood_ratio
+from gdmkit.commands.comparison.nesting import likelihood_ratio
 from gdmkit.commands.reporting.outcome import Result
 from gdmkit.io.folder import replacing
-from gdmkit.io.writing import write_table
+from gdmkit.io.result_tables import write_tables
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.text import TextTable, number
-
-_FIGURES = dict.fromkeys(("log_likelihood", "deviance", "aic", "bic", "log_penalty"), pl.Float64)
-_MODELS = {"name": pl.String, "model": pl.String, "examinees": pl.Int64, "parameters": pl.Int64} | _FIGURES
-_TYPES = dict.fromkeys(("statistic", "p", "agreement", "kappa", "correlation"), pl.Float64) | dict.fromkeys(
-    ("df", "rows"), pl.Int64
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,18 +49,16 @@ class Comparison(Displayed):
 
     def write(self, out: Place) -> None:
         """Put the tables, and for two forms the plot, into a folder."""
-        tables = {"agreement": self.agreement, "correlations": self.correlations}
-        tables |= {} if self.forms else {"models": self.models, "likelihood_ratio": self.tests}
+        of_fits = (tables.MODELS, tables.LIKELIHOOD_RATIO)
         with replacing(out, "compare") as folder:
-            for name, table in tables.items():
-                announce(write_table(table, folder / f"{name}.csv"))
+            announce(write_tables(self, "compare", folder, but=of_fits if self.forms else ()))
             if self.forms:
                 try:
                     plots = import_module("gdmkit.plots")
                 except InputError as error:
                     announce([look("no_plot", f"The plot is left out. {error}")])
                 else:
-                    plots.save(self.plot(), folder / "forms.svg")
+                    plots.save(self.plot(), folder / tables.FORMS.name)
 
     def _passages(self) -> list[Passage]:
         notes = Passage([f"Note: {text}" for text in self.notes])
@@ -165,12 +158,6 @@ def compare(
     return comparison
 
 
-def _frame(
-    rows: Sequence[tuple[Any, ...]], kind: type[LikelihoodRatio | Agreement | Correlation]
-) -> pl.DataFrame:
-    return pl.DataFrame(rows, {name: _TYPES.get(name, pl.String) for name in kind._fields}, orient="row")
-
-
 def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) -> Comparison:
     """Two forms take the first's weights."""
     weights = next((e.weights for e in (every[:1] if forms else every) if e.weights is not None), None)
@@ -201,12 +188,14 @@ def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) 
             note("empty_agreement", "A correlation is empty where a skill has one value for everybody.")
         )
     fits = [] if forms else every
-    models = [{"name": e.name} | {key: getattr(e.summary, key) for key in list(_MODELS)[1:]} for e in fits]
+    figures = list(tables.MODELS.columns)[1:]
+    models = [(fit.name, *(getattr(fit.summary, figure) for figure in figures)) for fit in fits]
+    tests = [likelihood_ratio(*pair) for pair in combinations(fits, 2)]
     return Comparison(
-        pl.DataFrame(models, _MODELS),
-        _frame([likelihood_ratio(*pair) for pair in combinations(fits, 2)], LikelihoodRatio),
-        _frame(agreement, Agreement),
-        _frame(correlations, Correlation),
+        pl.DataFrame(models, tables.MODELS.schema, orient="row"),
+        pl.DataFrame(tests, tables.LIKELIHOOD_RATIO.schema, orient="row"),
+        pl.DataFrame(agreement, tables.AGREEMENT.schema, orient="row"),
+        pl.DataFrame(correlations, tables.CORRELATIONS.schema, orient="row"),
         forms,
         findings,
         every,

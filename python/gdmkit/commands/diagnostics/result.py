@@ -14,19 +14,14 @@ from pydantic import BaseModel
 
 from gdmkit.base import engine
 from gdmkit.base.problems import counted, listing, printable
+from gdmkit.base.tables import MODEL_FIT, PERSON_FIT
 from gdmkit.commands.diagnostics.items import LARGE_RMSD
 from gdmkit.commands.diagnostics.persons import PersonFit
 from gdmkit.design.description import ALL
 from gdmkit.io.folder import check_writable, replacing
-from gdmkit.io.writing import write_table
+from gdmkit.io.result_tables import write_batches, write_tables
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
-
-OWNER, STALE = "diagnose", ("report",)
-_TABLES = (
-    *("item_fit", "item_cells", "item_splits", "item_pairs", "q_validation", "q_suggested"),
-    *("dif", "drift", "skill_correlations", "skill_bins"),
-)
 
 
 class IrtFit(BaseModel):
@@ -79,8 +74,7 @@ class ModelFit(RunRecord):
 
 def check_folder(out: Path, inputs: Sequence[object]) -> None:
     """Refuse before the work a folder that cannot take the result."""
-    names = [f"{name}.csv" for name in (*_TABLES, "person_fit") if name not in ("dif", "q_suggested")]
-    check_writable(out, inputs, OWNER, names=[*names, "model_fit.json"], stale=STALE)
+    check_writable(out, inputs, "diagnose")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -111,13 +105,11 @@ class Diagnostics:
     def write(self, out: str | os.PathLike[str]) -> None:
         """Put the files into a folder, all at once. Those of a fit stay."""
         check_folder(Path(out), self._inputs)
-        with engine.threads(self._threads), replacing(out, OWNER, self._inputs, STALE) as folder:
-            findings = write_table(self._counting_persons(), folder / "person_fit.csv")
-            for name in _TABLES:
-                if (table := getattr(self, name)) is not None:
-                    findings += write_table(table, folder / f"{name}.csv")
+        with engine.threads(self._threads), replacing(out, "diagnose", self._inputs) as folder:
+            findings = write_batches(PERSON_FIT, self._counting_persons(), folder / PERSON_FIT.name)
+            findings += write_tables(self, "diagnose", folder)
             self.model_fit.add_findings(findings)
-            self.model_fit.write(folder / "model_fit.json")
+            self.model_fit.write(folder / MODEL_FIT.name)
 
     def _counting_persons(self) -> Iterable[pl.DataFrame]:
         """The rows of person_fit.csv. After the last, the model's record has their counts."""

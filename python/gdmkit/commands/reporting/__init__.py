@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 
 from gdmkit.base.errors import InputError
-from gdmkit.commands.reporting.outcome import intact
+from gdmkit.base.tables import REPORT
 from gdmkit.commands.reporting.page import require
 from gdmkit.commands.reporting.sheet import Feedback, feedback
 from gdmkit.io.folder import Place, check_writable, replacing
+from gdmkit.io.sources import reading
 
 __all__ = ["Feedback", "feedback", "report"]
 
@@ -22,7 +23,7 @@ def report(folder: Place) -> Path:
             "A report is made from a folder. Write the result first, as in fit.write('results')."
         )
     path = Path(folder).expanduser()
-    with intact(path):
+    with reading(str(path), "a result of gdmkit"):
         if not path.is_dir():
             raise InputError(
                 f"{path} is not a folder. Name the --out folder of `gdmkit fit` or `gdmkit score`."
@@ -34,8 +35,7 @@ def report(folder: Place) -> Path:
 
     check_writable(path, owner="report")
     logging.getLogger("gdmkit").info("Drawing the report")
-    with intact(path):
-        page = report_html(path)
+    page = report_html(path)
     with replacing(path, "report") as new:
-        (new / "report.html").write_text(page, "utf-8", "replace")
-    return path / "report.html"
+        (new / REPORT.name).write_text(page, "utf-8", "replace")
+    return path / REPORT.name

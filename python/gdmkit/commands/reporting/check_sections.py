@@ -2,6 +2,7 @@
 
 from math import sqrt
 
+from gdmkit.base import tables
 from gdmkit.base.problems import counted
 from gdmkit.commands.reporting.checks import Checks, leading
 from gdmkit.commands.reporting.page import (
@@ -72,7 +73,7 @@ def model_fit(checks: Checks) -> Section:
     ]
     if findings:
         blocks.append(Grid(list(figures), [list(figures.values())], note=note, words=0))
-    pairs, note = leading(checks.table("item_pairs"), "item_pairs.csv")
+    pairs, note = leading(checks.table(tables.ITEM_PAIRS), "item_pairs.csv")
     rows: list[list[str | Cell]] = [
         [
             Cell(f"{pair['item_1']} and {pair['item_2']}", marked=bool(pair["flagged"])),

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from threading import Event
 from typing import TypeAlias
@@ -10,40 +11,23 @@ from typing import TypeAlias
 import polars as pl
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.tables import MODEL, MODEL_FIT, ResultFile
 from gdmkit.commands.diagnostics import Diagnostics, ModelFit
-from gdmkit.commands.reporting.outcome import Outcome, find_table, intact, scan
+from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import rest
+from gdmkit.io.result_tables import read_result
 from gdmkit.io.sources import digest
 from gdmkit.results.summary import InputRecord
 
 Diagnosed: TypeAlias = Diagnostics | str | os.PathLike[str]
 
 MOST_ROWS, _FEWEST_ROWS = 20, 5
-_TESTED = ("item", "effect_size", "difference", "statistic", "df", "p", "adjusted_p", "flagged")
-_COLUMNS = {
-    "item_fit": ("group", "item", "rmsd", "md", "discrimination", "examinees", "flagged"),
-    "item_cells": ("group", "item", "cell", "score", "examinees", "observed", "expected"),
-    "item_splits": ("item", "cell", "skill", "level", "examinees", "observed"),
-    "item_pairs": ("item_1", "item_2", "examinees", "observed", "expected", "z", "adjusted_p", "flagged"),
-    "q_validation": ("item", "current", "suggested", "pvaf", "changed", "current_pvaf"),
-    "dif": ("group", *_TESTED),
-    "drift": _TESTED,
-    "skill_correlations": ("x", "y", "correlation"),
-    "skill_bins": ("x", "y", "x_value", "y_value", "examinees"),
-}
 
 
 @dataclass(frozen=True)
 class Checks:
     fit: ModelFit
-    _scan: Callable[[str], pl.LazyFrame]
-    folder: Path | None = None
-
-    def table(self, name: str, *conditions: pl.Expr) -> pl.DataFrame:
-        """Some rows of a file, whose flags are booleans even if it has no rows."""
-        flags = {column: pl.Boolean for column in _COLUMNS[name] if column in ("flagged", "changed")}
-        with intact(self.folder):
-            return self._scan(name).cast(pl.Schema(flags)).filter(pl.lit(True), *conditions).collect()
+    table: Callable[[ResultFile], pl.DataFrame]
 
     @property
     def grouped(self) -> bool:
@@ -51,18 +35,18 @@ class Checks:
 
 
 def has_checks(folder: Path) -> bool:
-    return (folder / "model_fit.json").is_file()
+    return (folder / MODEL_FIT.name).is_file()
 
 
 def as_checks(result: Diagnosed | Checks) -> Checks:
     if isinstance(result, Checks):
         return result
     if isinstance(result, Diagnostics):
-        return Checks(result.model_fit, lambda name: getattr(result, name).lazy())
+        return Checks(result.model_fit, lambda file: getattr(result, file.stem))
     if not (isinstance(result, str | os.PathLike) and has_checks(folder := Path(result).expanduser())):
         raise InputError("This needs diagnostics: give the result of `gdmkit diagnose`, or its --out folder.")
-    fit = ModelFit.read(folder / "model_fit.json", "a result of `gdmkit diagnose`")
-    return Checks(fit, lambda name: scan(find_table(folder, name), _COLUMNS[name]), folder)
+    fit = ModelFit.read(folder / MODEL_FIT.name, "a result of `gdmkit diagnose`")
+    return Checks(fit, cache(partial(read_result, folder=folder)))
 
 
 def _hashes(inputs: list[InputRecord], role: str) -> list[str]:
@@ -72,7 +56,7 @@ def _hashes(inputs: list[InputRecord], role: str) -> list[str]:
 def of_its_model(outcome: Outcome, inputs: list[InputRecord]) -> bool:
     """Whether another command's inputs name the result's model, as far as hashes can tell."""
     own, theirs = _hashes(outcome.summary.inputs, "model"), _hashes(inputs, "model")
-    if outcome.fitted and outcome.folder and (model := outcome.folder / "model.json").is_file():
+    if outcome.fitted and outcome.folder and (model := outcome.folder / MODEL.name).is_file():
         own = [digest(model, Event())]
     return not (own and theirs) or own == theirs
 

@@ -12,7 +12,7 @@ from gdmkit.commands.diagnostics import Diagnostics
 from gdmkit.commands.reporting import canvas, spread
 from gdmkit.commands.reporting.canvas import GREY, INK, ORANGE, Axes, Figure, short, styled
 from gdmkit.commands.reporting.checks import Checks, Diagnosed, as_checks, has_checks
-from gdmkit.commands.reporting.outcome import Result, as_outcome, chosen, intact
+from gdmkit.commands.reporting.outcome import Result, as_outcome, chosen
 from gdmkit.commands.reporting.spread import Bins, Spread
 from gdmkit.results.scores import Scores
 
@@ -129,8 +129,7 @@ def form_against_form(
         )
         for side, form in (("x", one), ("y", other))
     ]
-    with intact(" or ".join(names)):
-        paired = sides[0].join(sides[1], "id").collect()
+    paired = sides[0].join(sides[1], "id").collect()
     if paired.is_empty():
         raise InputError("No ID has responses on both forms. Give both the same --id column.")
     sheet, axes = canvas.panels(len(shared), 4, 1.9)

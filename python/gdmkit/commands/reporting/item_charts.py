@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from gdmkit.base import tables
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
 from gdmkit.commands.diagnostics.testing import FEWEST
@@ -21,7 +22,7 @@ _LEVEL = re.compile(r"(.*?)=(\d+)(?:, |$)")
 
 def worst_items(checks: Checks) -> pl.DataFrame:
     """Each item's row of `item_fit` in the group that it fits worst: the flagged first, then by RMSD."""
-    table = checks.table("item_fit").sort(
+    table = checks.table(tables.ITEM_FIT).sort(
         "flagged", "rmsd", descending=True, nulls_last=True, maintain_order=True
     )
     return table.unique("item", keep="first", maintain_order=True)
@@ -71,12 +72,15 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, 
         (pl.col(name) * pl.col("score")).sum() / pl.col("score").max() for name in ("observed", "expected")
     ]
     table = (
-        checks.table("item_cells", pl.col("item").is_in(names))
+        checks.table(tables.ITEM_CELLS)
+        .filter(pl.col("item").is_in(names))
         .drop_nulls("observed")
         .group_by("item", "group", "cell", maintain_order=True)
         .agg(pl.col("examinees").first(), *weighed)
     )
-    splits = checks.table("item_splits", pl.col("item").is_in(names), pl.col("examinees") >= FEWEST)
+    splits = checks.table(tables.ITEM_SPLITS).filter(
+        pl.col("item").is_in(names), pl.col("examinees") >= FEWEST
+    )
     groups = list(checks.fit.groups) if checks.grouped else [ALL]
     few = len(groups) <= _MOST_GROUPS
     sheet, axes = canvas.panels(len(names), 3, 1.85, sharey=True)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gdmkit.base import tables
 from gdmkit.commands.reporting import item_charts
 from gdmkit.commands.reporting.canvas import svg
 from gdmkit.commands.reporting.checks import MOST_ROWS, Checks, leading
@@ -88,7 +89,7 @@ def item_fit(checks: Checks) -> Section:
     text += f"RMSD is above {checks.fit.large_rmsd:g}{' in any group' * checks.grouped}"
     text += ", unless the examinees are so few that chance could explain it."
     caption = "The items that fit worst: observed against expected scores. Larger marks hold more examinees."
-    if len(checks.table("item_splits")):
+    if len(checks.table(tables.ITEM_SPLITS)):
         caption += " Triangles split the examinees by a skill that the Q-matrix does not give the item: "
         caption += "if they lie far apart, the item may need it."
     blocks: list[Block] = [
@@ -113,7 +114,7 @@ def _needed(row: str, skills: list[str]) -> str:
 
 
 def q_matrix(checks: Checks) -> Section | None:
-    table = checks.table("q_validation")
+    table = checks.table(tables.Q_VALIDATION)
     skills = [measure.name for measure in checks.fit.measures if measure.name != checks.fit.ability]
     if len(skills) < 2:
         return None
@@ -153,7 +154,7 @@ def q_matrix(checks: Checks) -> Section | None:
 def shifts(checks: Checks, name: str) -> Section:
     """The section on `dif` or on `drift`."""
     title, text, tone, verbs, none = _SHIFTS[name]
-    table = checks.table(name).sort(
+    table = checks.table(tables.DIF if name == "dif" else tables.DRIFT).sort(
         "flagged", "effect_size", descending=True, nulls_last=True, maintain_order=True
     )
     shown, note = leading(table, f"{name}.csv")

@@ -1,36 +1,27 @@
 """The result of a fit or a scoring as the pages and plots see it, from a folder or from memory."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 import polars as pl
 
+from gdmkit.base import tables
 from gdmkit.base.errors import InputError
-from gdmkit.base.problems import listing
+from gdmkit.base.problems import counted, listing
 from gdmkit.commands.fitting import Fit
 from gdmkit.design.description import ALL
+from gdmkit.io.result_tables import RUN_AGAIN, count_rows, read_result, scan_result
 from gdmkit.io.sources import reading
-from gdmkit.io.writing import read_result
 from gdmkit.results.scores import Scores
 from gdmkit.results.summary import Summary
 
 Result: TypeAlias = Scores | str | os.PathLike[str]
 
-_SCORED = {
-    "indices": ("group", "target", "index", "method", "estimate", "lower", "upper"),
-    "confusion": ("group", "skill", "level", "assigned", "proportion"),
-}
-_FITTED = {
-    "items": ("item", "parameter", "estimate", "se"),
-    "profiles": ("group", "profile", "probability"),
-    "skills": ("group", "skill", "level", "proportion", "se"),
-    "structure": ("group", "parameter", "estimate", "se"),
-}
-_AGAIN = "Run the command that wrote the folder again."
+_SCORED = (tables.INDICES, tables.CONFUSION)
+_FITTED = (*_SCORED, tables.ITEMS, tables.PROFILES, tables.SKILLS, tables.STRUCTURE)
 
 
 @dataclass(frozen=True)
@@ -91,41 +82,14 @@ def chosen(known: list[str], skills: Sequence[str] | None) -> list[str]:
     return [name for name in known if name in names]
 
 
-@contextmanager
-def intact(origin: object) -> Iterator[None]:
-    """Refuse files that are no longer as they were written."""
-    with reading(str(origin), "a result of gdmkit"):
-        yield
-
-
-def scan(path: Path, columns: Sequence[str]) -> pl.LazyFrame:
-    """A result table that must have these columns."""
-    table = read_result(path)
-    with intact(path):
-        present = table.collect_schema().names()
-    if lacking := [name for name in columns if name not in present]:
-        raise InputError(f"{path} lacks the columns {listing(lacking)}. {_AGAIN}")
-    return table
-
-
-def load(path: Path, columns: Sequence[str]) -> pl.DataFrame:
-    with intact(path):
-        return scan(path, columns).collect()
-
-
-def find_table(folder: Path, name: str, preferred: object = "csv") -> Path:
-    """A table in either format, or a cluster's folder of its parts."""
-    paths = [folder / f"{name}{suffix}" for suffix in (f".{preferred}", "", ".csv", ".parquet")]
-    return next((path for path in paths if path.exists()), paths[0])
-
-
 def as_outcome(result: Result | Outcome) -> Outcome:
     if isinstance(result, Outcome):
         return result
     if isinstance(result, Scores):
-        names = [*_SCORED, *(_FITTED if isinstance(result, Fit) else ())]
-        tables, examinees = {name: getattr(result, name) for name in names}, result.scan_examinees()
-        return Outcome(result.summary, examinees, examinees.collect_schema().names(), **tables)
+        files = _FITTED if isinstance(result, Fit) else _SCORED
+        frames = {file.stem: getattr(result, file.stem) for file in files}
+        examinees = result.scan_examinees()
+        return Outcome(result.summary, examinees, examinees.collect_schema().names(), **frames)
     if not isinstance(result, str | os.PathLike):
         raise InputError(
             f"A result is a Fit, Scores or the path of their folder, not a {type(result).__name__}."
@@ -134,16 +98,39 @@ def as_outcome(result: Result | Outcome) -> Outcome:
 
 
 def _read(folder: Path) -> Outcome:
-    path = folder / "summary.json"
-    with intact(folder):
+    path = folder / tables.SUMMARY.name
+    with reading(str(folder), "a result of gdmkit"):
         if not path.is_file():
-            found = "has no summary.json" if folder.is_dir() else "is not a folder"
-            raise InputError(f"{folder} {found}. Name the --out folder of `gdmkit fit` or `gdmkit score`.")
+            fault = "has no summary.json" if folder.is_dir() else "is not a folder"
+            raise InputError(f"{folder} {fault}. Name the --out folder of `gdmkit fit` or `gdmkit score`.")
     summary = Summary.read(path, "the summary of a fit or a scoring")
-    names = _SCORED | (_FITTED if summary.command == "fit" else {})
-    tables = {name: load(folder / f"{name}.csv", columns) for name, columns in names.items()}
-    # A table with no rows does not show that these are text.
-    tables["indices"] = tables["indices"].cast({"index": pl.String, "method": pl.String})
-    needed = ["id", "group", "status", *(f"{skill}_percent_correct" for skill in summary.skills)]
-    examinees = scan(find_table(folder, "examinees", summary.settings.get("format", "csv")), needed)
-    return Outcome(summary, examinees, examinees.collect_schema().names(), **tables, folder=folder)
+    files = _FITTED if summary.command == "fit" else _SCORED
+    frames = {file.stem: read_result(file, folder) for file in files}
+    examinees = _examinees(folder, summary)
+    return Outcome(summary, examinees, examinees.collect_schema().names(), **frames, folder=folder)
+
+
+def _examinees(folder: Path, summary: Summary) -> pl.LazyFrame:
+    """The table in either format, or a cluster's folder of its parts, if it is still that of the run."""
+    suffixes = (f".{summary.settings.get('format', 'csv')}", "", ".csv", ".parquet")
+    paths = [folder / f"{tables.EXAMINEES.stem}{suffix}" for suffix in suffixes]
+    path = next((path for path in paths if path.exists()), paths[0])
+    examinees = scan_result(tables.EXAMINEES, path)
+    if lacking := _lacking_columns(summary.skills, examinees.collect_schema().names()):
+        raise InputError(f"{path} lacks the columns {listing(lacking)}. {RUN_AGAIN}")
+    if (rows := count_rows(examinees, path)) != summary.rows:
+        raise InputError(
+            f"{path} has {counted(rows, 'row')}, but the run wrote {summary.rows:,}. {RUN_AGAIN}"
+        )
+    return examinees
+
+
+def _lacking_columns(skills: list[str], present: list[str]) -> list[str]:
+    classified = any(f"{skill}_level" in present for skill in skills) or "profile" in present
+    needed = ["profile", "profile_probability"] if classified else []
+    for skill in skills:
+        figures = ["mean", "sd"] if f"{skill}_mean" in present else ["probability"]
+        if classified:
+            figures.append("level")
+        needed += [f"{skill}_{figure}" for figure in (*figures, "percent_correct")]
+    return [name for name in needed if name not in present]

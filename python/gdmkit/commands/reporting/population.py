@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from gdmkit.commands.reporting.outcome import Outcome, intact
+from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.design.description import ALL
 from gdmkit.measures.indices import Z
 
@@ -46,10 +46,9 @@ def _posterior_means(outcome: Outcome, columns: dict[str, pl.Expr]) -> list[pl.D
     """Means over the examinee table, for a result that has no fitted distribution."""
     means = [column.mean().alias(str(at)) for at, column in enumerate(columns.values())]
     answered = outcome.examinees.filter(status="ok")
-    with intact(outcome.folder):
-        table = answered.select(pl.lit(ALL).alias("group"), *means).collect(engine="streaming")
-        if len(outcome.summary.groups) > 1:
-            table = pl.concat([table, answered.group_by("group").agg(means).collect(engine="streaming")])
+    table = answered.select(pl.lit(ALL).alias("group"), *means).collect(engine="streaming")
+    if len(outcome.summary.groups) > 1:
+        table = pl.concat([table, answered.group_by("group").agg(means).collect(engine="streaming")])
     return [
         table.select("group", measure=pl.lit(name), estimate=str(at), se=None).drop_nulls("estimate")
         for at, name in enumerate(columns)
@@ -60,8 +59,7 @@ def _classes(outcome: Outcome) -> list[pl.DataFrame]:
     if "class" not in outcome.columns:
         return []
     if not outcome.fitted:
-        with intact(outcome.folder):
-            count = outcome.examinees.select(pl.col("class").max()).collect(engine="streaming").item() or 0
+        count = outcome.examinees.select(pl.col("class").max()).collect(engine="streaming").item() or 0
         return _posterior_means(
             outcome, {f"class {c}": pl.col("class") == c for c in range(1, int(count) + 1)}
         )
@@ -104,14 +102,13 @@ def means(outcome: Outcome) -> pl.DataFrame:
 
 def commonest(outcome: Outcome, most: int) -> pl.DataFrame:
     """`profile, assigned, accuracy, estimated`: the shares of the commonest profiles, by either count."""
-    with intact(outcome.folder):
-        table = (
-            outcome.examinees.filter(status="ok")
-            .group_by("profile")
-            .agg(assigned=pl.len(), accuracy=pl.col("profile_probability").mean())
-            .collect(engine="streaming")
-            .with_columns(pl.col("assigned") / pl.col("assigned").sum())
-        )
+    table = (
+        outcome.examinees.filter(status="ok")
+        .group_by("profile")
+        .agg(assigned=pl.len(), accuracy=pl.col("profile_probability").mean())
+        .collect(engine="streaming")
+        .with_columns(pl.col("assigned") / pl.col("assigned").sum())
+    )
     if not outcome.fitted:
         return table.sort("assigned", "profile", descending=True).head(most).with_columns(estimated=None)
     fitted = outcome.profiles.filter(group=ALL).group_by("profile").agg(estimated=pl.col("probability").sum())

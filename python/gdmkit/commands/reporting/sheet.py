@@ -11,7 +11,7 @@ import polars as pl
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import counted, quoted
 from gdmkit.commands.reporting import spread
-from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome, intact
+from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.reporting.page import percent, render, series
 from gdmkit.io.folder import Place, replacing_file
 from gdmkit.measures.index_findings import WEAK_KAPPA
@@ -62,14 +62,11 @@ class Feedback(Displayed):
 
 
 def _find(outcome: Outcome, wanted: str, occurrence: int | None) -> dict[str, Any]:
-    with intact(outcome.folder):
-        rows = outcome.examinees.filter(id=wanted).collect(engine="streaming")
-        if rows.is_empty():
-            first = outcome.examinees.select("id").drop_nulls().head(1).collect()["id"]
-            hint = "".join(
-                f" IDs are text, as in the responses; the first is {quoted(one)}." for one in first
-            )
-            raise InputError(f"No examinee has the ID {quoted(wanted)}.{hint}")
+    rows = outcome.examinees.filter(id=wanted).collect(engine="streaming")
+    if rows.is_empty():
+        first = outcome.examinees.select("id").drop_nulls().head(1).collect()["id"]
+        hint = "".join(f" IDs are text, as in the responses; the first is {quoted(one)}." for one in first)
+        raise InputError(f"No examinee has the ID {quoted(wanted)}.{hint}")
     if occurrence is None and len(rows) == 1:
         occurrence = 1
     if occurrence is None or not 1 <= occurrence <= len(rows):

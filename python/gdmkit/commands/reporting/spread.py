@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from gdmkit.base import tables
 from gdmkit.base.engine import Floats
 from gdmkit.commands.reporting.checks import Checks, own_checks, same_responses
-from gdmkit.commands.reporting.outcome import Outcome, intact
+from gdmkit.commands.reporting.outcome import Outcome
 
 TOO_ALIKE = 0.8
 """Between two measures that correlate so highly, an examinee's difference is mostly error."""
@@ -68,9 +69,8 @@ def measure(outcome: Outcome, skill: str) -> pl.Expr:
 def batches(outcome: Outcome, columns: Sequence[pl.Expr]) -> Iterator[Floats]:
     """Examinees × columns, a batch at a time, of those who answered."""
     named = [column.cast(pl.Float64).alias(str(at)) for at, column in enumerate(columns)]
-    with intact(outcome.folder):
-        for batch in outcome.examinees.filter(status="ok").select(named).drop_nulls().collect_batches():
-            yield batch.to_numpy()
+    for batch in outcome.examinees.filter(status="ok").select(named).drop_nulls().collect_batches():
+        yield batch.to_numpy()
 
 
 def sample(outcome: Outcome, columns: Sequence[pl.Expr]) -> tuple[Floats, Floats]:
@@ -114,7 +114,7 @@ def of_examinees(outcome: Outcome) -> Spread:
 def of_checks(checks: Checks) -> Spread:
     """From the diagnostics, which know the weights and the one-dimensional ability."""
     widths, bins = {measure.name: measure.bin_width for measure in checks.fit.measures}, {}
-    for (x, y), own in checks.table("skill_bins").group_by("x", "y"):
+    for (x, y), own in checks.table(tables.SKILL_BINS).group_by("x", "y"):
         centres, steps = own.select("x_value", "y_value").to_numpy(), np.array([widths[x], widths[y]])
         places = np.rint((centres - centres.min(0)) / steps).astype(int)
         counts = np.zeros(places.max(0) + 1)
@@ -122,7 +122,7 @@ def of_checks(checks: Checks) -> Spread:
         (left, bottom), (right, top) = centres.min(0) - steps / 2, centres.max(0) + steps / 2
         bins[x, y] = Bins(counts, (left, right, bottom, top))
     correlations = (
-        checks.table("skill_correlations").drop_nulls("correlation").select("x", "y", "correlation")
+        checks.table(tables.SKILL_CORRELATIONS).drop_nulls("correlation").select("x", "y", "correlation")
     )
     return Spread(
         {measure.name: measure.scale == "logit" for measure in checks.fit.measures},

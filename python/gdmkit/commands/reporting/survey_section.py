@@ -2,16 +2,17 @@
 
 import polars as pl
 
+from gdmkit.base import tables
 from gdmkit.commands.reporting.checks import of_its_model, same_responses
-from gdmkit.commands.reporting.outcome import Outcome, load
+from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import Cell, Grid, Section, interval, p_value, rest
 from gdmkit.design.description import ALL
+from gdmkit.io.result_tables import read_result
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
 from gdmkit.results.text import number
 
 _MOST_ROWS = 40
-_FIGURES = ("skill", "statistic", "estimate", "se", "lower", "upper")
 
 
 class _Record(RunRecord):
@@ -40,15 +41,15 @@ def _grid(table: pl.DataFrame, title: str, file: str) -> Grid:
 
 def replication(outcome: Outcome) -> Section | None:
     """The errors that follow the sample's design, if the folder has them for its own model and responses."""
-    if (folder := outcome.folder) is None or not (path := folder / "survey.json").is_file():
+    if (folder := outcome.folder) is None or not (path := folder / tables.SURVEY.name).is_file():
         return None
     record = _Record.read(path, "a result of `gdmkit survey`")
     if not (
         record.method and of_its_model(outcome, record.inputs) and same_responses(outcome, record.inputs)
     ):
         return None
-    estimates = load(folder / "survey_estimates.csv", ("group", *_FIGURES))
-    pairs = load(folder / "survey_differences.csv", ("group", "versus", *_FIGURES, "p"))
+    estimates = read_result(tables.SURVEY_ESTIMATES, folder)
+    pairs = read_result(tables.SURVEY_DIFFERENCES, folder)
     pairs = pairs.filter(pl.col("versus") != ALL)
     text = f"These 95% intervals follow the sample's design, by {record.method} with {record.replicates} "
     text += "replicates. They are the ones to publish."

@@ -14,6 +14,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.findings import announce, concern, look, note
 from gdmkit.base.problems import counted, listing
+from gdmkit.base.tables import PLAUSIBLE_VALUES, SURVEY
 from gdmkit.commands.model import Model, ModelLike, as_model
 from gdmkit.commands.scoring import input_records, read_for
 from gdmkit.commands.surveying.population import Population, for_survey
@@ -22,7 +23,7 @@ from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.data.shards import Local, Part
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.folder import check_writable, replacing
-from gdmkit.io.writing import write_table
+from gdmkit.io.result_tables import write_tables
 from gdmkit.options.coding import coding_of
 from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.spec import settings
@@ -36,10 +37,8 @@ __all__ = ["Survey", "survey"]
 
 log = logging.getLogger("gdmkit")
 
-_FILES = ("survey_estimates.csv", "survey_differences.csv", "plausible_values.csv", "survey.json")
 _PAIRED_GROUPS = 100
 """Beyond so many groups, each is set only against all."""
-_STALE = ("report",)
 _SHOWN = 40
 _FIXED = 1e-12
 
@@ -56,12 +55,9 @@ class Survey(Displayed):
 
     def write(self, out: Place) -> None:
         """Put the result into a folder, which may be the fit's."""
-        tables = (self.estimates, self.differences, self.plausible_values)
-        with replacing(out, "survey", self._inputs, _STALE) as folder:
-            for name, table in zip(_FILES, tables, strict=False):
-                if table is not None:
-                    announce(write_table(table, folder / name))
-            (folder / _FILES[-1]).write_text(json.dumps(self.summary, indent=1) + "\n", "utf-8")
+        with replacing(out, "survey", self._inputs) as folder:
+            announce(write_tables(self, "survey", folder))
+            (folder / SURVEY.name).write_text(json.dumps(self.summary, indent=1) + "\n", "utf-8")
 
     def _passages(self) -> list[Passage]:
         summary = self.summary
@@ -102,8 +98,8 @@ def survey(model: ModelLike, given: SurveyOptions) -> Survey:
     model = as_model(model)
     inputs = [*given.inputs(), model._path]
     if given.out is not None:
-        names = [name for name in _FILES if given.plausible_values or name != "plausible_values.csv"]
-        check_writable(given.out, inputs, "survey", names=names, stale=_STALE)
+        also = [PLAUSIBLE_VALUES.name] if given.plausible_values else []
+        check_writable(given.out, inputs, "survey", also=also)
     with catching_panics(), engine.threads(given.threads):
         log.info("Reading the responses")
         coding = coding_of(given, model._compiled.description.coding)
