@@ -142,6 +142,18 @@ def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path
     assert not any(client.has_what().values())
 
 
+def test_a_single_file_gives_the_result_of_one_machine(cluster, simulated, tmp_path):
+    # The sums of one shard reach the engine as Dask delivered them, without being added to others.
+    responses, q = simulated("booklets")
+    pl.read_csv(responses).write_parquet(tmp_path / "responses.parquet")
+    options = {"q": q, "items": pl.read_csv(q)["item"].to_list(), "se": False, "cui": False, "starts": 1}
+    fit = gdmkit.fit(
+        tmp_path / "responses.parquet", **options, scheduler=cluster.address, out=tmp_path / "fit"
+    )
+    expected = gdmkit.fit(tmp_path / "responses.parquet", **options)
+    assert fit.summary.log_likelihood == pytest.approx(expected.summary.log_likelihood, rel=1e-10)
+
+
 def test_a_worker_killed_in_mid_fit_changes_nothing(cluster, parts, alone, tmp_path, caplog):
     with at_iteration(4, cluster.workers[0].kill):
         fit = gdmkit.fit(**parts, scheduler=cluster.address, out=tmp_path)

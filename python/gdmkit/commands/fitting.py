@@ -181,6 +181,7 @@ def _summary(
         command="fit",
         iterations=found.iterations,
         converged=found.converged,
+        stalled=found.stalled,
         starts=StartsRecord(tried=search.starts, finished=found.finished, reached_best=found.reached),
         prior=description.constraints.prior,
         settings=settings(options.replaced(**resolved)),
@@ -191,7 +192,15 @@ def _summary(
 
 def _search_findings(summary: Summary) -> list[Finding]:
     findings = []
-    if not summary.converged:
+    if summary.stalled:
+        findings.append(
+            concern(
+                "not_converged",
+                f"The fit has not converged. It stalled after {summary.iterations} iterations, because "
+                f"{summary.stalled}. Try --prior 1 or more --starts, and please report it.",
+            )
+        )
+    elif not summary.converged:
         findings.append(
             concern(
                 "not_converged",

@@ -210,5 +210,5 @@ class Compiled:
 
 
 def _values(variant: Variant, internal: Floats) -> Values:
-    reported = zip(variant.design.names, variant.design.reported(internal).tolist(), strict=True)
+    reported = zip(variant.design.names, variant.design.scales.reported(internal).tolist(), strict=True)
     return {name: value for name, value in reported if name in variant.own}

@@ -7,11 +7,12 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.base.engine import Floats
+from gdmkit.base.engine import Floats, Link
 from gdmkit.base.errors import InputError
 from gdmkit.design.description import Description, Item
 from gdmkit.design.lattice import Lattice
 from gdmkit.design.models import MODELS, OFFSET, ItemModel, RequiredSkills, Terms, all_effects
+from gdmkit.design.parameter_scales import ParameterScales
 
 _UNUSED = -14.0
 """How far an unused score's logit lies below its neighbours': a probability under one in a million."""
@@ -41,8 +42,13 @@ class ItemDesign:
     monotone: bool
 
     @property
-    def link(self) -> str:
-        return self.model.link
+    def link(self) -> Link:
+        return Link(self.model.link)
+
+    @cached_property
+    def scales(self) -> ParameterScales:
+        """Between the engine's values of one class's own parameters and those that users see."""
+        return ParameterScales(self.names, self.terms, self.model.scales)
 
     @property
     def categories(self) -> int:
@@ -91,7 +97,7 @@ class ItemDesign:
     @cached_property
     def limits(self) -> list[float]:
         """How far each column's parameter may go from 0: enough for a probability of 1e-7."""
-        if self.link != "logit" or (self.model.terms is all_effects):
+        if len(self.link.inequalities(self.categories)) or self.model.terms is all_effects:
             return [np.inf] * self.regressors.shape[2]  # The engine bounds the probabilities themselves.
         ranges = list(
             zip(self.regressors.min(axis=0).T.tolist(), self.regressors.max(axis=0).T.tolist(), strict=True)
@@ -107,7 +113,11 @@ class ItemDesign:
     @cached_property
     def ceilings(self) -> list[float]:
         """The upper limits. A model file holds no number above a million."""
-        return [13.8] * len(self.limits) if self.model.scale == "exponential" else self.limits
+        ceilings = list(self.limits)
+        for at, scale in enumerate(self.scales.each):
+            if scale.exponential and not scale.shared:
+                ceilings[at] = 13.8
+        return ceilings
 
     @cached_property
     def intercepts(self) -> list[int]:
@@ -122,18 +132,14 @@ class ItemDesign:
             for k, name in zip(self.skills, self.skill_names, strict=True)
         }
 
-    def reported(self, values: Floats) -> Floats:
-        """One class's own parameters, on the scale that users see."""
-        if self.model.scale == "linear":
-            return values
-        odds = np.exp(values)
-        return odds / (1 + odds.sum()) if self.model.scale == "probability" else odds
+    def predictors(self, values: Floats) -> Floats:
+        """The cells of all the classes × the link's predictors, at a value for each column of `matrix`."""
+        return (self.matrix @ values + self.offset).reshape(-1, self.constant.shape[1])
 
-    def internal(self, reported: Floats) -> Floats:
-        if self.model.scale == "linear":
-            return reported
-        rest = max(1 - reported.sum(), 1e-16) if self.model.scale == "probability" else 1.0
-        return np.log(np.maximum(reported, 1e-300) / rest)
+    def overshoot(self, predictors: Floats) -> float:
+        """How far these cells × predictors lie beyond those that give probabilities from 0 to 1."""
+        rows = self.link.inequalities(self.categories)
+        return float((rows[:, -1] - predictors @ rows[:, :-1].T).max(initial=0))
 
 
 def design_key(item: Item) -> object:
@@ -228,7 +234,8 @@ def _by_category(
     used = [x for x in range(item.categories) if x not in item.unused]
     scores, only = _scorings(item.categories)
     suffixes = {x: "" if item.categories == 2 else f"_{x}" for x in used[1:]}
-    intercept, one = "probability" if model.scale == "probability" else "intercept", np.ones(len(table))
+    intercept = "probability" if model.family == "lca" else "intercept"
+    one = np.ones(len(table))
     # Each column is a function of the cell times a function of the score.
     columns = [(intercept, suffix, one, only[x]) for x, suffix in suffixes.items() if model.intercept]
     for name, term in zip(terms, table.T, strict=False):

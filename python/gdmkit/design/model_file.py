@@ -143,20 +143,13 @@ def _refuse_improper_distributions(compiled: Compiled) -> None:
 
 
 def _is_proper(variant: Variant, compiled: Compiled) -> bool:
-    design, sets = (
-        variant.design,
-        [*variant.item.parameters, *variant.item.by_group.get(variant.group or "", [])],
-    )
-    if design.model.scale != "linear" and any(value < 0 for values in sets for value in values.values()):
+    design = variant.design
+    stored = [*variant.item.parameters, *variant.item.by_group.get(variant.group or "", [])]
+    if not all(map(design.scales.can_hold, stored)):
         return False
-    if design.model.scale == "probability":
-        return all(sum(values.values()) < 1 + 1e-9 for values in sets)
-    if design.link == "logit":
-        return True
-    own = len(design.names)
-    predictors = design.regressors[:, 0, :own] @ compiled.parameters[variant.indices].T + design.constant
-    chances = np.exp(np.minimum(predictors, 1)) if design.link == "log" else predictors
-    return bool(chances.min() >= -_ROUNDING and chances.max() <= 1 + _ROUNDING)
+    regressors = design.regressors[..., : len(design.names)]
+    by_class = (regressors @ compiled.parameters[indices] + design.constant for indices in variant.indices)
+    return all(design.overshoot(predictors) <= _ROUNDING for predictors in by_class)
 
 
 def _is_as_stored(variant: Variant, compiled: Compiled) -> bool:
@@ -168,7 +161,7 @@ def _is_as_stored(variant: Variant, compiled: Compiled) -> bool:
         isclose(values.get(name, value), value, rel_tol=1e-6, abs_tol=1e-9)
         for values, indices in zip(stored, variant.indices, strict=False)
         for name, value in zip(
-            variant.design.names, variant.design.reported(compiled.parameters[indices]), strict=True
+            variant.design.names, variant.design.scales.reported(compiled.parameters[indices]), strict=True
         )
     )
 

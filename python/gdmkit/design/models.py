@@ -1,7 +1,7 @@
 """The item models by name. Each is a link, and the terms of its linear predictor."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Literal
 
@@ -9,6 +9,13 @@ import numpy as np
 
 from gdmkit.base.engine import Floats
 from gdmkit.design.description import Projection
+from gdmkit.design.parameter_scales import (
+    FACTOR,
+    PROBABILITY,
+    PROBABILITY_AS_LOG,
+    PROBABILITY_AS_LOGIT,
+    ParameterScale,
+)
 
 
 @dataclass(frozen=True)
@@ -74,18 +81,45 @@ def penalties(required: RequiredSkills) -> Terms:
 @dataclass(frozen=True)
 class ItemModel:
     terms: Callable[[RequiredSkills], Terms]
-    link: Literal["logit", "identity", "log"] = "logit"
+    link: str = "logit"
+    """Its name in the engine, which alone knows one link from another."""
     family: Literal["gdm", "irt", "lca", "diagnostic"] = "diagnostic"
     polytomous: bool = False
     intercept: bool = True
     slopes: Literal["free", "by_category", "unit"] = "free"
-    scale: Literal["linear", "exponential", "probability"] = "linear"
-    """How the parameters are reported."""
+    scales: Mapping[str, ParameterScale] = field(default_factory=dict)
+    """How each kind of parameter is reported, unless as the engine holds it and without limits."""
+    meaning: str = (
+        "The parameters are log odds. The intercept holds where every level score is 0, and a slope is the "
+        "gain for one unit of its skill."
+    )
+    """What a report says of the parameters."""
 
     @property
     def takes_design(self) -> bool:
         """Whether a user's terms can stand in for its own."""
         return self.terms is main_effects and self.slopes != "unit" and self.family != "lca"
+
+
+def _gate_model(terms: Callable[[RequiredSkills], Terms]) -> ItemModel:
+    return ItemModel(
+        terms,
+        "identity",
+        intercept=False,
+        scales={"guess": PROBABILITY, "slip": PROBABILITY},
+        meaning="Guess is the chance of success without what the item needs, and slip that of failure "
+        "with it.",
+    )
+
+
+def _model_of_probabilities(terms: Callable[[RequiredSkills], Terms]) -> ItemModel:
+    return ItemModel(
+        terms,
+        "identity",
+        scales={"intercept": PROBABILITY},
+        meaning="The parameters are probabilities. The intercept is the chance of success with none of the "
+        "item's skills, and the others add to it.",
+    )
 
 
 MODELS = {
@@ -96,12 +130,25 @@ MODELS = {
     "2pl": ItemModel(main_effects, family="irt"),
     "gpcm": ItemModel(main_effects, family="irt", polytomous=True),
     "facets": ItemModel(main_effects, family="irt", polytomous=True, slopes="unit"),
-    "lca": ItemModel(main_effects, family="lca", polytomous=True, scale="probability"),
-    "dina": ItemModel(conjunctive, "identity", intercept=False),
-    "dino": ItemModel(disjunctive, "identity", intercept=False),
-    "gdina": ItemModel(all_effects, "identity"),
+    "lca": ItemModel(
+        main_effects,
+        family="lca",
+        polytomous=True,
+        scales={"probability": PROBABILITY_AS_LOGIT},
+        meaning="The parameters are each class's chances of the scores above 0.",
+    ),
+    "dina": _gate_model(conjunctive),
+    "dino": _gate_model(disjunctive),
+    "gdina": _model_of_probabilities(all_effects),
     "lcdm": ItemModel(all_effects),
     "llm": ItemModel(main_effects),
-    "acdm": ItemModel(main_effects, "identity"),
-    "rrum": ItemModel(penalties, "log", intercept=False, scale="exponential"),
+    "acdm": _model_of_probabilities(main_effects),
+    "rrum": ItemModel(
+        penalties,
+        "log",
+        intercept=False,
+        scales={"baseline": PROBABILITY_AS_LOG, "penalty": FACTOR},
+        meaning="The baseline is the chance of success with all the item's skills. Each skill that is "
+        "lacking multiplies it by its penalty.",
+    ),
 }

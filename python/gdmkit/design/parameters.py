@@ -231,7 +231,7 @@ def _vet_rules(item: Item, design: ItemDesign, name: str, fixed: list[Fixed], eq
         raise InputError(f"Two `{key}` rules select {name} of item {item.name!r}. Keep it in one.")
     if item.anchored and any(rule.items for rule in fixed):
         raise InputError(f"`fixed` names item {item.name!r}, whose parameters --anchor fixes. Take it out.")
-    if design.model.scale == "probability" and len(design.names) > 1:
+    if design.scales.is_tied(design.names.index(name)):
         raise InputError(
             f"The probabilities of the polytomous item {item.name!r} sum to 1, and cannot be fixed or made "
             "equal one by one. Take it out of `fixed` and `equal`."
@@ -248,17 +248,15 @@ def _stored(item: Item, design: ItemDesign, latent: int, changes: Values) -> lis
             f"but has {listing(list(values)) or 'none'}."
         )
     reported: Floats = np.array([values[name] for name in design.names])
-    internal: list[float] = design.internal(reported).tolist()
+    internal: list[float] = design.scales.internal(reported).tolist()
     return internal
 
 
 def _fixed_value(item: Item, design: ItemDesign, at: int, value: float) -> float:
     name = design.names[at]
-    is_probability = design.link != "logit" and name in ("guess", "slip", "intercept", "baseline")
-    if (value < 0 and design.model.scale != "linear") or (
-        (is_probability or design.model.scale == "probability") and not 0 <= value <= 1
-    ):
+    scale = design.scales.each[at]
+    if not scale.lowest <= value <= scale.highest:
         raise InputError(
             f"{name} of item {item.name!r} cannot be fixed at {value}. Give a value from 0 to 1."
         )
-    return float(design.internal(np.array([value]))[0])
+    return float(design.scales.internal(np.full(len(design.names), value))[at])

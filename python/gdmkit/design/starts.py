@@ -68,10 +68,9 @@ class _Batch:
             shifts = rng.uniform(0, 1) * shifts + rng.normal(0, 0.7, (items, classes, 1))
         steps = np.arange(1, design.categories) / np.sqrt(design.categories - 1)
         logits = self.odds + (slopes @ self.abilities.T + shifts)[..., None] * steps
-        if design.link != "logit":
-            chances = 0.05 + 0.9 / (1 + np.exp(-logits))
-            logits = np.log(chances) if design.link == "log" else chances
-        fitted: Floats = (logits - design.constant).reshape(items, classes, -1) @ self.solver
+        predictors = design.link.start(logits.reshape(-1, design.categories - 1))
+        targets = predictors.reshape(items, classes, -1) - design.constant.ravel()
+        fitted: Floats = targets @ self.solver
         return fitted
 
 

@@ -106,7 +106,5 @@ def refuse_contradictions(compiled: Compiled) -> None:
 
 def _breaks(slot: Slot, values: Floats) -> bool:
     design = slot.variant.design
-    predictors = design.matrix @ values + design.offset
-    lowest, highest = {"logit": (-np.inf, np.inf), "identity": (0, 1), "log": (-np.inf, 0)}[design.link]
-    slack = min(least_step(design, values), predictors.min() - lowest, highest - predictors.max())
+    slack = min(least_step(design, values), -design.overshoot(design.predictors(values)))
     return not slot.variant.item.anchored and bool(slack < -_ROUNDING)

@@ -6,7 +6,6 @@ import polars as pl
 from gdmkit.base.engine import Floats
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
-from gdmkit.design.item_design import ItemDesign
 from gdmkit.measures.classification import profile_labels
 from gdmkit.measures.standard_errors import Errors
 from gdmkit.measures.standard_errors.directions import level_rates
@@ -23,15 +22,6 @@ def reported_groups(compiled: Compiled) -> dict[str, int]:
     return {ALL: len(names)} | {name: row for row, name in enumerate(names) if name != ALL}
 
 
-def _reported_variances(design: ItemDesign, values: Floats, covariance: Floats) -> Floats:
-    if design.model.scale == "linear":
-        return covariance.diagonal()
-    reported = design.reported(values)
-    jacobian = np.diag(reported) - (design.model.scale == "probability") * np.outer(reported, reported)
-    variances: Floats = ((jacobian @ np.nan_to_num(covariance)) * jacobian).sum(axis=1)
-    return variances + 0 * covariance.diagonal()
-
-
 def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:
     rows: list[tuple[object, ...]] = []
     variances: dict[int, float] = {}
@@ -46,11 +36,11 @@ def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -
         variances |= dict(zip(slot.indices, covariance.diagonal().tolist(), strict=True))
         for latent, indices in enumerate(variant.indices if id(variant) not in seen else ()):
             own = slice(latent * width, latent * width + len(indices))
-            spread = _reported_variances(design, parameters[indices], covariance[own, own])
+            spread = design.scales.variances(parameters[indices], covariance[own, own])
             rows += [
                 (variant.item.name, name, estimate, root(variance), latent + 1, variant.group)
                 for name, estimate, variance in zip(
-                    design.names, design.reported(parameters[indices]), spread, strict=True
+                    design.names, design.scales.reported(parameters[indices]), spread, strict=True
                 )
                 if name in variant.own
             ]

@@ -68,6 +68,8 @@ class Summary(RunRecord):
     rows: int
     iterations: int | None = None
     converged: bool | None = None
+    stalled: str | None = None
+    """Why the search could not go on, if it could not."""
     starts: StartsRecord | None = None
     prior: float | None = None
     standard_errors: str | None = None
@@ -85,8 +87,8 @@ class Summary(RunRecord):
     seconds: Seconds
     settings: dict[str, Any]
     inputs: list[InputRecord]
-    trace: list[float] = []
-    """The log-likelihood after each pass over the whole file."""
+    trace: list[float | None] = []
+    """The log-likelihood of each pass over the whole file, also of those that were rejected."""
 
 
 def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = None, **others: Any) -> Summary:

@@ -146,14 +146,17 @@ def _from_probabilities(given: Values, design: ItemDesign) -> Values:
     names = [f"p({''.join(map(str, levels))})" for levels in design.levels[design.allowed]]
     if given.keys() != set(names) or design.categories > 2 or not all(0 <= p <= 1 for p in given.values()):
         raise InputError(f"needs two scores, and probabilities from 0 to 1 for {listing(names)}.")
-    chances, cells = np.array([given[name] for name in names]), design.cell[design.allowed]
-    inside = chances.clip(1e-7, 1 - 1e-7)
-    predictors = {"identity": chances, "log": np.log(inside), "logit": np.log(inside / (1 - inside))}[
-        design.link
-    ]
-    regressors, target = design.regressors[cells, 0], predictors - design.constant[cells, 0]
-    values = np.linalg.lstsq(regressors, target)[0]
-    scale = {"identity": 1, "log": inside, "logit": inside * (1 - inside)}[design.link]
-    if np.abs((regressors @ values - target) * scale).max() > 0.011:
+    chances = np.array([[1 - given[name], given[name]] for name in names])
+    predictors = design.link.invert(chances)
+    inside = design.link.invert(chances.clip(1e-7, 1 - 1e-7))
+    predictors = np.where(np.isfinite(predictors), predictors, inside)
+    cells = design.cell[design.allowed]
+    regressors = design.regressors[cells].reshape(predictors.size, -1)
+    target = (predictors - design.constant[cells]).ravel()
+    values = np.linalg.lstsq(regressors, target)[0].astype(float)
+    # To first order, by how much each fitted probability of success misses the one given.
+    slopes = design.link.probabilities(inside, 2)[:, 1:] * design.link.jacobian(inside, 2)[:, 1]
+    misses = (slopes * (regressors @ values - target).reshape(predictors.shape)).sum(axis=1)
+    if np.abs(misses).max() > 0.011:
         raise InputError("has probabilities that this model cannot give. Use --model gdina.")
-    return dict(zip(design.names, design.reported(values).tolist(), strict=True))
+    return dict(zip(design.names, design.scales.reported(values).tolist(), strict=True))

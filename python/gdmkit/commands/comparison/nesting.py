@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdmkit.base import engine
-from gdmkit.base.engine import Floats
+from gdmkit.base.engine import Floats, Link
 from gdmkit.base.words import fold
 from gdmkit.commands.comparison.compared_fit import ComparedFit
 from gdmkit.design.compiled import Compiled, Slot
@@ -143,12 +143,15 @@ def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Fl
         its, combination = item.variant.design, np.zeros(len(levels), dtype=int)
         for k in needed:
             combination = combination * large.lattice.shape[k] + levels[:, skills.index(k)]
-        cells, steps = its.cells.reshape(its.classes, -1)[:, combination].ravel(), its.categories - 1
+        cells = its.cells.reshape(its.classes, -1)[:, combination].ravel()
+        steps = its.link.predictors(its.categories)
         chosen = (cells[:, None].astype(int) * steps + np.arange(steps)).ravel()
         return its.matrix[chosen], its.offset[chosen]
 
     matrix, offset = rows(given, places)
-    target = _relinked(matrix @ small.parameters[given.indices] + offset, other.link, design.link)
+    target = _relinked(
+        matrix @ small.parameters[given.indices] + offset, other.link, design.link, design.categories
+    )
     matrix, offset = rows(slot, design.skills)
     indices, columns = np.unique(slot.indices, return_inverse=True)
     matrix, unknown = matrix @ np.eye(len(indices))[columns], np.isnan(values[indices])
@@ -158,10 +161,9 @@ def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Fl
     return bool(same_curves) and least_step(design, values[slot.indices]) > -_SAME
 
 
-def _relinked(predictors: Floats, link: str, new: str) -> Floats:
-    """A binary item's predictors under another link."""
+def _relinked(predictors: Floats, link: Link, new: Link, categories: int) -> Floats:
+    """The predictors that give the same probabilities under another link, cell after cell."""
     if link == new:
         return predictors
-    chances = predictors if link == "identity" else np.exp(np.minimum(predictors, 50))
-    chances = (chances / (1 + chances) if link == "logit" else chances).clip(1e-7, 1 - 1e-7)
-    return chances if new == "identity" else np.log(chances if new == "log" else chances / (1 - chances))
+    chances = link.probabilities(predictors.reshape(-1, link.predictors(categories)), categories)
+    return new.invert(chances.clip(1e-7, 1 - 1e-7)).ravel()

@@ -53,13 +53,11 @@ class Curves:
 
     def derivatives(self, slot: int) -> Floats:
         """Of the probabilities: scores × the columns of the slot's design × cells."""
-        design, p = self.designs[slot], self.by_cell[slot]
-        rows = design.matrix.reshape(p.shape[1], design.categories - 1, -1).transpose(1, 2, 0)
-        if design.link != "logit":
-            success = rows[0] * (p[1] if design.link == "log" else 1)
-            return np.array([-success, success])
-        rows = np.concatenate([np.zeros_like(rows[:1]), rows])
-        derivatives: Floats = p[:, None] * (rows - (p[:, None] * rows).sum(axis=0))
+        design = self.designs[slot]
+        predictors = design.predictors(self.compiled.parameters[self.compiled.slots[slot].indices])
+        jacobian = design.link.jacobian(predictors, design.categories)
+        of_logarithms = jacobian @ design.matrix.reshape(*predictors.shape, -1)
+        derivatives: Floats = self.by_cell[slot][:, None] * of_logarithms.transpose(1, 2, 0)
         return derivatives
 
 

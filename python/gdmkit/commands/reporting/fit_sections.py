@@ -30,7 +30,8 @@ def convergence(outcome: Outcome) -> Section | None:
         return None
     iterations = counted(summary.iterations or 0, "iteration")
     if not summary.converged:
-        detail = f"It stopped after {iterations}, so every figure here may change. Raise `--max-iterations`."
+        detail = f"It stopped after {iterations}, so every figure here may change. "
+        detail += f"It stalled because {summary.stalled}." if summary.stalled else "Raise `--max-iterations`."
         finding = Finding("problem", "The fit has not converged.", detail)
     elif starts and starts.tried > 1:
         alone = starts.reached_best == 1

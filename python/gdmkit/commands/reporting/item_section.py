@@ -9,26 +9,13 @@ from gdmkit.design.models import MODELS
 from gdmkit.results.text import number, structure_rows
 
 _MOST_ROWS, _MOST_COLUMNS = 400, 7
-_MEANINGS = {
-    "logit": "The parameters are log odds. The intercept holds where every level score is 0, and a slope is "
-    "the gain for one unit of its skill.",
-    "identity": "The parameters are probabilities. The intercept is the chance of success with none of the "
-    "item's skills, and the others add to it.",
-    "gate": "Guess is the chance of success without what the item needs, and slip that of failure with it.",
-    "exponential": "The baseline is the chance of success with all the item's skills. Each skill that is "
-    "lacking multiplies it by its penalty.",
-    "probability": "The parameters are each class's chances of the scores above 0.",
-}
 
 
 def _meanings(outcome: Outcome) -> list[str]:
     """What the parameters of the model's items stand for."""
     settings = outcome.summary.settings
     names = dict.fromkeys([outcome.summary.model, *settings.get("item_models", {}).values()])
-    models = [MODELS[name] for name in names if name in MODELS]
-    meanings = (
-        _MEANINGS[m.scale if m.scale != "linear" else m.link if m.intercept else "gate"] for m in models
-    )
+    meanings = [MODELS[name].meaning for name in names if name in MODELS]
     return [" ".join(dict.fromkeys(meanings))]
 
 
