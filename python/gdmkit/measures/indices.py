@@ -1,12 +1,12 @@
-"""The indices of classification accuracy and consistency, each with an interval by the delta method."""
+"""The indices of classification accuracy and consistency, with the errors that they have when the model's
+parameters are given. `standard_errors` has those that include the estimation of the parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
@@ -14,79 +14,81 @@ from gdmkit.base.tables import CONFUSION
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
 from gdmkit.measures.classification import Sums, engine_rule
+from gdmkit.measures.index_formulas import (
+    Formulas,
+    linearised,
+    pattern_indices,
+    retest_indices,
+    skill_indices,
+    trait_indices,
+)
 
 Z = 1.959963984540054
 KEYS = ("group", "target", "index", "method")
 _SCHEMA = dict.fromkeys(KEYS, pl.String) | dict.fromkeys(("estimate", "se", "monte_carlo_se"), pl.Float64)
 
-Totals = NDArray[Any]
-"""Outcomes × the entries of z × anything: the first moments. They are complex when differentiated."""
-Formulas = Callable[[Totals], dict[str, Totals]]
+
+class Target(NamedTuple):
+    """What is classified or measured: the profile, a class, a skill or a trait."""
+
+    name: str
+    place: int
+    """In the engine's sums."""
+    formulas: Formulas
+    parts: Floats
+    """The engine's outcomes × the entries of its vector z (see `wang.rs`) × the totals that they add to."""
+
+    @property
+    def method(self) -> str:
+        return "eap" if self.formulas is trait_indices else "wang"
 
 
-def _pattern(m: Totals) -> dict[str, Totals]:
-    return {
-        "accuracy": m[0, 1] / m[0, 0],
-        "consistency": m[0, 2] / m[0, 0],
-        "classified": m[0, 0] / m[:, 0].sum(0),
-    }
+def _pattern(name: str, place: int) -> Target:
+    parts = np.zeros((2, 3, 4))
+    parts[0, :, :3] = np.eye(3)
+    parts[:, 0, -1] = 1
+    return Target(name, place, pattern_indices, parts)
 
 
-def _skill(m: Totals) -> dict[str, Totals]:
-    table, everybody = m[:-1, :-1], m[:, :-1].sum((0, 1))
-    total, assigned, true = table.sum((0, 1)), table.sum(1), table.sum(0)
-    accuracy, chance = np.trace(table) / total, (assigned * true).sum(0) / total**2
-    commonest = np.take_along_axis(true, true.real.argmax(0)[None], 0)[0]
-    consistency, levels = m[:-1, -1].sum(0) / total, len(table)
-    indices = {
-        "accuracy": accuracy,
-        "consistency": consistency,
-        "classified": total / everybody,
-        "baseline_accuracy": commonest / total,
-        "kappa": (accuracy - chance) / np.where(chance.real < 1 - 1e-12, 1 - chance, np.nan),
-        "error_variance": (1 - consistency) / 2,
-    }
-    if levels == 2:
-        indices |= {"sensitivity": table[1, 1] / true[1], "specificity": table[0, 0] / true[0]}
-    # Consistency is at least τ² + (1 − τ)² / (levels − 1), whatever the rule.
-    spread = (levels - 1) * (levels * consistency - 1)
-    spread = np.sqrt(np.where(spread.real < 1e-12, 0, spread))
-    return indices | {
-        "accuracy_lower_bound": np.where(spread.real > 1, 0, 1 - spread) / levels,
-        "accuracy_upper_bound": (1 + spread) / levels,
-    }
+def _skill(name: str, place: int, levels: int) -> Target:
+    parts = np.zeros((levels + 1, levels + 1, 3 * levels + 2))
+    assigned, true, right = np.split(parts[:levels, :levels, :-2], 3, axis=2)
+    for level in range(levels):
+        assigned[level, :, level] = 1
+        true[:, level, level] = 1
+        right[level, level, level] = 1
+    parts[:levels, levels, -2] = 1
+    parts[:, :levels, -1] = 1
+    return Target(name, place, skill_indices, parts)
 
 
-def _trait(m: Totals) -> dict[str, Totals]:
-    between = m[0, 2] / m[0, 0] - (m[0, 1] / m[0, 0]) ** 2
-    return {"reliability": between / (between + m[0, 3] / m[0, 0])}
+def _trait(name: str, place: int) -> Target:
+    return Target(name, place, trait_indices, np.roll(np.eye(4), -1, axis=1)[None])
 
 
-def _retest(m: Totals) -> dict[str, Totals]:
-    return {"accuracy": m[0, 1] / m[0, 0], "consistency": m[0, 3] / m[0, 2], "classified": m[0, 0] / m[0, 4]}
+def targets_of(compiled: Compiled) -> list[Target]:
+    description, targets = compiled.description, []
+    if not description.skills:
+        targets.append(_pattern("profile", engine.CLASS))
+    elif not description.continuous:
+        targets.append(_pattern("profile", engine.PROFILE))
+        if compiled.equivalence_classes < compiled.lattice.admissible.sum():
+            targets.append(_pattern("equivalence_class", engine.EQUIVALENCE_CLASS))
+    if description.classes > 1:
+        targets.append(_pattern("class", engine.CLASS))
+    for place, skill in enumerate(description.skills, engine.SKILLS):
+        if description.continuous:
+            targets.append(_trait(skill.name, place))
+        else:
+            targets.append(_skill(skill.name, place, len(skill.levels)))
+    return targets
 
 
-def _delta(formulas: Formulas, first: Floats, second: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """Each index by group, and its variances. `first` is groups × outcomes × z, and `second` has such a
-    table of z × z for each source of variance.
-
-    Every formula is a ratio of sums, so its gradient is orthogonal to them and needs no centring."""
-    groups, outcomes, length = first.shape
-    first = np.moveaxis(first, 0, -1)
-    with np.errstate(all="ignore"):
-        estimates = formulas(first)
-        gradients = {name: np.zeros((groups, outcomes, length)) for name in estimates}
-        stepped = first[:, :, None].repeat(length, axis=2).astype(complex)
-        for outcome in np.flatnonzero(first.any(axis=(1, 2))):
-            # A complex step gives the derivative with no cancellation.
-            stepped[outcome].imag = 1e-20 * np.eye(length)[..., None]
-            for name, values in formulas(stepped).items():
-                gradients[name][:, outcome] = values.imag.T * 1e20
-            stepped[outcome].imag = 0
-        return {
-            name: (estimates[name], np.einsum("goi,sgoij,goj->sg", slope, second, slope).clip(0))
-            for name, slope in gradients.items()
-        }
+def by_label(compiled: Compiled, by_group: Mapping[int, Floats]) -> dict[str, Floats]:
+    """The sums of everybody together, and then those of each of several groups."""
+    names = compiled.description.group_names
+    named = {name: by_group[g] for g, name in enumerate(names) if g in by_group and name != ALL}
+    return {ALL: reduce(np.add, by_group.values())} | named
 
 
 def _weights(sums: Sums) -> dict[int, Floats]:
@@ -101,33 +103,20 @@ def _small_sample(weights: Mapping[str, Floats]) -> Floats:
         return np.where(total**2 > squares * (1 + 1e-9), total**2 / (total**2 - squares), np.nan)
 
 
-def _targets(compiled: Compiled) -> list[tuple[str, int]]:
-    """The name of each target of classification, and its place in the engine's sums."""
-    description, targets = compiled.description, []
-    if not description.skills:
-        targets.append(("profile", engine.CLASS))
-    elif not description.continuous:
-        targets.append(("profile", engine.PROFILE))
-        if compiled.equivalence_classes < compiled.lattice.admissible.sum():
-            targets.append(("equivalence_class", engine.EQUIVALENCE_CLASS))
-    if description.classes > 1:
-        targets.append(("class", engine.CLASS))
-    return targets + [(skill, engine.SKILLS + k) for k, skill in enumerate(description.skill_names)]
-
-
-def _by_label(compiled: Compiled, by_group: Mapping[int, Floats]) -> dict[str, Floats]:
-    names = compiled.description.group_names
-    own = {name: by_group[g] for g, name in enumerate(names) if g in by_group and name != ALL}
-    return {ALL: reduce(np.add, by_group.values())} | own
+def _variances(gradients: Floats, products: Floats) -> Floats:
+    """The delta method, for gradients that are groups × outcomes × z and such tables of z × z."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.einsum("goi,goij,goj->g", gradients, products, gradients).clip(0))
 
 
 def _rows(
-    compiled: Compiled, labels: list[str], target: str, method: str, found: Mapping[str, tuple[Any, ...]]
+    compiled: Compiled, labels: list[str], target: str, method: str, columns: Mapping[str, tuple[Any, ...]]
 ) -> list[tuple[Any, ...]]:
+    """`columns` holds, for each index, its estimates, errors and Monte Carlo errors by group."""
     return [
-        (label, target, index, method, *(column[g] for column in columns))
-        for g, label in enumerate(labels)
-        for index, columns in found.items()
+        (label, target, index, method, *(column[group] for column in of_index))
+        for group, label in enumerate(labels)
+        for index, of_index in columns.items()
         if index != "classified" or compiled.description.rule.indifference
     ]
 
@@ -136,18 +125,19 @@ def wang(compiled: Compiled, sums: Sums) -> pl.DataFrame:
     """The indices from the examinees' posteriors."""
     if not sums.targets:
         return pl.DataFrame(schema=_SCHEMA)
-    rows, factors = [], _small_sample(_by_label(compiled, _weights(sums)))
-    for target, place in _targets(compiled):
-        by_label = _by_label(compiled, {group: targets[place] for group, targets in sums.targets.items()})
-        moments = np.array(list(by_label.values()))
-        is_trait = place >= engine.SKILLS and compiled.description.continuous
-        formulas = _trait if is_trait else _skill if place >= engine.SKILLS else _pattern
-        first, second = moments[:, :, 0], moments[None, :, :, 1:]
-        found = {
-            index: (estimates, np.sqrt(sampled * factors), [None] * len(factors))
-            for index, (estimates, (sampled,)) in _delta(formulas, first, second).items()
-        }
-        rows += _rows(compiled, list(by_label), target, "eap" if is_trait else "wang", found)
+    rows = []
+    factors = _small_sample(by_label(compiled, _weights(sums)))
+    for target in targets_of(compiled):
+        moments = by_label(compiled, {group: of[target.place] for group, of in sums.targets.items()})
+        stacked = np.array(list(moments.values()))
+        totals = np.tensordot(stacked[:, :, 0], target.parts, 2)
+        columns = {}
+        for name, index in linearised(target.formulas, totals).items():
+            with np.errstate(invalid="ignore"):
+                gradients = np.tensordot(index.gradients, target.parts, (1, 2))
+            errors = np.sqrt(_variances(gradients, stacked[:, :, 1:]) * factors)
+            columns[name] = (index.estimates, errors, [None] * len(errors))
+        rows += _rows(compiled, list(moments), target.name, target.method, columns)
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
@@ -164,29 +154,32 @@ def cui(
     compiled: Compiled, parameters: Floats, sittings: engine.Sittings, sums: Sums, sampling: engine.Sampling
 ) -> tuple[pl.DataFrame, bool]:
     """The indices for those sittings and the groups' mean posteriors, and whether they are exact."""
-    description, weights = compiled.description, _weights(sums)
-    targets = [
-        (name, at) for name, at in _targets(compiled) if at < engine.SKILLS or not description.continuous
-    ]
-    weights = {group: own for group, own in weights.items() if own[0]}
+    description = compiled.description
+    targets = [target for target in targets_of(compiled) if target.method == "wang"]
+    weights = {group: of_group for group, of_group in _weights(sums).items() if of_group[0]}
     if not (targets and weights):
         return pl.DataFrame(schema=_SCHEMA), True
-    table, rule = np.zeros((len(description.groups) + 1, compiled.profiles)), engine_rule(description)
-    for group, totals in sums.totals.items():
-        table[group] = totals
-    chances = engine.cui(compiled.engine, parameters, sittings, table.ravel(), rule, sampling)
-    rows, factors = [], _small_sample(_by_label(compiled, weights))
-    for target, place in targets:
+    populations = np.zeros((len(description.groups) + 1, compiled.profiles))
+    for group, posteriors in sums.totals.items():
+        populations[group] = posteriors
+    rule = engine_rule(description)
+    chances = engine.cui(compiled.engine, parameters, sittings, populations.ravel(), rule, sampling)
+    rows = []
+    factors = _small_sample(by_label(compiled, weights))
+    for target in targets:
         # The simulation's moments come first, then the examinees', which still lack one factor of weight.
-        scaled = {g: chances[g][place] * [[[1]], [[own[1] / own[0]]]] for g, own in weights.items()}
-        by_label = _by_label(compiled, scaled)
-        moments = np.array(list(by_label.values()))
-        first, second = moments[:, :1, 0], np.moveaxis(moments[:, :, None, 1:], 1, 0)
-        found = {
-            index: (estimates, np.sqrt(drawn + sampled * factors), np.sqrt(drawn))
-            for index, (estimates, (drawn, sampled)) in _delta(_retest, first, second).items()
+        scaled = {
+            group: chances[group][target.place] * [[[1]], [[squares / total]]]
+            for group, (total, squares) in weights.items()
         }
-        rows += _rows(compiled, list(by_label), target, "cui", found)
+        moments = by_label(compiled, scaled)
+        draws, examinees = np.split(np.array(list(moments.values())), 2, axis=1)
+        columns = {}
+        for name, index in linearised(retest_indices, draws[:, 0, 0]).items():
+            simulation = _variances(index.gradients[:, None], draws[:, :, 1:])
+            sampling_variance = _variances(index.gradients[:, None], examinees[:, :, 1:]) * factors
+            columns[name] = (index.estimates, np.sqrt(simulation + sampling_variance), np.sqrt(simulation))
+        rows += _rows(compiled, list(moments), target.name, "cui", columns)
     exact = not any(group[engine.CLASS][0, 1:].any() for group in chances)
     return pl.DataFrame(rows, _SCHEMA, orient="row"), exact
 
@@ -220,8 +213,10 @@ def confusion(compiled: Compiled, sums: Sums) -> pl.DataFrame:
     description, rows = compiled.description, []
     for k, skill in enumerate(description.skills if sums.targets and not description.continuous else ()):
         tables = {group: targets[engine.SKILLS + k][:, 0, :-1] for group, targets in sums.targets.items()}
-        assigned = [*range(len(skill.levels)), *[None] * bool(description.rule.indifference)]
-        for label, table in _by_label(compiled, tables).items():
+        assigned: list[int | None] = list(range(len(skill.levels)))
+        if description.rule.indifference:
+            assigned.append(None)
+        for label, table in by_label(compiled, tables).items():
             rows += [
                 (label, skill.name, level, given, table[at, level] / table.sum())
                 for level in range(len(skill.levels) if table.any() else 0)
