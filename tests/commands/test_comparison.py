@@ -153,7 +153,9 @@ def test_the_test_has_its_size_under_a_true_model(fitted, language):
     model, ps = fitted("dina").model, []
     for seed in range(12):
         responses = model.simulate(1500, seed).responses
-        fits = [gdmkit.fit(responses, language[1], model=name, **QUICK) for name in ("dina", "gdina")]
+        # Under monotonicity DINA lies on the bounds of G-DINA, where the test is conservative.
+        options = {"monotone": False, **QUICK}
+        fits = [gdmkit.fit(responses, language[1], model=name, **options) for name in ("dina", "gdina")]
         ps.append(gdmkit.compare(*fits).tests["p"].item())
     assert stats.kstest(ps, "uniform").pvalue > 0.01
 
