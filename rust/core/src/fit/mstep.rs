@@ -153,45 +153,44 @@ impl ItemFit<'_> {
         gradient
     }
 
-    /// The parameters that give a lone saturated item its observed proportions, if they satisfy its
-    /// constraints: the solution of DᵀD β = Dᵀ (link(proportions) − offset).
+    /// The parameters that give a lone saturated item its observed proportions, pooled where they break
+    /// its order, if they satisfy its other constraints.
     fn closed_form(&self, curves: &[Curves]) -> Option<Vec<f64>> {
-        let (&[item], [places], [curves]) = (&self.component.items[..], &self.component.places[..], curves)
-        else {
-            return None;
-        };
+        let (item, saturated) = self.model.lone_saturated_item(self.component)?;
         let design = self.model.design(item);
-        let gram = self.model.saturations[self.model.items[item].design].as_ref()?;
-        if self.component.parameters.len() != places.len() {
-            return None;
-        }
-        let mut solution = vec![0.0; places.len()];
-        let mut proportions = vec![0.0; design.categories];
-        let mut targets = vec![0.0; design.predictors_per_cell()];
-        let cells =
-            self.counts(item).chunks_exact(design.categories).zip(curves.p.chunks_exact(design.categories));
-        for (cell, (counts, current)) in cells.enumerate() {
+        let categories = design.categories;
+        let current = &curves[0].p;
+        let mut proportions = current.clone();
+        let mut totals = Vec::with_capacity(design.cell_count());
+        for (counts, cell) in
+            self.counts(item).chunks_exact(categories).zip(proportions.chunks_exact_mut(categories))
+        {
             let total: f64 = counts.iter().sum();
-            for ((proportion, count), &current) in proportions.iter_mut().zip(counts).zip(current) {
-                let observed = if total > EMPTY_CELL { count / total } else { current };
-                // No inequality holds a polytomous item above the floor, so the search may have taken it
-                // lower. Lifting it back would be a step down.
-                let floor =
-                    if design.categories > 2 { current.clamp(f64::MIN_POSITIVE, FLOOR) } else { FLOOR };
-                *proportion = observed.clamp(floor, 1.0 - FLOOR);
+            if total > EMPTY_CELL {
+                cell.iter_mut().zip(counts).for_each(|(proportion, count)| *proportion = count / total);
             }
-            design.link.invert(&proportions, &mut targets);
-            for (predictor, target) in (cell * targets.len()..).zip(&targets) {
-                let wanted = target - design.offset[predictor];
-                solution
-                    .iter_mut()
-                    .zip(design.row(predictor))
-                    .for_each(|(sum, entry)| *sum += entry * wanted);
-            }
+            totals.push(total.max(EMPTY_CELL));
         }
-        gram.solve(&mut solution);
-        let mut values = vec![0.0; places.len()];
-        places.iter().flatten().zip(solution).for_each(|(&at, value)| values[at] = value);
+        if let Some(order) = saturated.order(design) {
+            let mut successes: Vec<f64> = proportions.chunks_exact(2).map(|cell| cell[1]).collect();
+            order.pool(&mut successes, &totals);
+            proportions = successes.iter().flat_map(|&success| [1.0 - success, success]).collect();
+        }
+        for (proportion, current) in proportions.iter_mut().zip(current) {
+            // No inequality holds a polytomous item above the floor, so the search may have taken it
+            // lower. Lifting it back would be a step down.
+            let floor = if categories > 2 { current.clamp(f64::MIN_POSITIVE, FLOOR) } else { FLOOR };
+            *proportion = proportion.clamp(floor, 1.0 - FLOOR);
+        }
+        let mut predictors = vec![0.0; design.offset.len()];
+        for (cell, predictors) in
+            proportions.chunks_exact(categories).zip(predictors.chunks_exact_mut(categories - 1))
+        {
+            design.link.invert(cell, predictors);
+        }
+        let solution = saturated.parameters(design, &predictors);
+        let mut values = vec![0.0; solution.len()];
+        self.component.places[0].iter().flatten().zip(solution).for_each(|(&at, value)| values[at] = value);
         self.component.rows.iter().all(|row| row.violation(row.slack(&values)) < 1e-9).then_some(values)
     }
 }

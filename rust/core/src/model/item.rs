@@ -1,6 +1,5 @@
 //! Items: a design, a link, and indices into the parameter vector.
 
-use crate::math::solve::Skyline;
 use crate::model::link::{Cell, Link};
 
 /// What items of one kind share. Each cell has as many predictors as the link takes.
@@ -100,17 +99,6 @@ impl Design {
             self.link.curvature(cell, counts, &mut scratch, &mut add_outer);
         }
         curvature
-    }
-
-    /// The factor of DᵀD, if every cell can have any probabilities: the M-step then has a closed form.
-    pub(crate) fn saturation(&self) -> Option<Skyline> {
-        let width = self.width();
-        if width != self.offset.len() || self.predictors_per_cell() != self.categories - 1 {
-            return None;
-        }
-        let mut gram = Skyline::dense(width);
-        self.matrix.chunks_exact(width).for_each(|row| gram.add_outer(1.0, row));
-        gram.factor().then_some(gram)
     }
 }
 

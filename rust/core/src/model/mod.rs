@@ -10,6 +10,7 @@ pub mod interactions;
 pub mod item;
 pub mod lattice;
 pub mod link;
+pub mod saturated;
 pub mod statistics;
 pub mod structure;
 pub mod tables;
@@ -18,13 +19,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::math::error::{Error, Result, require};
-use crate::math::solve::Skyline;
 use crate::model::additive::Additive;
 use crate::model::cells::{CellMap, Equivalence};
 use crate::model::constraints::{Component, Constraints, components};
 use crate::model::interactions::{Interaction, expand};
 use crate::model::item::{Design, Item};
 use crate::model::lattice::Lattice;
+use crate::model::saturated::Saturated;
 use crate::model::structure::{Family, LEAST, Structure};
 
 /// What the caller decides.
@@ -51,7 +52,7 @@ pub struct Model {
     pub(crate) maps: Vec<CellMap>,
     /// The index in `maps` of each design's.
     map_of_design: Vec<usize>,
-    pub(crate) saturations: Vec<Option<Skyline>>,
+    saturations: Vec<Option<Saturated>>,
     pub(crate) components: Vec<Component>,
     pub(crate) additive: Option<Additive>,
     interactions: OnceLock<Option<Vec<Vec<Interaction>>>>,
@@ -86,7 +87,7 @@ impl Model {
             })
         });
         let map_of_design: Vec<usize> = map_of_design.collect();
-        let saturations: Vec<_> = designs.iter().map(Design::saturation).collect();
+        let saturations: Vec<_> = designs.iter().map(Saturated::detect).collect();
         let mut count_starts = vec![0];
         for (j, design) in items.iter().map(|item| &designs[item.design]).enumerate() {
             count_starts.push(count_starts[j] + design.cell_count() * design.categories);
@@ -210,7 +211,27 @@ impl Model {
                 *value = value.clamp(lower[index], upper[index]);
             }
         }
-        self.components.iter().try_for_each(|component| component.project(parameters, inside, margin))
+        for component in &self.components {
+            // Far quicker than the quadratic programme, which then has nothing left to do.
+            if let Some((item, saturated)) = self.lone_saturated_item(component) {
+                let design = self.design(item);
+                let item = &self.items[item];
+                let ordered =
+                    saturated.ordered(design, &item.values(parameters), &item.values(inside), margin);
+                for (&index, value) in item.parameters.iter().zip(ordered.into_iter().flatten()) {
+                    parameters[index] = value;
+                }
+            }
+            component.project(parameters, inside, margin)?;
+        }
+        Ok(())
+    }
+
+    /// A component's only item, if it is saturated and has no fixed or equal parameter.
+    pub(crate) fn lone_saturated_item(&self, component: &Component) -> Option<(usize, &Saturated)> {
+        let &[item] = &component.items[..] else { return None };
+        let saturated = self.saturations[self.items[item].design].as_ref()?;
+        (component.parameters.len() == self.items[item].parameters.len()).then_some((item, saturated))
     }
 }
 

@@ -1,9 +1,11 @@
-//! The one optimiser of the M-step: Newton's method under linear constraints.
+//! The optimisers of the M-step: Newton's method under linear constraints, and isotonic regression.
 
+mod isotonic;
 mod newton;
 mod quadratic;
 mod skyline;
 
+pub(crate) use isotonic::Order;
 pub(crate) use newton::{Concave, maximise};
 pub(crate) use quadratic::{Row, constrained_step};
 pub(crate) use skyline::Skyline;
