@@ -11,6 +11,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from gdmkit.base import limits
 from gdmkit.base.findings import Finding
 from gdmkit.base.records import Record
+from gdmkit.design.calibration import Calibration
 from gdmkit.design.coding import Coding
 
 ModelName = Literal[
@@ -163,6 +164,9 @@ class Description(Record):
     constraints: Constraints = Constraints()
     rule: Rule = Rule()
     coding: Coding = Coding()
+    calibration: Calibration | None = Field(
+        default=None, description="What `score` holds new responses against; null if none was recorded."
+    )
     findings: list[Finding] | None = Field(
         default=None, description="What its calibration found about the model; null if none was recorded."
     )

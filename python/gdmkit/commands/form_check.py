@@ -1,0 +1,96 @@
+"""`score` refuses responses that are not those of its model's form, and `fit` records what that takes."""
+
+from functools import reduce
+from operator import add
+from pathlib import PurePath
+
+import numpy as np
+
+from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, concern, look
+from gdmkit.base.problems import SCREENFUL, quoted
+from gdmkit.data.cohort import Cohort
+from gdmkit.design.calibration import Calibration
+from gdmkit.measures.misfit import DRIFT, WRONG_FILE, Judge, Misfit
+from gdmkit.measures.spot_check import Evidence, spot_check
+
+_ITEMS_SHOWN = 8
+
+
+def calibration_of(cohort: Cohort, parameters: Floats, converged: bool) -> Calibration:
+    counts = cohort.counts()
+    rates = {}
+    for item in cohort.compiled.description.items:
+        weights = counts[item.name][: item.categories]
+        if weights.any():
+            rates[item.name] = round(
+                float(np.average(np.linspace(0, 1, item.categories), weights=weights)), 4
+            )
+    evidence = reduce(add, spot_check(cohort, parameters).values())
+    return Calibration(
+        converged=converged,
+        rates=rates,
+        misfitting=round(evidence.misfitting / evidence.judged, 3) if evidence.judged else 0,
+    )
+
+
+def check_form(cohort: Cohort, accept_misfit: bool) -> list[Finding]:
+    """Refuse the wrong file, unless told to go on. A slight drift is a finding."""
+    description = cohort.compiled.description
+    by_file = spot_check(cohort, cohort.compiled.parameters)
+    together = Judge(description, reduce(add, by_file.values()))
+    faults = _faults_of_files(cohort, by_file) or _sentences(together.beyond(WRONG_FILE))
+    if faults and not accept_misfit:
+        raise InputError(
+            "\n".join(
+                [
+                    "These responses do not fit the model file.",
+                    *faults[:SCREENFUL],
+                    "Check that the form, the key and the layout are those of the calibration. To score "
+                    "them all the same, add --accept-misfit.",
+                ]
+            )
+        )
+    drift = together.beyond(DRIFT)
+    subjects = [item.name for item in drift.items]
+    if faults:
+        text = "These responses do not fit the model file, and were scored under --accept-misfit. "
+        return [concern("misfit", text + " ".join(faults[:SCREENFUL]), subjects)]
+    if drift:
+        text = (
+            " ".join(_sentences(drift))
+            + " That is too slight for a wrong file; `gdmkit diagnose` tells more."
+        )
+        return [look("slight_drift", text, subjects)]
+    return []
+
+
+def _faults_of_files(cohort: Cohort, by_file: dict[int, Evidence]) -> list[str]:
+    """One wrong file among many right ones would pass in their sum."""
+    if len(by_file) == 1:
+        return []
+    faults = []
+    for number, evidence in by_file.items():
+        name = PurePath(cohort.census.inputs[number].name).name
+        misfit = Judge(cohort.compiled.description, evidence, len(by_file)).beyond(WRONG_FILE)
+        faults += [f"{name}: {sentence}" for sentence in _sentences(misfit)]
+    return faults
+
+
+def _sentences(misfit: Misfit) -> list[str]:
+    sentences = []
+    if misfit.items:
+        shown = ", ".join(
+            f"{quoted(item.name)} ({item.observed:.0%} of its points, not {item.expected:.0%})"
+            for item in misfit.items[:_ITEMS_SHOWN]
+        )
+        rest = len(misfit.items) - _ITEMS_SHOWN
+        more = f" and {rest:,} more" if rest > 0 else ""
+        sentences.append(f"Out of line with the other items: {shown}{more}.")
+    if misfit.misfitting is not None:
+        sentences.append(
+            f"Too many rows fit no profile: {misfit.misfitting:.0%}, "
+            f"where {misfit.usual_misfitting:.0%} is usual."
+        )
+    return sentences
