@@ -2,7 +2,7 @@
 
     python benches/nights.py DATA [--nights 200] [--seed 1]
 
-DATA holds the folders `ecpe` and `timss11`. Every night is a table, so no record length gives a wrong one away.
+DATA holds the folders `ecpe` and `timss11`. A night is a table, so no record length gives it away.
 """
 
 import argparse

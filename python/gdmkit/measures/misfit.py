@@ -1,9 +1,9 @@
 """Whether responses belong to a model's form, by the evidence of a spot check. See docs/nightly.md.
 
 A population may be abler or weaker than any that the model knows, so the items are judged against each other:
-all the expected rates first move by one amount on the logit scale. What is left of each difference is measured
-as Cohen's h = 2 asin √observed − 2 asin √expected, whose variance is 1 / n at every rate. An h of .2 is ten
-points in a hundred at a rate of .5, and six at a rate of .9.
+all the expected rates first move by one amount on the logit scale. What is left of each difference is
+measured as Cohen's h = 2 asin √observed − 2 asin √expected, whose variance is 1 / n at every rate. An h of .2
+is ten points in a hundred at a rate of .5, and six at a rate of .9.
 
 Each test asks whether a difference is significantly beyond a size that does no harm, so a large night is not
 refused for a small drift, nor a small one for chance."""

@@ -60,7 +60,7 @@ class _Responses:
 
 
 def spot_check(cohort: Cohort, parameters: Floats) -> dict[int, Evidence]:
-    """The evidence of each file, by its number. It does not depend on the threads, or on which machine reads a file."""
+    """The evidence of each file, by its number. It is the same on any threads and on a cluster."""
     census = cohort.census
     first_rows = np.cumsum([0, *census.rows]).tolist()
     of_shards = cohort.shards.gather(_of_shard, parameters, first_rows, census.rows)
