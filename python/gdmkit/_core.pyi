@@ -2,6 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
+_Evaluated = tuple[CoreModel, _Floats, _Floats]
 _Sitting = tuple[int, list[list[int]], float]
 
 VERSION: str
@@ -106,21 +107,22 @@ def simulate(
 def plausible(
     model: CoreModel, parameters: _Floats, responses: Responses, rows: tuple[int, int], count: int, seed: int
 ) -> NDArray[np.uint32]: ...
-def expected_counts(
-    model: CoreModel, parameters: _Floats, responses: Responses, items: tuple[int, int]
-) -> _Floats: ...
+def expected_counts(model: _Evaluated, responses: Responses, items: tuple[int, int]) -> _Floats: ...
 def cross_table(model: CoreModel, responses: Responses, group: int) -> _Floats: ...
 def answered_items(
     sittings: Sittings, group: int, items: int, most: int
 ) -> tuple[NDArray[np.bool_], _Floats]: ...
 def item_products(
-    model: CoreModel,
-    parameters: _Floats,
+    model: _Evaluated, responses: Responses, share: float, derivatives: list[_Floats], directions: _Floats
+) -> dict[int, _Floats]: ...
+def split_variances(
+    model: _Evaluated,
     responses: Responses,
     share: float,
-    derivatives: list[_Floats],
-    directions: _Floats,
-) -> dict[int, _Floats]: ...
+    cells: list[NDArray[np.uint32]],
+    levels: list[NDArray[np.uint32]],
+) -> _Floats: ...
+def residual_products(model: _Evaluated, responses: Responses) -> _Floats: ...
 def person_fit(
     model: CoreModel, parameters: _Floats, responses: Responses, rows: tuple[int, int]
 ) -> _Floats: ...

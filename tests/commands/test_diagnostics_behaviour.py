@@ -6,7 +6,8 @@ import gdmkit
 import numpy as np
 import polars as pl
 import pytest
-from gdmkit.commands.diagnostics import counts, m2, persons
+from gdmkit.commands.diagnostics import counts, persons
+from gdmkit.commands.diagnostics.m2 import statistic
 from polars.testing import assert_frame_equal
 
 TABLES = (
@@ -89,7 +90,7 @@ def test_working_in_pieces_changes_nothing(table, model, monkeypatch):
 def test_a_sample_of_the_missing_patterns_gives_nearly_the_same_m2(table, monkeypatch):
     model = fitted(table).model
     exact = gdmkit.diagnose(model, table, irt=False).model_fit.m2
-    monkeypatch.setattr(m2, "_SITTINGS", 150)
+    monkeypatch.setattr(statistic, "_SITTINGS", 150)
     sampled = gdmkit.diagnose(model, table, irt=False).model_fit.m2
     assert sampled != exact
     assert sampled == pytest.approx(exact, rel=0.2)
@@ -143,7 +144,8 @@ def test_what_is_undefined_is_null_with_a_reason(table, model):
         pl.concat([table.head(1), table.head(1).with_columns(pl.lit(None, pl.Int8).alias(i) for i in ITEMS)]),
     )
     fit = found.model_fit
-    assert (fit.m2, fit.srmsr, fit.irt, fit.reasons.keys()) == (None, None, None, {"m2", "srmsr", "irt"})
+    assert (fit.m2, fit.srmsr, fit.irt) == (None, None, None)
+    assert fit.reasons.keys() == {"m2", "srmsr", "drift", "irt"}
     assert found.person_fit["p"].is_null().to_list() == [False, True]
     assert found.drift["p"].is_null().all()
     assert not found.item_fit["flagged"].any()
@@ -175,7 +177,7 @@ def test_responses_with_no_answer_are_refused(table, model):
 def test_the_command_replaces_only_its_own_files(table, tmp_path, cli):
     responses, out = tmp_path / "responses.csv", tmp_path / "out"
     table.rename({"i1": "=<b>"}).write_csv(responses)
-    q = Q.with_columns(pl.col("item").replace("i1", "=<b>"))
+    q = Q.with_columns(pl.col("item").replace("i1", "=<b>"), B=pl.col("B") * (pl.col("item") != "i2"))
     fitted(responses, q=q, out=out)
     (out / "notes.txt").write_text("mine")
     before = {path: path.read_bytes() for path in out.iterdir() if not path.name.startswith(".")}
@@ -185,13 +187,13 @@ def test_the_command_replaces_only_its_own_files(table, tmp_path, cli):
     assert "'=<b>" in (out / "dif.csv").read_text()
     assert json.loads((out / "model_fit.json").read_text())["persons_tested"] == 900
 
-    found = gdmkit.diagnose(out, responses, pvaf=0.9999, irt=False, out=out)
+    found = gdmkit.diagnose(out, responses, irt=False, out=out)
     assert not (out / "dif.csv").exists()
     assert all(path.read_bytes() == content for path, content in before.items())
     assert "<b>" not in found._repr_html_()
     assert pl.read_csv(out / "person_fit.csv")["lz"].equals(found.person_fit["lz"])
 
-    assert found.q_validation["changed"].any()
+    assert found.q_validation.filter("changed").select("item", "suggested").rows() == [("i2", "1 1")]
     again = fitted(responses, q=out / "q_suggested.csv", out=out)
     assert (
         again.items["parameter"].str.starts_with("slope").sum()

@@ -29,9 +29,11 @@ from gdmkit._core import (
     item_products,
     person_fit,
     plausible,
+    residual_products,
     score,
     set_threads,
     simulate,
+    split_variances,
     t_critical,
     t_tail,
 )
@@ -59,8 +61,10 @@ __all__ = [
     "item_products",
     "person_fit",
     "plausible",
+    "residual_products",
     "score",
     "simulate",
+    "split_variances",
     "t_critical",
     "t_tail",
 ]

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use gdmkit_core::{
-    self as engine, Blocks, ProductsRequest, Selection, Tables, answered, items_of, noncentral_chi_square_sf,
-    sample,
+    self as engine, Blocks, ProductsRequest, Selection, SplitsRequest, Tables, answered, items_of,
+    noncentral_chi_square_sf, sample,
 };
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Vector, range};
+use crate::arrays::{Array, Input, Vector, range};
 use crate::model::Model;
 use crate::responses::{Responses, Sittings};
 use crate::run::{here, run};
@@ -32,18 +32,33 @@ pub fn t_critical(df: f64, level: f64) -> f64 {
     engine::t_critical(df, level)
 }
 
+/// A model, its parameters, and the priors that stand in for its own: groups × profiles, the unknown last.
+#[derive(FromPyObject)]
+pub struct Evaluated<'py>(PyRef<'py, Model>, Vector<'py>, Vector<'py>);
+
+impl Evaluated<'_> {
+    fn tables(&self) -> PyResult<Tables<'_>> {
+        let Self(model, parameters, priors) = self;
+        let parameters = parameters.as_slice()?;
+        let mut tables = here(|| Tables::new(&model.0, parameters))?;
+        for (prior, given) in tables.priors.iter_mut().zip(priors.as_slice()?.chunks(model.0.lattice.size()))
+        {
+            prior.copy_from_slice(given);
+        }
+        Ok(tables)
+    }
+}
+
 #[pyfunction]
 pub fn expected_counts<'py>(
     py: Python<'py>,
-    model: &Model,
-    parameters: Vector,
+    model: Evaluated,
     responses: &Responses,
     items: (usize, usize),
 ) -> PyResult<Array<'py>> {
-    let parameters = parameters.as_slice()?;
+    let tables = model.tables()?;
     let counts = run(py, |interrupt| {
-        let tables = Tables::new(&model.0, parameters)?;
-        let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Share(1.0))?;
+        let blocks = Blocks::new(tables.model, responses.0.clone(), &Selection::Share(1.0))?;
         engine::expected_counts(&tables, &blocks, range(items), interrupt)
     })?;
     Ok(counts.into_pyarray(py))
@@ -91,22 +106,53 @@ pub fn answered_items<'py>(
 #[pyfunction]
 pub fn item_products<'py>(
     py: Python<'py>,
-    model: &Model,
-    parameters: Vector,
+    model: Evaluated,
     responses: &Responses,
     share: f64,
     derivatives: Vec<Vector>,
     directions: Vector,
 ) -> PyResult<BTreeMap<usize, Array<'py>>> {
-    let parameters = parameters.as_slice()?;
+    let tables = model.tables()?;
     let directions = directions.as_slice()?;
     let derivatives = derivatives.iter().map(|of_item| of_item.as_slice()).collect::<Result<_, _>>()?;
     let products = run(py, |interrupt| {
-        let tables = Tables::new(&model.0, parameters)?;
-        let blocks = Blocks::new(&model.0, responses.0.clone(), &Selection::Thinned(share))?;
+        let blocks = Blocks::new(tables.model, responses.0.clone(), &Selection::Thinned(share))?;
         ProductsRequest { tables: &tables, derivatives, directions }.products(&blocks, interrupt)
     })?;
     Ok(products.into_iter().map(|(group, sums)| (group, sums.into_pyarray(py))).collect())
+}
+
+#[pyfunction]
+pub fn split_variances<'py>(
+    py: Python<'py>,
+    model: Evaluated,
+    responses: &Responses,
+    share: f64,
+    cells: Vec<Input<u32>>,
+    levels: Vec<Input<u32>>,
+) -> PyResult<Array<'py>> {
+    let tables = model.tables()?;
+    let cells = cells.iter().map(|of_item| of_item.as_slice()).collect::<Result<_, _>>()?;
+    let levels = levels.iter().map(|of_skill| of_skill.as_slice()).collect::<Result<_, _>>()?;
+    let variances = run(py, |interrupt| {
+        let blocks = Blocks::new(tables.model, responses.0.clone(), &Selection::Thinned(share))?;
+        SplitsRequest { tables: &tables, cells, levels }.variances(&blocks, interrupt)
+    })?;
+    Ok(variances.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn residual_products<'py>(
+    py: Python<'py>,
+    model: Evaluated,
+    responses: &Responses,
+) -> PyResult<Array<'py>> {
+    let tables = model.tables()?;
+    let products = run(py, |interrupt| {
+        let blocks = Blocks::new(tables.model, responses.0.clone(), &Selection::Thinned(1.0))?;
+        engine::residual_products(&tables, &blocks, interrupt)
+    })?;
+    Ok(products.into_pyarray(py))
 }
 
 #[pyfunction]

@@ -20,7 +20,7 @@ mod _core {
     #[pymodule_export]
     use super::diagnostics::{
         answered_items, chi_square_sf, conforming_fit, cross_table, expected_counts, item_products,
-        person_fit, t_critical, t_tail,
+        person_fit, residual_products, split_variances, t_critical, t_tail,
     };
     #[pymodule_export]
     use super::estimation::{Blocks, Em};

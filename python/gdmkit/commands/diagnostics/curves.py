@@ -63,5 +63,7 @@ class Curves:
 
 def totals(values: Floats, places: Places, size: int) -> Floats:
     """The sums of the last axis by place."""
-    sums = [np.bincount(places, row, size) for row in values.reshape(-1, values.shape[-1])]
-    return np.reshape(sums, (*values.shape[:-1], size)).astype(float)
+    rows = prod(values.shape[:-1])
+    cells = np.arange(rows)[:, None] * size + places
+    sums = np.bincount(cells.ravel(), values.ravel(), rows * size)
+    return sums.reshape(*values.shape[:-1], size).astype(float)

@@ -5,20 +5,22 @@ from collections import deque
 from math import log
 from typing import Any
 
-import polars as pl
-
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import look
-from gdmkit.commands.diagnostics import ability, counts, items, m2, margins, persons
-from gdmkit.commands.diagnostics.curves import Curves
+from gdmkit.base.findings import look, note
+from gdmkit.base.problems import counted
+from gdmkit.commands.diagnostics import ability, counts, margins, persons
+from gdmkit.commands.diagnostics.cells import cells_of
+from gdmkit.commands.diagnostics.dif import FEWEST_IN_A_GROUP
 from gdmkit.commands.diagnostics.invariance import Invariance
+from gdmkit.commands.diagnostics.items import ItemFit
+from gdmkit.commands.diagnostics.m2 import M2
 from gdmkit.commands.diagnostics.pairs import NO_PAIRS, Pairs
-from gdmkit.commands.diagnostics.population import repopulated
-from gdmkit.commands.diagnostics.q_validation import PER_PROFILE, Validation
+from gdmkit.commands.diagnostics.population import Population, populate
+from gdmkit.commands.diagnostics.q_validation import NO_SUGGESTIONS, Validation, unneeded_skills
 from gdmkit.commands.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit, check_folder
-from gdmkit.commands.diagnostics.splits import split_rows
-from gdmkit.commands.diagnostics.testing import UnavailableError
+from gdmkit.commands.diagnostics.routing import Routing
+from gdmkit.commands.diagnostics.testing import FEWEST, UnavailableError
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.commands.scoring import input_records, open_parts, read_for
 from gdmkit.data.cohort import Cohort, sample_of
@@ -29,6 +31,9 @@ from gdmkit.options.declaration import taking_model_and
 _progress = logging.getLogger("gdmkit").info
 Tables = dict[str, Any]
 
+_SPARSE = 20
+"""With fewer examinees for each distinct profile, the record calls a sample sparse."""
+
 
 @taking_model_and(DiagnoseOptions)
 def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
@@ -38,7 +43,8 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
     docs/diagnostics.md.
     """
     loaded = as_model(model)
-    coding, inputs = coding_of(chosen, loaded._compiled.description.coding), [*chosen.inputs(), loaded._path]
+    coding = coding_of(chosen, loaded._compiled.description.coding)
+    inputs = [*chosen.inputs(), loaded._path]
     if chosen.out is not None:
         check_folder(chosen.out, inputs)
     with engine.threads(chosen.threads), open_parts(chosen.responses, coding) as parts:
@@ -46,14 +52,17 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         given = read_for(loaded._compiled, parts, coding)
         _vet(given, chosen)
         _progress("Estimating the groups' distributions")
-        cohort, converged = repopulated(given)
+        population, converged = populate(given)
+        cohort = population.cohort
         record = _record(cohort, chosen, inputs=input_records(cohort.census, chosen, model=loaded._path))
         record.add_findings(cohort.census.findings)
         if not converged:
             text = "The groups' distributions have not converged, so the tests are rough."
             record.add_findings([look("refits_not_converged", text)])
-        curves = Curves(cohort.compiled)
-        tables = _check_items(cohort, curves, record) | _check_margins(cohort, curves, record)
+        _note_pooled_groups(population, record)
+        routing = Routing(population)
+        tables = _check_items(population, routing, record)
+        tables |= _check_margins(population, routing, record, chosen.seed)
         tables |= _check_dimensions(cohort, record, chosen.irt)
         _progress("Checking the examinees")
         # With the saved distributions, so that nobody's statistic depends on who else sat the test.
@@ -94,11 +103,12 @@ def _criteria(cohort: Cohort, likelihood: float) -> dict[str, Any]:
 
 
 def _record(cohort: Cohort, chosen: DiagnoseOptions, **others: Any) -> ModelFit:
-    census, names = cohort.census, cohort.compiled.description.group_names
+    census = cohort.census
+    names = cohort.compiled.description.group_names
     sizes = [round(census.groups[name].examinees) for name in names] if len(names) > 1 else [census.examinees]
     return ModelFit(
         examinees=census.examinees,
-        sparse=census.examinees < PER_PROFILE * cohort.compiled.equivalence_classes,
+        sparse=census.examinees < _SPARSE * cohort.compiled.equivalence_classes,
         groups=dict(zip(names, sizes, strict=True)),
         alpha=chosen.alpha,
         min_effect=chosen.min_effect,
@@ -108,53 +118,88 @@ def _record(cohort: Cohort, chosen: DiagnoseOptions, **others: Any) -> ModelFit:
     )
 
 
-def _check_items(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
+def _note_pooled_groups(population: Population, record: ModelFit) -> None:
+    if population.pooled:
+        names = population.compiled.description.group_names
+        text = (
+            f"{counted(len(population.pooled), 'group')} are too small for distributions of their own in the "
+            "tests, and share one. M2 takes them together. The test of DIF still lets their skills differ."
+        )
+        record.add_findings([note("pooled_groups", text, [names[group] for group in population.pooled])])
+
+
+def _check_items(population: Population, routing: Routing, record: ModelFit) -> Tables:
     _progress("Checking the items")
-    sample, validation, invariance = sample_of(cohort), Validation(curves, record.pvaf), Invariance(curves)
-    fit: dict[int, pl.DataFrame] = {}
-    by_cell: dict[int, pl.DataFrame] = {}
-    splits: dict[int, pl.DataFrame] = {}
-    for column in counts.by_column(sample, curves):
-        cells = items.cells_of(curves, column)
-        by_cell[column.slot] = items.cell_rows(curves, column.slot, cells)
-        splits[column.slot] = split_rows(curves, column, cells)
-        fit[column.slot] = items.fit_rows(curves, column, cells, splits[column.slot])
-        validation.add(column)
-        invariance.add(column, cells)
-    if validation.reason:
-        record.reasons["q_validation"] = validation.reason
-    record.add_findings(validation.findings(record.sparse))
-    dif, drift = invariance.tables(sample, record.alpha, record.min_effect)
-    return {
-        "item_fit": items.by_group(curves, fit),
-        "item_cells": items.by_group(curves, by_cell),
-        "item_splits": pl.concat(splits[slot] for slot in sorted(splits)),
-        "q_validation": validation.table(),
-        "q_suggested": validation.matrix(),
+    sample = population.sample
+    curves = population.curves
+    item_fit = ItemFit(population, record.alpha)
+    invariance = Invariance(population)
+    try:
+        validation = Validation(population, record.pvaf)
+    except UnavailableError as error:
+        validation = None
+        record.reasons["q_validation"] = str(error)
+
+    # A group is described under its own distribution, and tested under its stratum's.
+    for_tests = counts.by_column(sample, curves, population.priors)
+    for described in counts.by_column(sample, curves, curves.priors):
+        tested = next(for_tests) if population.pooled else described
+        cells = cells_of(curves, described)
+        item_fit.add(described, cells)
+        invariance.add(tested, cells)
+        routing.add(tested)
+        if validation:
+            validation.add(tested)
+
+    suggestions, suggested = validation.tables(record.alpha) if validation else (NO_SUGGESTIONS, None)
+    if suggested is not None:
+        record.add_findings(unneeded_skills(suggested))
+    dif, drift = invariance.tables(record.alpha, record.min_effect)
+    if dif is not None and dif["p"].is_null().all():
+        record.reasons["dif"] = (
+            f"No item has the same parameters, and at least {FEWEST_IN_A_GROUP} examinees, in two groups."
+        )
+    if drift["p"].is_null().all():
+        record.reasons["drift"] = f"No item has the {FEWEST} examinees that a test of drift needs."
+    return item_fit.tables() | {
+        "q_validation": suggestions,
+        "q_suggested": suggested,
         "dif": dif,
         "drift": drift,
     }
 
 
-def _check_margins(cohort: Cohort, curves: Curves, record: ModelFit) -> Tables:
+def _check_margins(population: Population, routing: Routing, record: ModelFit, seed: int) -> Tables:
     _progress("Checking the pairs of items")
-    pairs, test = Pairs(curves), m2.M2(sample_of(cohort), curves)
+    m2 = M2(population)
+    together = margins.NO_MARGINS
     try:
-        for own in margins.by_group(sample_of(cohort), curves):
-            pairs.add(own)
-            test.add(own)
-        record.srmsr, record.srmsr_by_chance, record.pairs, record.pairs_flagged, worst = pairs.fit(
-            record.alpha
-        )
+        for place, of_stratum in enumerate(margins.by_stratum(population)):
+            m2.add(place, of_stratum)
+            routing.add_margins(place, of_stratum)
+            together = together.plus(of_stratum)
+        routed = routing.detected()
+        pairs = Pairs(population, together).fit(record.alpha, routing.residual_variances if routed else None)
     except UnavailableError as error:
         record.reasons |= dict.fromkeys(("srmsr", "m2"), str(error))
         return {"item_pairs": NO_PAIRS}
+    record.srmsr = pairs.srmsr
+    record.srmsr_by_chance = pairs.by_chance
+    record.pairs = pairs.pairs
+    record.pairs_flagged = pairs.flagged
+    if routed:
+        text = (
+            "Which items an examinee answered depends on their skills, as in a routed or adaptive test. "
+            "M2, SRMSR and the pairs allow for that."
+        )
+        record.add_findings([note("routed_items", text)])
     try:
-        for name, value in test.result()._asdict().items():
+        overall = m2.routed_result(together, seed) if routed else m2.result()
+        for name, value in overall._asdict().items():
             setattr(record, name, value)
     except UnavailableError as error:
         record.reasons["m2"] = str(error)
-    return {"item_pairs": worst}
+    return {"item_pairs": pairs.worst}
 
 
 def _check_dimensions(cohort: Cohort, record: ModelFit, irt: bool) -> Tables:
@@ -163,16 +208,16 @@ def _check_dimensions(cohort: Cohort, record: ModelFit, irt: bool) -> Tables:
     try:
         if not irt:
             raise UnavailableError("The comparison with one ability was switched off.")
-        rival, found = ability.fit_ability(cohort)
-        record.irt = IrtFit(**_criteria(rival, found.log_likelihood), converged=found.converged)
+        rival, estimate = ability.fit_ability(cohort)
+        record.irt = IrtFit(**_criteria(rival, estimate.log_likelihood), converged=estimate.converged)
         record.ability = rival.compiled.description.skill_names[0]
-        if not found.converged:
+        if not estimate.converged:
             text = "The IRT model has not converged, so its BIC is too high."
             record.add_findings([look("refits_not_converged", text)])
         cohorts.append(rival)
     except UnavailableError as error:
         record.reasons["irt"] = str(error)
-    axes = [axis for own in cohorts for axis in ability.axes_of(own.compiled.description)]
+    axes = [axis for fitted in cohorts for axis in ability.axes_of(fitted.compiled.description)]
     record.measures = [Measure(name=axis.name, scale=axis.scale, bin_width=axis.bin_width) for axis in axes]
     correlations, bins = ability.relate(list(map(sample_of, cohorts)), axes)
     return {"skill_correlations": correlations, "skill_bins": bins}

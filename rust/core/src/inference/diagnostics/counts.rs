@@ -40,7 +40,8 @@ fn add_posteriors_with<'a, S: Simd>(
     }
 }
 
-/// Groups, the unknown one last, × the scores of some items, end to end, × profiles.
+/// Groups, the unknown one last, × the scores of some items, end to end, × profiles. A last row in each
+/// group counts all its examinees, whatever they answered.
 pub fn expected_counts(
     tables: &Tables,
     blocks: &Blocks,
@@ -50,7 +51,7 @@ pub fn expected_counts(
     let responses = &blocks.responses;
     let profiles = tables.model.lattice.size();
     let starts = starts(items.clone().map(|item| tables.model.categories(item)));
-    let height = starts[items.len()];
+    let height = starts[items.len()] + 1;
     let work = |block: &Block| {
         let mut firsts = BTreeMap::new();
         let mut rows = Vec::new();
@@ -65,7 +66,8 @@ pub fn expected_counts(
             let row = block.rows[place] as usize;
             let first = firsts[&responses.group(row)];
             let given = responses.record(row).responses(&mut scores).filter(|(item, _)| items.contains(item));
-            let targets: Vec<usize> = given.map(|(item, x)| first + starts[item - items.start] + x).collect();
+            let of_scores = given.map(|(item, x)| first + starts[item - items.start] + x);
+            let targets: Vec<usize> = of_scores.chain([first + height - 1]).collect();
             targets.iter().for_each(|&target| rows[target].resize(profiles, 0.0));
             waiting.push((block.weights[place], targets));
             posteriors.extend_from_slice(posterior);

@@ -1,13 +1,13 @@
 //! The variances that score tests of single items need, group by group.
 //!
-//! An item's own block is its score's variance given the examinee's other responses. That is steadier in
-//! a small sample than the square of the score that was observed.
+//! An item's variance is that of its score given the examinee's other responses. That is steadier in a
+//! small sample than the square of the score that was observed.
 
 use std::collections::BTreeMap;
 
 use pulp::{Arch, Simd};
 
-use super::starts;
+use super::{Support, starts};
 use crate::kernel;
 use crate::kernel::block::{Block, Blocks};
 use crate::math::add;
@@ -17,9 +17,6 @@ use crate::math::solve::dot;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
 
-/// Profiles with a smaller posterior are passed over.
-const NEGLIGIBLE: f64 = 1e-7;
-
 pub struct ProductsRequest<'a> {
     pub tables: &'a Tables<'a>,
     /// For each item, the derivatives of its probabilities: scores × tested parameters × cells.
@@ -28,9 +25,9 @@ pub struct ProductsRequest<'a> {
     pub directions: &'a [f64],
 }
 
-/// Adds `scale × left rightᵀ` to two matrices that lie end to end, one for each weight.
+/// Adds `scale × left rightᵀ` to matrices that lie end to end, one for each weight.
 #[inline(always)]
-fn add_outer<S: Simd>(simd: S, sums: &mut [f64], weights: [f64; 2], scale: f64, left: &[f64], right: &[f64]) {
+fn add_outer<S: Simd>(simd: S, sums: &mut [f64], weights: &[f64], scale: f64, left: &[f64], right: &[f64]) {
     let factors = weights.iter().flat_map(|weight| left.iter().map(move |entry| weight * scale * entry));
     for (row, factor) in sums.chunks_exact_mut(right.len().max(1)).zip(factors) {
         add_scaled(simd, row, factor, right);
@@ -40,8 +37,7 @@ fn add_outer<S: Simd>(simd: S, sums: &mut [f64], weights: [f64; 2], scale: f64, 
 struct Adder<'a> {
     request: &'a ProductsRequest<'a>,
     starts: &'a [usize],
-    /// (strip, column, probability)
-    support: Vec<(usize, usize, f64)>,
+    support: Support,
     /// For each cell map, the posterior of each cell; empty until an item asks for it.
     cells: Vec<Vec<f64>>,
     means: Vec<f64>,
@@ -62,21 +58,21 @@ fn add_examinee_with<'a, 'r, S: Simd>(
     let Adder { request, starts, support, cells, means, others, score } = adder;
     let model = request.tables.model;
     let count = means.len();
-    let strip = model.lattice.strips().columns;
-    support.clear();
+    support.fill(posterior);
     means.fill(0.0);
-    for (profile, &p) in posterior.iter().enumerate().filter(|(_, p)| **p > NEGLIGIBLE) {
-        support.push((profile / strip, profile % strip, p));
-        add_scaled(simd, means, p, &request.directions[profile * count..][..count]);
+    for likely in &support.profiles {
+        add_scaled(simd, means, likely.probability, &request.directions[likely.profile * count..][..count]);
     }
-    add_outer(simd, &mut sums[starts[model.items.len()]..], weights, 1.0, means, means);
+    add_outer(simd, &mut sums[starts[model.items.len()]..], &weights, 1.0, means, means);
     cells.iter_mut().for_each(Vec::clear);
     for &(item, observed) in given {
         let map = model.map(item);
         let cells = &mut cells[model.map_index(item)];
         if cells.is_empty() {
             cells.resize(map.count, 0.0);
-            support.iter().for_each(|&(row, column, p)| cells[map.cell_at(row, column)] += p);
+            for likely in &support.profiles {
+                cells[map.cell_at(likely.row, likely.column)] += likely.probability;
+            }
         }
         let categories = model.categories(item);
         let p = &request.tables.curves[item].p;
@@ -85,15 +81,17 @@ fn add_examinee_with<'a, 'r, S: Simd>(
         others.extend(cells.iter().zip(p.chunks_exact(categories)).map(|(c, p)| c / p[observed].max(1e-100)));
         let total = others.iter().sum::<f64>();
         let width = request.width(item);
-        let (variance, crossed) = sums[starts[item]..starts[item + 1]].split_at_mut(2 * width * width);
+        let (variance, rest) = sums[starts[item]..starts[item + 1]].split_at_mut(2 * width * width);
+        let (square, crossed) = rest.split_at_mut(width * width);
         for x in 0..categories {
             let chance: f64 = others.iter().zip(p.chunks_exact(categories)).map(|(q, p)| q * p[x]).sum();
             let derivatives = request.derivatives[item][x * width * map.count..].chunks_exact(map.count);
             score.clear();
             score.extend(derivatives.take(width).map(|row| dot(others, row) / chance.max(1e-100)));
-            add_outer(simd, variance, weights, chance / total, score, score);
+            add_outer(simd, variance, &weights, chance / total, score, score);
             if x == observed {
-                add_outer(simd, crossed, weights, 1.0, score, means);
+                add_outer(simd, square, &weights[1..], 1.0, score, score);
+                add_outer(simd, crossed, &weights, 1.0, score, means);
             }
         }
     }
@@ -104,21 +102,22 @@ impl ProductsRequest<'_> {
         self.derivatives[item].len() / self.tables.curves[item].p.len()
     }
 
-    /// For each group that has examinees: each item's parameters × parameters and parameters × directions,
-    /// and last directions × directions. Every matrix comes twice, with the weights and with their squares.
+    /// For each group that has examinees: each item's variance and its observed square, both parameters ×
+    /// parameters, and its parameters × directions; and last directions × directions. The observed square
+    /// has squared weights. Each other matrix comes twice, with the weights and with their squares.
     /// The blocks must be a thinned selection.
     pub fn products(&self, blocks: &Blocks, interrupt: &Interrupt) -> Result<BTreeMap<usize, Vec<f64>>> {
         let model = self.tables.model;
         let responses = &blocks.responses;
         let count = self.directions.len() / model.lattice.size();
-        let sizes = (0..model.items.len()).map(|item| 2 * self.width(item) * (self.width(item) + count));
+        let sizes = (0..model.items.len()).map(|item| self.width(item) * (3 * self.width(item) + 2 * count));
         let starts = starts(sizes.chain([2 * count * count]));
         let size = starts[starts.len() - 1];
         let work = |block: &Block| {
             let mut adder = Adder {
                 request: self,
                 starts: &starts,
-                support: Vec::new(),
+                support: Support::new(model),
                 cells: vec![Vec::new(); model.maps.len()],
                 means: vec![0.0; count],
                 others: Vec::new(),
