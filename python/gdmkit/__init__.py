@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gdmkit.base.errors import GdmkitError, InputError
+from gdmkit.base.forks import watch_forks
 
 if TYPE_CHECKING:
     from gdmkit import plots as plots
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.reporting import Feedback, feedback, report
     from gdmkit.commands.simulation import Simulation
     from gdmkit.commands.surveying import Survey, survey
+    from gdmkit.commands.verifying import Verification, verify
     from gdmkit.results.scores import Scores
 
 _EXPORTS = {
@@ -38,6 +40,7 @@ _EXPORTS = {
     "results.scores": ["Scores"],
     "commands.simulation": ["Simulation"],
     "commands.surveying": ["Survey", "survey"],
+    "commands.verifying": ["Verification", "verify"],
 }
 
 # Without `plots`, so that `from gdmkit import *` and help() need no matplotlib.
@@ -56,6 +59,7 @@ __all__ = [
     "Scores",
     "Simulation",
     "Survey",
+    "Verification",
     "__version__",
     "build",
     "check",
@@ -71,7 +75,10 @@ __all__ = [
     "score",
     "simulate",
     "survey",
+    "verify",
 ]
+
+watch_forks()
 
 
 def __getattr__(name: str) -> Any:

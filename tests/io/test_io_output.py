@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +14,8 @@ from gdmkit.base.errors import GdmkitError, InputError
 from gdmkit.base.findings import warnings_of
 from gdmkit.base.tables import EXAMINEES, ResultFile
 from gdmkit.io import staging
-from gdmkit.io.folder import check_writable, read_checkpoint, replacing, replacing_file, write_checkpoint
+from gdmkit.io.audit import Call, paths_among
+from gdmkit.io.folder import read_checkpoint, replacing, replacing_file, reserved, write_checkpoint
 from gdmkit.io.qmatrix import read_q
 from gdmkit.io.result_tables import scan_result
 from gdmkit.io.writing import write_table
@@ -33,8 +35,13 @@ def put(folder, files):
 
 
 def commit(out, files, owner="fit", **options):
-    with replacing(out, owner, **options) as new:
+    with replacing(out, Call(owner, paths_among(options.get("inputs", ())))) as new:
         put(new, files)
+
+
+def check_writable(out, inputs=(), owner="fit"):
+    with reserved(out, Call(owner, paths_among(inputs))):
+        pass
 
 
 def names_in(folder):
@@ -117,7 +124,7 @@ def test_a_damaged_record_deletes_nothing(out, tmp_path):
 
 def test_checking_and_failing_leave_nothing_behind(tmp_path):
     check_writable(tmp_path / "a/b/out")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a/b/out", "fit") as new:
+    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a/b/out", Call("fit")) as new:
         put(new, NEW)
         raise KeyboardInterrupt
     assert names_in(tmp_path) == []
@@ -139,10 +146,11 @@ KILLED = """
     import itertools, os, shutil, signal, sys
     from pathlib import Path
     from gdmkit.io import staging
+    from gdmkit.io.audit import Call
     from gdmkit.io.folder import replacing
 
     def commit(out, files):
-        with replacing(out, "fit") as new:
+        with replacing(out, Call("fit")) as new:
             for name, content in files.items():
                 (new / name).parent.mkdir(exist_ok=True)
                 (new / name).write_text(content)
@@ -214,11 +222,12 @@ def test_a_table_that_does_not_fit_is_a_clear_error(out, name):
     script = f"""
         import resource, polars as pl
         from gdmkit.base.errors import GdmkitError
+        from gdmkit.io.audit import Call
         from gdmkit.io.folder import replacing
         from gdmkit.io.writing import write_table
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
         try:
-            with replacing({str(out)!r}, "fit") as new:
+            with replacing({str(out)!r}, Call("fit")) as new:
                 write_table([pl.select(pl.int_range(50_000).hash())] * 9, new / {name!r})
         except GdmkitError as error:
             print(error)
@@ -230,11 +239,13 @@ def test_a_table_that_does_not_fit_is_a_clear_error(out, name):
     assert visible(out) == OLD | USERS and names_in(out.parent) == ["out"]
 
 
-def test_a_running_writer_is_not_taken_for_a_leftover(out):
-    with replacing(out, "report") as new:
+def test_a_running_writer_keeps_another_out(out):
+    with replacing(out, Call("report")) as new, ThreadPoolExecutor(1) as other:
         put(new, {"report.html": "r"})
-        commit(out, NEW)
-    assert visible(out) == NEW | USERS | {"report.html": "r"}
+        with pytest.raises(InputError, match="Another gdmkit run is writing this folder"):
+            other.submit(commit, out, NEW).result()
+        other.submit(commit, out.with_name("beside"), NEW).result()
+    assert visible(out) == OLD | USERS | {"report.html": "r"}
 
 
 def test_a_fit_removes_its_checkpoint(tmp_path):

@@ -55,7 +55,7 @@ def _serve():
         with os.fdopen(reader) as lines:
             for line in lines:
                 text += line
-                if "at" in job and line.startswith(job["at"]):
+                if "at" in job and job["at"] in line:
                     os.kill(child, job["signal"])
         outcomes.append((os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), text))
         usual = usual or time.monotonic() - start

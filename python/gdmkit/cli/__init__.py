@@ -5,7 +5,8 @@ import os
 import sys
 from importlib import import_module
 
-from gdmkit.cli.app import app, exit_soon_after_ctrl_c
+from gdmkit.cli.app import app
+from gdmkit.cli.signals import stop_on_signals
 
 __all__ = ["app", "main"]
 
@@ -20,6 +21,7 @@ for _module in (
     "surveying",
     "planning",
     "building",
+    "verifying",
 ):
     import_module(f"{__name__}.{_module}")
 for _command in app.registered_commands:
@@ -33,7 +35,7 @@ def main() -> None:
     # Start-up is much of a run: spare it a search of every installed package, and most collections.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     gc.set_threshold(100_000)
-    exit_soon_after_ctrl_c()
+    stop_on_signals()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -5,6 +5,7 @@ from typing import Any
 import gdmkit
 from gdmkit.cli.app import command, running, vet
 from gdmkit.cli.options import flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import BuildOptions
 
 
@@ -20,4 +21,4 @@ def build(**typed: Any) -> None:
     with running():
         vet(BuildOptions, typed)
         model = gdmkit.build(**typed)
-    print(f"Wrote a model of {model.items['item'].n_unique():,} items to {typed['out']}.")
+    show(f"Wrote a model of {model.items['item'].n_unique():,} items to {typed['out']}.")

@@ -5,6 +5,7 @@ from typing import Any
 import gdmkit
 from gdmkit.cli.app import command, running, vet
 from gdmkit.cli.options import flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import CheckOptions
 
 
@@ -20,4 +21,4 @@ def check(**typed: Any) -> None:
     with running():
         vet(CheckOptions, typed)
         result = gdmkit.check(**typed)
-    print(result)
+    show(result)

@@ -8,6 +8,7 @@ import typer
 import gdmkit
 from gdmkit.cli.app import NOT_CONVERGED, command, running, vet
 from gdmkit.cli.options import flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import CrossValidateOptions
 
 Out = Annotated[
@@ -28,9 +29,9 @@ def compare(
     Two results with mostly different items are taken as forms. --out then also gets a plot for each skill."""
     with running():
         comparison = gdmkit.compare(*results, forms=forms, out=out)
-    print(comparison)
+    show(comparison)
     if comparison.forms and out is None:
-        print("\nWith --out DIR, forms.svg plots each skill on one form against the other.")
+        show("\nWith --out DIR, forms.svg plots each skill on one form against the other.")
 
 
 @command("gdmkit cross-validate responses.csv --q q.csv --model dina --folds 10")
@@ -40,6 +41,6 @@ def cross_validate(**typed: Any) -> None:
     with running():
         vet(CrossValidateOptions, typed)
         result = gdmkit.cross_validate(**typed)
-    print(result)
+    show(result)
     if not result.converged:
         raise typer.Exit(NOT_CONVERGED)

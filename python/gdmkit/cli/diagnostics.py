@@ -5,6 +5,7 @@ from typing import Any
 import gdmkit
 from gdmkit.cli.app import command, running, vet
 from gdmkit.cli.options import ModelFile, flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import DiagnoseOptions
 
 
@@ -18,4 +19,4 @@ def diagnose(model: ModelFile, **typed: Any) -> None:
     with running():
         vet(DiagnoseOptions, typed)
         result = gdmkit.diagnose(model, **typed)
-    print(result)
+    show(result)

@@ -8,6 +8,7 @@ import typer
 import gdmkit
 from gdmkit.cli.app import NOT_CONVERGED, command, running, vet
 from gdmkit.cli.options import flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import (
     FitOptions,
 )
@@ -22,9 +23,9 @@ def demo(
     """Simulate a four-skill test, write its files, and fit them."""
     with running():
         result = gdmkit.demo(out)
-    print(f"{result}\n\nThe inputs (responses.csv, q.csv) and the results are in {out}. To repeat the fit:")
+    show(f"{result}\n\nThe inputs (responses.csv, q.csv) and the results are in {out}. To repeat the fit:")
     again = ("gdmkit", "fit", out / "responses.csv", "--q", out / "q.csv", "--out", out)
-    print(" ", *(f'"{word}"' if " " in str(word) else word for word in again))
+    show("  " + " ".join(f'"{word}"' if " " in str(word) else str(word) for word in again))
 
 
 @command(
@@ -38,6 +39,6 @@ def fit(**typed: Any) -> None:
     with running():
         vet(FitOptions, typed)
         result = gdmkit.fit(**typed)
-    print(result)
+    show(result)
     if not result.summary.converged:
         raise typer.Exit(NOT_CONVERGED)

@@ -5,6 +5,7 @@ from typing import Any
 import gdmkit
 from gdmkit.cli.app import command, running, vet
 from gdmkit.cli.options import ModelFile, flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import PlanOptions
 
 
@@ -17,4 +18,4 @@ def plan(model: ModelFile, **typed: Any) -> None:
     with running():
         vet(PlanOptions, typed)
         result = gdmkit.plan(model, **typed)
-    print(result)
+    show(result)

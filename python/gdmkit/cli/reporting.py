@@ -7,6 +7,7 @@ import typer
 
 import gdmkit
 from gdmkit.cli.app import command, running
+from gdmkit.cli.terminal import show
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a fit or a scoring.")]
 
@@ -18,7 +19,7 @@ def report(folder: Folder) -> None:
     It has the sections on fit, the Q-matrix and DIF if `gdmkit diagnose` wrote into DIR."""
     with running():
         path = gdmkit.report(folder)
-    print(f"Wrote {path}.")
+    show(f"Wrote {path}.")
 
 
 @command("gdmkit feedback results 1042 --out 1042.html")
@@ -35,4 +36,4 @@ def feedback(
     """Show one examinee's skills, and how sure each result is."""
     with running():
         sheet = gdmkit.feedback(folder, id, occurrence=occurrence, out=out)
-    print(sheet)
+    show(sheet)

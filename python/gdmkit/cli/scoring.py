@@ -5,6 +5,7 @@ from typing import Any
 import gdmkit
 from gdmkit.cli.app import command, running, vet
 from gdmkit.cli.options import ModelFile, flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.commands import ScoreOptions, SimulateOptions
 
 
@@ -18,7 +19,7 @@ def score(model: ModelFile, **typed: Any) -> None:
     with running():
         vet(ScoreOptions, typed)
         result = gdmkit.score(model, **typed)
-    print(result)
+    show(result)
 
 
 @command("gdmkit simulate results/model.json --examinees 1000 --seed 1 --out simulated.csv")
@@ -28,4 +29,4 @@ def simulate(model: ModelFile, **typed: Any) -> None:
     with running():
         vet(SimulateOptions, typed)
         gdmkit.simulate(model, **typed)
-    print(f"Wrote {int(typed['examinees']):,} examinees to {typed['out']}.")
+    show(f"Wrote {int(typed['examinees']):,} examinees to {typed['out']}.")

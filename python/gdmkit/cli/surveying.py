@@ -7,6 +7,7 @@ import typer
 import gdmkit
 from gdmkit.cli.app import NOT_CONVERGED, command, running, vet
 from gdmkit.cli.options import ModelFile, flags
+from gdmkit.cli.terminal import show
 from gdmkit.options.surveying import SurveyOptions
 
 
@@ -23,6 +24,6 @@ def survey(model: ModelFile, **typed: Any) -> None:
     with running():
         vet(SurveyOptions, typed)
         result = gdmkit.survey(model, **typed)
-    print(result)
+    show(result)
     if not result.summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)

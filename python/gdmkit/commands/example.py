@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import VERSION
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.commands.fitting import Fit, fit
 from gdmkit.commands.model import Model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Distribution, Group, Item, Skill
+from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing
 from gdmkit.io.writing import write_table
 from gdmkit.options.values import Place
@@ -41,12 +43,13 @@ def _true_model() -> Description:
 
 def demo(out: Place = "gdmkit-demo") -> Fit:
     """Write `responses.csv`, `q.csv` and `truth.csv` into a folder, with the result of their fit."""
+    refuse_after_fork()
     description, folder = _true_model(), Path(out)
     simulation = Model(Compiled(description)).simulate(_EXAMINEES)
     q = pl.DataFrame(
         [(item.name, *map(int, item.q)) for item in description.items], ["item", *_SKILLS], orient="row"
     )
-    with replacing(folder, "demo") as new:
+    with replacing(folder, Call("demo")) as new:
         for name, table in {"responses": simulation.responses, "q": q, "truth": simulation.truth}.items():
             write_table(table, new / f"{name}.csv")
     return fit(folder / "responses.csv", folder / "q.csv", out=folder)

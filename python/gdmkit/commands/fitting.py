@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import polars as pl
 
@@ -29,11 +29,13 @@ from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.estimation.linkage import refuse_unlinked
 from gdmkit.estimation.orientation import oriented
 from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
+from gdmkit.io.audit import Call
 from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
 from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.measures.sample_sizes import with_sample_sizes
 from gdmkit.measures.standard_errors import standard_errors
+from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import FitOptions
 from gdmkit.options.declaration import taking
@@ -41,7 +43,7 @@ from gdmkit.options.model_options import draft
 from gdmkit.options.spec import settings, to_toml
 from gdmkit.results import parameter_tables
 from gdmkit.results.remarks import estimate_findings
-from gdmkit.results.scores import ExamineeTable, Scores, check_folder, staging
+from gdmkit.results.scores import ExamineeTable, Scores, reserved_for, staging
 from gdmkit.results.slopes import slope_findings
 from gdmkit.results.summary import Seconds, StartsRecord, Summary, summarise
 from gdmkit.results.text import scores_html, scores_text
@@ -61,8 +63,6 @@ class Fit(Scores):
     structure: pl.DataFrame
     _description: Description
     _implied: list[str]
-
-    _verb: ClassVar[str] = "fit"
 
     @cached_property
     def model(self) -> Model:
@@ -90,15 +90,16 @@ def fit(options: FitOptions) -> Fit:
     """
     anchor = None if options.anchor is None else as_model(options.anchor)
     anchor_path = anchor._path if anchor else None
-    seconds, inputs = Seconds(), [*options.inputs(), anchor_path]
-    check_folder("fit", options, inputs)
+    seconds, call = Seconds(), call_of("fit", options.replaced(anchor=anchor_path or anchor))
     with (
+        reserved_for(call, options),
         engine.threads(options.threads),
         prepared(options.replaced(anchor=anchor), seconds) as cohort,
     ):
         options = options.replaced(anchor=anchor_path or anchor)
         search = search_options(options, cohort.compiled)
         records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=options.spec)
+        call.note_hashes(records)
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, search))
         if options.resume:
             checkpoint.resume()
@@ -110,8 +111,8 @@ def fit(options: FitOptions) -> Fit:
             summary = _summary(
                 cohort, options, search, found, seconds=seconds, inputs=records, findings=findings
             )
-            with staging("fit", options.out, inputs) as folder:
-                return _result(cohort, options, found, summary, folder)
+            with staging(options.out, call) as folder:
+                return _result(cohort, options, found, summary, call, folder)
         except KeyboardInterrupt:
             checkpoint.save()
             raise
@@ -218,7 +219,7 @@ def _search_findings(summary: Summary) -> list[Finding]:
 
 
 def _result(
-    cohort: Cohort, options: FitOptions, found: Estimate, summary: Summary, folder: Path | None
+    cohort: Cohort, options: FitOptions, found: Estimate, summary: Summary, call: Call, folder: Path | None
 ) -> Fit:
     compiled, seconds = cohort.compiled, summary.seconds
     description = with_sample_sizes(compiled.described(found.parameters), cohort)
@@ -259,7 +260,7 @@ def _result(
         summary=summary,
         indices=table,
         confusion=indices.confusion(compiled, classified.sums),
-        _examinees=ExamineeTable(cohort, parameters, options, options.inputs()),
+        _examinees=ExamineeTable(cohort, parameters, options, call),
         profiles=parameter_tables.profiles_table(compiled, parameters),
         _description=description.model_copy(update={"findings": about_model}),
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],

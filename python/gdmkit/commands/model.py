@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias, runtime_checkable
 import polars as pl
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.commands import scoring, simulation
 from gdmkit.commands.simulation import Simulation
 from gdmkit.design.compiled import Compiled
@@ -28,11 +29,13 @@ class Model:
     @property
     def items(self) -> pl.DataFrame:
         """The item parameters, as in items.csv but without standard errors."""
+        refuse_after_fork()
         return items_table(self._compiled, self._compiled.parameters, None).drop("se")
 
     @property
     def profiles(self) -> pl.DataFrame:
         """Each group's distribution of profiles, as in profiles.csv."""
+        refuse_after_fork()
         return profiles_table(self._compiled, self._compiled.parameters)
 
     @taking_model_and(ScoreOptions)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,13 +16,15 @@ from gdmkit.base.problems import counted
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Constraints
-from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.audit import Call
+from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_tables
 from gdmkit.io.selection import expand_ranges
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, engine_rule
 from gdmkit.measures.discrimination import by_axis, cdi_table
 from gdmkit.measures.index_findings import empty_indices, weak_skills
+from gdmkit.options.calls import call_of
 from gdmkit.options.commands import PlanOptions
 from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.model_options import decision_rule
@@ -48,6 +49,7 @@ class Plan:
     cdi: pl.DataFrame
     """For every item of the model, in the form or not."""
     findings: list[Finding]
+    _call: Call
 
     @property
     def warnings(self) -> list[str]:
@@ -55,7 +57,7 @@ class Plan:
 
     def write(self, out: Place) -> None:
         """Put the tables into a folder, all at once."""
-        with replacing(out, "plan") as folder:
+        with replacing(out, self._call) as folder:
             announce(write_tables(self, "plan", folder))
 
     def __repr__(self) -> str:
@@ -78,22 +80,22 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
     `items` are names or ranges `first:last`; by default, all the model's. The keywords are `rule`, `cutoff`
     and `indifference`, which default to the model's, `cui_draws`, `seed`, `threads`, and `out`, a folder.
     """
-    whole = as_model(model)._compiled
+    loaded = as_model(model)
+    whole, call = loaded._compiled, call_of("plan", given, model=loaded._path)
     names = whole.description.columns
     if given.items is not None:
         names = expand_ranges(given.items, names, "--items", "the model")
     if not names:
         raise InputError("--items names no item. Name the form's items, or leave it out to take all.")
-    if given.out is not None:
-        check_writable(Path(given.out), (), "plan")
-    form = _form(whole, set(names), given)
-    with engine.threads(given.threads):
-        table, sums = _indices(form, given)
-    cdi = cdi_table(whole).with_columns(in_form=pl.col("item").is_in(names))
-    findings = announce([*weak_skills(table), *empty_indices(table)])
-    result = Plan(names, table, indices.confusion(form, sums), cdi, findings)
-    if given.out is not None:
-        result.write(given.out)
+    with reserved(given.out, call):
+        form = _form(whole, set(names), given)
+        with engine.threads(given.threads):
+            table, sums = _indices(form, given)
+        cdi = cdi_table(whole).with_columns(in_form=pl.col("item").is_in(names))
+        findings = announce([*weak_skills(table), *empty_indices(table)])
+        result = Plan(names, table, indices.confusion(form, sums), cdi, findings, call)
+        if given.out is not None:
+            result.write(given.out)
     return result
 
 

@@ -23,6 +23,7 @@ from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
 from gdmkit.measures.index_findings import empty_indices, weak_skills
+from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import ClassifyingOptions, ScoreOptions
 from gdmkit.options.declaration import is_empty
@@ -30,7 +31,7 @@ from gdmkit.options.model_options import decision_rule
 from gdmkit.options.reading import CodingOptions
 from gdmkit.options.spec import settings
 from gdmkit.results.remarks import cutoff_findings, misreading_findings
-from gdmkit.results.scores import ExamineeTable, Scores, check_folder, examinee_paths, staging
+from gdmkit.results.scores import ExamineeTable, Scores, examinee_paths, reserved_for, staging
 from gdmkit.results.summary import InputRecord, Seconds, summarise
 
 _ENOUGH_TO_JUDGE = 100
@@ -139,13 +140,14 @@ def classify_and_assess(
 
 
 def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
-    description, seconds, inputs = compiled.description, Seconds(), [*options.inputs(), model_path]
+    description, seconds = compiled.description, Seconds()
+    call = call_of("score", options, model=model_path)
     rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
     if rule != description.rule:
         compiled = Compiled(description.model_copy(update={"rule": rule}))
     coding, parameters = coding_of(options, description.coding), compiled.parameters
-    check_folder("score", options, inputs)
     with (
+        reserved_for(call, options),
         engine.threads(options.threads),
         open_parts(options.responses, coding, options.scheduler, options.out) as parts,
     ):
@@ -153,7 +155,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             cohort = read_for(compiled, parts, coding, items=options.items)
         with seconds.phase("score"):
             log_likelihood = float(cohort.patterns().statistics(parameters)[0])
-        with staging("score", options.out, inputs) as folder:
+        with staging(options.out, call) as folder:
             classified = classify_and_assess(cohort, parameters, options, folder, seconds)
             summary = summarise(
                 cohort,
@@ -171,7 +173,8 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 inputs=input_records(cohort.census, options, model=model_path),
             )
             table = indices.with_intervals(classified.indices)
-            examinees = ExamineeTable(cohort, parameters, options, inputs)
+            call.note_hashes(summary.inputs)
+            examinees = ExamineeTable(cohort, parameters, options, call)
             result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
             summary.add_findings(
                 [

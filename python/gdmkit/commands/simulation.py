@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import announce
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.words import code, entry_for, fold
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
@@ -36,11 +37,13 @@ class Simulation:
     @cached_property
     def responses(self) -> pl.DataFrame:
         """What `score` and `fit` read."""
+        refuse_after_fork()
         return pl.concat(self._response_batches())
 
     @cached_property
     def truth(self) -> pl.DataFrame:
         """Each examinee's `id`, `group`, `profile`, `class` and `<skill>_level`, or `<skill>` for a trait."""
+        refuse_after_fork()
         return pl.concat(self._truth_batches())
 
     def _people(self) -> Iterator[tuple[pl.Series, NDArray[np.intp], NDArray[np.uint32], int]]:

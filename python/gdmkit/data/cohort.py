@@ -1,7 +1,7 @@
 """Examinees as a compiled model numbers their items and groups, and the sums that are taken over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Concatenate, NamedTuple, ParamSpec
 
@@ -41,6 +41,9 @@ class Sample:
     """The groups as they were given."""
     carried: pl.DataFrame
 
+    def __getstate__(self) -> dict[str, object]:
+        return _without_caches(self)
+
     @cached_property
     def responses(self) -> engine.Responses:
         return engine.Responses(self.scores, self.groups, self.weights, self.frequencies)
@@ -74,6 +77,9 @@ class Cohort:
     compiled: Compiled
     census: Census
     shards: Shards[Sample]
+
+    def __getstate__(self) -> dict[str, object]:
+        return _without_caches(self)
 
     @cached_property
     def sittings(self) -> engine.Sittings:
@@ -193,6 +199,11 @@ def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
     if own or common != list(range(len(common))):
         scores = engine.Responses(scores, groups, None, None).renumbered(common, own)
     return replace(sample, compiled=compiled, scores=scores, groups=groups)
+
+
+def _without_caches(value: "Sample | Cohort") -> dict[str, object]:
+    """For pickling: the engine's views of the scores are made again when they are needed."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def _pack(sample: Sample, share: float) -> Packed:

@@ -22,7 +22,7 @@ from distributed import Client, Future, KilledWorker
 from gdmkit.base.engine import VERSION
 from gdmkit.base.errors import GdmkitError, InputError
 from gdmkit.base.problems import counted, listing
-from gdmkit.data.shards import Shards
+from gdmkit.data.shards import Gathered, Shards
 from gdmkit.data.worker import ORIGIN, Order, Recipe, Step, Store, carry_out
 
 log = logging.getLogger("gdmkit")
@@ -219,6 +219,9 @@ class ClusterShards(Shards[T]):
         self._cluster, self._steps = cluster, list(steps)
         self.key = steps[-1].key if steps else ORIGIN
         cluster.in_use.add(self)
+
+    def __reduce__(self) -> tuple[type[Gathered[T]], tuple[list[T]]]:
+        return Gathered, (self.gather(lambda value: value),)
 
     def _step(self, *call: object) -> Step:
         return Step(next(self._cluster.keys), cloudpickle.dumps(call))

@@ -38,6 +38,19 @@ class Local(Shards[T]):
         return [function(self.value, *args, **kwargs)]
 
 
+@dataclass(frozen=True)
+class Gathered(Shards[T]):
+    """A cluster's values in this process, as a pickled result has them."""
+
+    values: list[T]
+
+    def map(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> Shards[R]:
+        return Gathered(self.gather(function, *args, **kwargs))
+
+    def gather(self, function: Callable[Concatenate[T, P], R], *args: P.args, **kwargs: P.kwargs) -> list[R]:
+        return [function(value, *args, **kwargs) for value in self.values]
+
+
 class Part(NamedTuple):
     """The sources that one shard reads."""
 

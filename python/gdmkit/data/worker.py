@@ -45,7 +45,7 @@ class Store:
         self.values: dict[tuple[int, int], Any] = {}
 
     def __reduce__(self) -> tuple[type["Store"], tuple[()]]:
-        # The engine's objects cannot be pickled. A store that Dask moves or spills arrives empty.
+        # Not all of the engine's objects can be pickled. A store that Dask moves or spills arrives empty.
         return Store, ()
 
 

@@ -52,18 +52,28 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def _lock(folder: Path, wait: bool) -> int:
+    """The descriptor that holds the lock."""
+    if sys.platform == "win32":
+        raise OSError
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
     """Hold a lock that ends with the process. Gives whether no one else holds it."""
     descriptor, free = None, True
     try:
         try:
-            if sys.platform == "win32":
-                raise OSError
-            import fcntl
-
-            descriptor = os.open(folder, os.O_RDONLY)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            descriptor = _lock(folder, wait)
         except BlockingIOError:
             free = False
         except OSError:  # With no locks, only age shows that a folder was abandoned.
@@ -73,6 +83,15 @@ def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
     finally:
         if descriptor is not None:
             os.close(descriptor)
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether a living process holds the folder's lock. False where the system has no locks."""
+    try:
+        os.close(_lock(folder, wait=False))
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def entries(folder: Path) -> Iterator[tuple[str, bool]]:

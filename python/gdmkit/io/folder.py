@@ -3,60 +3,83 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.problems import Problems
 from gdmkit.base.tables import OUTDATES, files_of
+from gdmkit.io.audit import Call, Run, record_bytes, run_record, sound_runs
 from gdmkit.io.disk import entries, locked, sync, with_parents, writing
-from gdmkit.io.staging import MANIFEST, is_inside, workplace
+from gdmkit.io.permissions import keep_private, take_permissions
+from gdmkit.io.staging import MANIFEST, Work, is_inside, point_of_no_return, workplace
 
 Place = str | os.PathLike[str]
 
 _CHECKPOINT, _NEXT_CHECKPOINT = ".checkpoint", ".checkpoint.new"
 
 
-def check_writable(
-    out: Place,
-    inputs: Iterable[object] = (),
-    owner: str = "fit",
-    *,
-    also: Sequence[str] = (),
-) -> None:
-    """Refuse now, leaving nothing behind, what `replacing` would refuse after the work is done.
-
-    `also` names the files and subfolders that will be written beside those that the owner always writes.
-    """
-    folder = _folder(out)
-    with _refusing(out), with_parents(folder), workplace(folder):
-        planned = [*(file.name for file in files_of(owner) if file.always), *also]
-        _refuse_clashes(folder, planned, _read_manifest(folder), _replaced(owner), _identities(inputs))
+_RESERVED: ContextVar[Work | None] = ContextVar("reserved", default=None)
 
 
 @contextmanager
-def replacing(out: Place, owner: str, inputs: Iterable[object] = ()) -> Iterator[Path]:
+def reserved(out: Place | None, call: Call, also: Sequence[str] = ()) -> Iterator[None]:
+    """Keep other runs out of the folder, and refuse now what `replacing` would refuse after the work.
+
+    `also` names the files and subfolders that will be written beside those that the command always writes.
+    """
+    refuse_after_fork()
+    with ExitStack() as stack:
+        if out is not None:
+            folder = _folder(out)
+            with _refusing(out):
+                stack.enter_context(_work_for(folder))
+                planned = [*(file.name for file in files_of(call.command) if file.always), *also]
+                _refuse_clashes(folder, planned, _read_manifest(folder), call)
+        yield
+
+
+@contextmanager
+def _work_for(folder: Path) -> Iterator[Work]:
+    """The work folder of this run's reservation, or a new one."""
+    if (work := _RESERVED.get()) and work.out == folder:
+        yield work
+        return
+    with with_parents(folder), workplace(folder) as work:
+        before = _RESERVED.set(work)
+        try:
+            yield work
+        finally:
+            _RESERVED.reset(before)
+
+
+@contextmanager
+def replacing(out: Place, call: Call) -> Iterator[Path]:
     """Give an empty folder to write a result into, then put all of it into `out` at once.
 
-    It replaces the files that `owner`, a verb, wrote there before, and removes those that it outdates.
-    Inputs that are not paths are passed over.
+    It replaces the files that the command wrote there before, and removes those that it outdates.
     """
-    folder = _folder(out)
-    with writing(Path(out)), with_parents(folder), workplace(folder) as work:
+    folder, command = _folder(out), call.command
+    with writing(Path(out)), _work_for(folder) as work:
         yield work.new
         added = [name for name, is_folder in entries(work.new) if not is_folder]
+        run = run_record(call, folder, work.new, added)
         with locked(folder.parent):
-            manifest, kept = _read_manifest(folder), _identities(inputs)
-            _refuse_clashes(folder, added, manifest, _replaced(owner), kept)
-            old = {name for verb in _replaced(owner) for name in manifest.get(verb, ())}
+            manifest, kept = _read_manifest(folder), _identities(call.inputs)
+            _refuse_clashes(folder, added, manifest, call)
+            old = {name for verb in _replaced(command) for name in manifest.get(verb, ())}
             removed = {name for name in old if _identity(folder / name) not in kept}
-            owners = {
+            files = {
                 verb: [name for name in names if name not in removed] for verb, names in manifest.items()
             }
-            owners[owner] = [*owners.get(owner, ()), *added]
-            record = {"files": {verb: names for verb, names in sorted(owners.items()) if names}}
-            (work.new / MANIFEST).write_text(json.dumps(record, indent=1) + "\n", "utf-8")
-            if owner == "fit":
+            files[command] = [*files.get(command, ()), *added]
+            files = {verb: names for verb, names in sorted(files.items()) if names}
+            runs = {verb: run for verb, run in _read_runs(folder).items() if verb not in _replaced(command)}
+            (work.new / MANIFEST).write_bytes(record_bytes(files, runs | {command: run}))
+            keep_private(work.new, [*added, MANIFEST], folder, [*removed, MANIFEST])
+            if command == "fit":
                 removed |= {_CHECKPOINT, _NEXT_CHECKPOINT}
             work.commit([*added, MANIFEST], removed)
 
@@ -81,7 +104,8 @@ def replacing_file(out: Place, inputs: Iterable[object] = ()) -> Iterator[Path]:
         yield new
         sync(new)
         if path.exists():
-            new.chmod(path.stat().st_mode & 0o777)
+            take_permissions(new, path)
+        point_of_no_return()
         new.replace(path)
 
 
@@ -92,6 +116,7 @@ def write_checkpoint(out: Place, content: bytes) -> None:
     with writing(Path(out) / _CHECKPOINT):
         folder.mkdir(parents=True, exist_ok=True)
         try:
+            new.touch(0o600)
             new.write_bytes(content)
             sync(new)
             new.replace(folder / _CHECKPOINT)
@@ -160,6 +185,12 @@ def _read_manifest(folder: Path) -> dict[str, list[str]]:
     return {}
 
 
+def _read_runs(folder: Path) -> dict[str, Run]:
+    with suppress(OSError):
+        return sound_runs((folder / MANIFEST).read_bytes()) or {}
+    return {}
+
+
 def _is_plain_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
@@ -168,9 +199,9 @@ def _refuse_clashes(
     folder: Path,
     names: Sequence[str],
     manifest: dict[str, list[str]],
-    replaced: Sequence[str],
-    inputs: set[tuple[int, int] | None],
+    call: Call,
 ) -> None:
+    replaced, inputs = _replaced(call.command), _identities(call.inputs)
     writers = {name: verb for verb, written in manifest.items() for name in written}
     problems = Problems()
     for name in dict.fromkeys(blocker for new in names for blocker in _in_the_way(folder, new)):

@@ -11,17 +11,43 @@ import json
 import os
 import secrets
 import shutil
+import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from gdmkit.io.disk import entries, exchange, locked, sync
+from gdmkit.base.errors import InputError
+from gdmkit.io.disk import entries, exchange, is_locked, locked, sync
 
 MANIFEST = ".gdmkit.json"
 _PREFIX = ".gdmkit-"
 _MOST_LINKS = 20_000
 _LAST = ("summary.json", MANIFEST)
 """In place, these come last and the summary goes first, so that a folder with a summary is whole."""
+_PRIVATE = 0o700
+
+_open: set["Work"] = set()
+_turn = threading.Lock()
+committed = threading.Event()
+"""Set once this process has begun to put a result in place. The command line then lets no signal stop it."""
+
+
+def point_of_no_return() -> None:
+    with _turn:
+        committed.set()
+
+
+def exit_unless_committed(status: int) -> None:
+    """For a thread that ends a process whose main thread cannot be reached. It leaves no work folder."""
+    with _turn:
+        if not committed.is_set():
+            for work in list(_open):
+                # Moved first, so that the main thread can make no further file in it.
+                with suppress(OSError):
+                    work.new.rename(work.folder / "abandoned")
+                shutil.rmtree(work.folder, ignore_errors=True)
+            os._exit(status)
 
 
 def is_inside(name: str, folder: Path) -> bool:
@@ -36,37 +62,41 @@ def is_inside(name: str, folder: Path) -> bool:
 
 
 def _stem(out: Path) -> str:
-    return f"{_PREFIX}{out.name[:50]}-"
+    rest = f"{zlib.crc32(os.fsencode(out.name)):08x}" if len(out.name) > 50 else ""
+    return f"{_PREFIX}{out.name[:50]}{rest}-"
 
 
 @contextmanager
 def workplace(out: Path) -> Iterator["Work"]:
-    """A work folder on the same disk as `out`, after clearing up what killed runs left."""
+    """A private work folder on the same disk as `out`. It keeps other runs out of `out`."""
     with ExitStack() as stack:
         with locked(out.parent):
             _clear_leftovers(out)
             work = Work(_make_folder(out), out)
             stack.enter_context(locked(work.folder))
         try:
+            _open.add(work)
             work.new.mkdir()
             yield work
         finally:
             work.settle()
+            _open.discard(work)
 
 
 def _make_folder(out: Path) -> Path:
     name = _stem(out) + secrets.token_hex(6)
     if out.is_dir():
-        (out / name).mkdir()
+        (out / name).mkdir(_PRIVATE)
         # This proves that files can be moved across, and the folder inherits the group and ACL of `out`.
         with suppress(OSError):
             return (out / name).rename(out.parent / name) if out != out.parent else out / name
         return out / name
-    (out.parent / name).mkdir()
+    (out.parent / name).mkdir(_PRIVATE)
     return out.parent / name
 
 
 def _clear_leftovers(out: Path) -> None:
+    """Clear up what killed runs left, and refuse a folder that a living one is writing."""
     stem = _stem(out)
     for home in (out.parent, out):
         with suppress(OSError):
@@ -76,6 +106,11 @@ def _clear_leftovers(out: Path) -> None:
                     and len(folder.name) == len(stem) + 12
                     and not folder.is_symlink()
                 ):
+                    if is_locked(folder):
+                        raise InputError(
+                            f"Another gdmkit run is writing this folder or file: {out}. Wait for it, or "
+                            "choose another --out."
+                        )
                     with locked(folder, wait=False) as abandoned:
                         if abandoned:
                             Work(folder, out).settle()
@@ -93,10 +128,11 @@ class Work:
         """Make the files `added` appear in the output folder, and the files `removed` vanish."""
         for name in added:
             sync(self.new / name)
+        point_of_no_return()
         if not self.out.exists():
             sync(self.new)
             self.new.rename(self.out)
-            sync(self.out.parent)
+            self._sync_parent()
             return
         self._plan.write_text(json.dumps({"added": added, "removed": sorted(removed)}), "utf-8")
         sync(self._plan)
@@ -106,11 +142,16 @@ class Work:
                 self._apply(self._twin, added, removed)
                 exchange(self._twin, self.out)
             self._rescue({*added, *removed})
-            sync(self.out.parent)
+            self._sync_parent()
         else:
             self._plan.rename(self._journal)
             self._apply(self.out, added, removed)
             self._journal.rename(self._plan)
+
+    def _sync_parent(self) -> None:
+        # The result is in place, and an error now would say that it is not.
+        with suppress(OSError):
+            sync(self.out.parent)
 
     def _swap_in_twin(self, added: list[str], removed: set[str]) -> bool:
         if self.folder.parent == self.out:

@@ -133,3 +133,13 @@ class SampleSize(Options, kw_only=False):
 class SimulateOptions(SampleSize):
     out: Out = Option("FILE", "The responses: .csv, .tsv or .parquet.", required=True)
     truth: Out = Option("FILE", "Also write the true profiles.")
+
+
+class ResultFolder(Options, kw_only=False):
+    folder: Out = Option("DIR", "The folder of a result.", argument=True, required=True)
+
+
+class VerifyOptions(ResultFolder):
+    rerun: Option[bool, bool] = Option(
+        None, "Also repeat each run, and compare the results.", default=False, flag="--rerun"
+    )

@@ -23,6 +23,7 @@ from typing import (
 )
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.problems import nearest
 
 Given = TypeVar("Given")
@@ -164,6 +165,7 @@ def _call(kind: Any, function: Callable[..., Result], leading: int) -> Callable[
         for name in keywords.keys() - signature.parameters.keys():
             known = list(declared(kind))
             raise InputError(f"{function.__name__} takes no option {name!r}. {nearest(name, known)}")
+        refuse_after_fork()
         values = signature.bind(*args, **keywords).arguments
         return function(*[values.pop(subject.name) for subject in subjects], kind(**values))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import printable
@@ -45,11 +45,13 @@ def read_spec(path: Path, kind: type[Options]) -> dict[str, Any]:
     return values
 
 
-def settings(options: Options) -> dict[str, Any]:
-    """The options as plain values, with absolute paths. A table or model that is in no file is None."""
+def settings(options: Options, every: bool = False) -> dict[str, Any]:
+    """The keys of a spec, or `every` option, as plain values with absolute paths.
+
+    What is in no file and has no plain value, such as a frame, is None."""
     plain: dict[str, Any] = {}
     for option, value in options:
-        if value is None or not option.in_spec:
+        if value is None or not (option.in_spec or every):
             continue
         if option.file:
             sources = [source for source in listed(value) if not is_empty(source)]
@@ -58,8 +60,15 @@ def settings(options: Options) -> dict[str, Any]:
             elif paths := [printable(os.path.realpath(os.path.expanduser(source))) for source in sources]:  # noqa: PTH111
                 plain[option.name] = paths if option.repeatable else paths[0]
         elif option.name != "scheduler" or isinstance(value, str):
-            plain[option.name] = to_jsonable_python(value)
+            plain[option.name] = _plain(value)
     return plain
+
+
+def _plain(value: object) -> Any:
+    try:
+        return to_jsonable_python(value)
+    except PydanticSerializationError:
+        return None
 
 
 def to_toml(resolved: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.results.text import TextTable, printable, table_html, table_text
 
 
@@ -18,6 +19,7 @@ class Displayed(ABC):
     def _passages(self) -> list[Passage]: ...
 
     def __repr__(self) -> str:
+        refuse_after_fork()
         parts = (
             [*map(printable, lines), *([table_text(*table)] if table.rows else [])]
             for lines, table in self._passages()

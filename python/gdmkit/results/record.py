@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, StrictInt, computed_field
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, computed_field
 
 from gdmkit.base.engine import VERSION
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, announce, look, note, notes_of, warnings_of
 from gdmkit.base.records import validated
+from gdmkit.io.audit import now
 from gdmkit.io.sources import reading
 
 FORMAT_VERSION = 2
@@ -31,6 +32,8 @@ class RunRecord(BaseModel):
 
     format_version: int = FORMAT_VERSION
     version: str = VERSION
+    made: str | None = Field(default_factory=now)
+    """In UTC."""
     findings: list[Finding] = []
 
     @computed_field  # type: ignore[prop-decorator]
@@ -66,6 +69,7 @@ def _up_to_date(stored: _Stored) -> dict[str, Any]:
     """The one place that knows of the older summary.json, model_fit.json and survey.json."""
     record = stored.model_dump() | {"format_version": FORMAT_VERSION}
     if stored.format_version == 1:
+        record["made"] = None
         record["findings"] = [
             *(look("uncoded_warning", text) for text in stored.warnings),
             *(note("uncoded_note", text) for text in stored.notes),

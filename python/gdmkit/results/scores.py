@@ -1,12 +1,11 @@
 """The results of scoring, and how they reach a folder."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -15,9 +14,11 @@ from gdmkit.base import engine, tables
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import catching_panics
 from gdmkit.base.findings import Finding
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local
-from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.audit import Call
+from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import scan_result, write_batches, write_tables
 from gdmkit.measures.classification import batches, classify
 from gdmkit.options.commands import ClassifyingOptions
@@ -25,21 +26,15 @@ from gdmkit.results.summary import Summary
 from gdmkit.results.text import scores_html, scores_text
 
 
-def check_folder(verb: str, options: ClassifyingOptions, inputs: Sequence[object]) -> None:
-    """Refuse before the work a folder that cannot take its result."""
-    if (out := options.out) is not None:
-        examinees = "examinees" if options.scheduler else f"examinees.{options.format}"
-        check_writable(out, inputs, verb, also=[examinees])
+def reserved_for(call: Call, options: ClassifyingOptions) -> AbstractContextManager[None]:
+    """Refuse before the work a folder that cannot take its result, and keep other runs out of it."""
+    examinees = "examinees" if options.scheduler else f"examinees.{options.format}"
+    return reserved(options.out, call, also=[examinees])
 
 
-@contextmanager
-def staging(verb: str, out: Path | None, inputs: Sequence[object]) -> Iterator[Path | None]:
+def staging(out: Path | None, call: Call) -> AbstractContextManager[Path | None]:
     """A folder whose files all go to `out` when the block ends well. None if nothing is to be written."""
-    if out is None:
-        yield None
-    else:
-        with replacing(out, verb, inputs) as folder:
-            yield folder
+    return nullcontext() if out is None else replacing(out, call)
 
 
 def examinee_paths(cohort: Cohort, folder: Path | None, suffix: str) -> list[Path] | None:
@@ -63,9 +58,16 @@ class ExamineeTable:
     cohort: Cohort
     parameters: Floats
     options: ClassifyingOptions
-    inputs: Sequence[object]
+    call: Call
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the options' frames and functions, or a connection to a cluster."""
+        options = self.options
+        kept = ClassifyingOptions(format=options.format, threads=options.threads)
+        return vars(self) | {"options": kept}
 
     def scan(self) -> pl.LazyFrame:
+        refuse_after_fork()
         if not isinstance(self.cohort.shards, Local):
             if self.options.out is None:
                 return pl.concat(self.cohort.shards.gather(_table, self.parameters)).lazy()
@@ -86,6 +88,7 @@ class ExamineeTable:
         return register_io_source(source, schema=lambda: next(batches(sample, self.parameters)).schema)
 
     def collect(self) -> pl.DataFrame:
+        refuse_after_fork()
         if not isinstance(self.cohort.shards, Local):
             return self.scan().collect()
         with engine.threads(self.options.threads):
@@ -109,8 +112,6 @@ class Scores:
     confusion: pl.DataFrame
     _examinees: ExamineeTable
 
-    _verb: ClassVar[str] = "score"
-
     @cached_property
     def examinees(self) -> pl.DataFrame:
         """A row for each input row. It is computed when first asked for."""
@@ -123,18 +124,17 @@ class Scores:
     def write(self, out: str | os.PathLike[str], format: str | None = None) -> None:
         """Put the result into a folder, all at once. `format` is `csv` or `parquet`, for the examinees."""
         options = ClassifyingOptions(out=out, format=format or self._examinees.options.format)
-        check_folder(self._verb, options, self._examinees.inputs)
-        self.summary.settings["format"] = options.format
-        with (
-            catching_panics(),
-            replacing(out, self._verb, self._examinees.inputs) as folder,
-        ):
+        call = self._examinees.call
+        if call.keywords is not None:
+            call.keywords["format"] = options.format
+        with catching_panics(), reserved_for(call, options), replacing(out, call) as folder:
+            self.summary.settings["format"] = options.format
             self._write_rest(folder, self._examinees.write(folder, options.format))
 
     def _write_rest(self, folder: Path, findings: list[Finding]) -> None:
         """Everything but the examinee table, whose findings are given."""
         with self.summary.seconds.phase("write", "Writing the results"):
-            findings = findings + write_tables(self, self._verb, folder)
+            findings = findings + write_tables(self, self._examinees.call.command, folder)
             self._write_model(folder)
         self.summary.add_findings(findings)
         self.summary.write(folder / tables.SUMMARY.name)
@@ -143,6 +143,7 @@ class Scores:
         pass
 
     def __repr__(self) -> str:
+        refuse_after_fork()
         return scores_text(self.summary, self.indices, self.confusion)
 
     def _repr_html_(self) -> str:

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use gdmkit_core::{self as engine, MAX_CATEGORIES, MISSING, Sitting, answered, items_of, linked_items};
 use numpy::{IntoPyArray, Ix2, PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arrays::{Array, Input, Vector};
 use crate::run::{here, run};
 
-#[pyclass(name = "PackedScores")]
+#[pyclass(name = "PackedScores", module = "gdmkit._core")]
 #[derive(Default)]
 pub struct Scores(Arc<engine::Scores>);
 
@@ -19,6 +20,16 @@ impl Scores {
     #[new]
     fn new() -> Self {
         Self::default()
+    }
+
+    fn __getstate__(&self) -> PyResult<Vec<u8>> {
+        postcard::to_stdvec(&*self.0).map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    fn __setstate__(&mut self, state: &[u8]) -> PyResult<()> {
+        self.0 =
+            Arc::new(postcard::from_bytes(state).map_err(|error| PyValueError::new_err(error.to_string()))?);
+        Ok(())
     }
 
     fn append_dense(&mut self, py: Python, scores: &Bound<PyArray2<u8>>) -> PyResult<()> {

@@ -22,10 +22,11 @@ from gdmkit.design.description import ALL, Description
 from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
+from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CheckOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.values import Place as Place
-from gdmkit.results.scores import check_folder
+from gdmkit.results.scores import reserved_for
 from gdmkit.results.summary import Seconds
 
 
@@ -37,8 +38,7 @@ def check(options: CheckOptions) -> Check:
     there. `statistics` names a file for the table of classical item statistics.
     """
     seconds, inputs = Seconds(), [*options.inputs(), options.spec]
-    check_folder("fit", options, options.inputs())
-    with ExitStack() as stack:
+    with reserved_for(call_of("fit", options), options), ExitStack() as stack:
         file: Path | None = (
             stack.enter_context(replacing_file(options.statistics, inputs)) if options.statistics else None
         )

@@ -12,11 +12,14 @@ from gdmkit.base.findings import Finding, announce, concern, warnings_of
 from gdmkit.base.problems import counted
 from gdmkit.commands.comparison.compared_fit import row_weights
 from gdmkit.commands.fitting import prepared, search_options
+from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.schedule import SearchOptions, estimate
-from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.audit import Call, paths_among
+from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_tables
+from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CrossValidateOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.values import Place
@@ -36,7 +39,7 @@ class CrossValidation(Displayed):
     model: str
     folds: pl.DataFrame
     findings: list[Finding]
-    _inputs: list[object]
+    _call: Call
 
     @property
     def warnings(self) -> list[str]:
@@ -53,7 +56,7 @@ class CrossValidation(Displayed):
 
     def write(self, out: Place) -> None:
         """Put the table into a folder."""
-        with replacing(out, _OWNER, self._inputs) as folder:
+        with replacing(out, self._call) as folder:
             write_tables(self, _OWNER, folder)
 
     def _passages(self) -> list[Passage]:
@@ -78,25 +81,27 @@ def cross_validate(given: CrossValidateOptions) -> CrossValidation:
     own is not used.
     """
     options, folds = given.as_options_of(FitOptions), given.folds
-    out, inputs = given.out, [*given.inputs(), given.spec]
-    if out is not None:
-        check_writable(out, inputs, _OWNER)
-    with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
-        findings = announce(cohort.census.findings)
-        search = search_options(options, cohort.compiled)
-        table = pl.DataFrame([_fold(cohort, search, fold, folds) for fold in range(folds)])
-    if unfinished := len(table.filter(converged=False)):
-        findings += announce(
-            [
-                concern(
-                    "not_converged",
-                    f"The fit has not converged in {counted(unfinished, 'fold')}. Raise --max-iterations.",
-                )
-            ]
-        )
-    result = CrossValidation(cohort.compiled.description.model, table, findings, inputs)
-    if out is not None:
-        result.write(out)
+    out, call = given.out, call_of(_OWNER, given)
+    call.inputs += paths_among([given.spec])
+    with reserved(out, call):
+        with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
+            call.note_hashes(input_records(cohort.census, options, q=options.q))
+            findings = announce(cohort.census.findings)
+            search = search_options(options, cohort.compiled)
+            table = pl.DataFrame([_fold(cohort, search, fold, folds) for fold in range(folds)])
+        if unfinished := len(table.filter(converged=False)):
+            findings += announce(
+                [
+                    concern(
+                        "not_converged",
+                        f"The fit has not converged in {counted(unfinished, 'fold')}. "
+                        "Raise --max-iterations.",
+                    )
+                ]
+            )
+        result = CrossValidation(cohort.compiled.description.model, table, findings, call)
+        if out is not None:
+            result.write(out)
     return result
 
 

@@ -16,6 +16,7 @@ from gdmkit.commands.comparison.agreement import Pair
 from gdmkit.commands.comparison.compared_fit import ComparedFit, compared_fits, difference, look_like_forms
 from gdmkit.commands.comparison.nesting import likelihood_ratio
 from gdmkit.commands.reporting.outcome import Result
+from gdmkit.io.audit import Call, paths_among
 from gdmkit.io.folder import replacing
 from gdmkit.io.result_tables import write_tables
 from gdmkit.options.values import Place
@@ -47,10 +48,21 @@ class Comparison(Displayed):
         plots = import_module("gdmkit.plots")
         return plots.form_against_form(first.result, second.result, names=(first.name, second.name))
 
+    def _call(self) -> Call:
+        """Its inputs are each folder's summary and examinees: other commands may add to the folders."""
+        folders = [fit.outcome.folder for fit in self._entrants if fit.outcome.folder]
+        read = (
+            path
+            for folder in folders
+            for name in ("summary.json", "examinees*")
+            for path in folder.glob(name)
+        )
+        return Call("compare", paths_among(read))
+
     def write(self, out: Place) -> None:
         """Put the tables, and for two forms the plot, into a folder."""
         of_fits = (tables.MODELS, tables.LIKELIHOOD_RATIO)
-        with replacing(out, "compare") as folder:
+        with replacing(out, self._call()) as folder:
             announce(write_tables(self, "compare", folder, but=of_fits if self.forms else ()))
             if self.forms:
                 try:

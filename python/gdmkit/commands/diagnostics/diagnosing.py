@@ -18,12 +18,14 @@ from gdmkit.commands.diagnostics.m2 import M2
 from gdmkit.commands.diagnostics.pairs import NO_PAIRS, Pairs
 from gdmkit.commands.diagnostics.population import Population, populate
 from gdmkit.commands.diagnostics.q_validation import NO_SUGGESTIONS, Validation, unneeded_skills
-from gdmkit.commands.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit, check_folder
+from gdmkit.commands.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit
 from gdmkit.commands.diagnostics.routing import Routing
 from gdmkit.commands.diagnostics.testing import FEWEST, UnavailableError
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.commands.scoring import input_records, open_parts, read_for
 from gdmkit.data.cohort import Cohort, sample_of
+from gdmkit.io.folder import reserved
+from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import DiagnoseOptions
 from gdmkit.options.declaration import taking_model_and
@@ -44,10 +46,12 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
     """
     loaded = as_model(model)
     coding = coding_of(chosen, loaded._compiled.description.coding)
-    inputs = [*chosen.inputs(), loaded._path]
-    if chosen.out is not None:
-        check_folder(chosen.out, inputs)
-    with engine.threads(chosen.threads), open_parts(chosen.responses, coding) as parts:
+    call = call_of("diagnose", chosen, model=loaded._path)
+    with (
+        reserved(chosen.out, call),
+        engine.threads(chosen.threads),
+        open_parts(chosen.responses, coding) as parts,
+    ):
         _progress("Reading the responses")
         given = read_for(loaded._compiled, parts, coding)
         _vet(given, chosen)
@@ -55,6 +59,7 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         population, converged = populate(given)
         cohort = population.cohort
         record = _record(cohort, chosen, inputs=input_records(cohort.census, chosen, model=loaded._path))
+        call.note_hashes(record.inputs)
         record.add_findings(cohort.census.findings)
         if not converged:
             text = "The groups' distributions have not converged, so the tests are rough."
@@ -67,7 +72,7 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         _progress("Checking the examinees")
         # With the saved distributions, so that nobody's statistic depends on who else sat the test.
         person_fit = persons.calibrate(given, chosen.alpha, chosen.seed)
-        result = Diagnostics(record, **tables, _persons=person_fit, _inputs=inputs, _threads=chosen.threads)
+        result = Diagnostics(record, **tables, _persons=person_fit, _call=call, _threads=chosen.threads)
         if chosen.out is None:
             deque(result._counting_persons(), maxlen=0)
         else:

@@ -1,11 +1,10 @@
 """What `diagnose` returns, and how it reaches a folder."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,12 +12,14 @@ import polars as pl
 from pydantic import BaseModel
 
 from gdmkit.base import engine
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.problems import counted, listing, printable
 from gdmkit.base.tables import MODEL_FIT, PERSON_FIT
 from gdmkit.commands.diagnostics.items import LARGE_RMSD
 from gdmkit.commands.diagnostics.persons import PersonFit
 from gdmkit.design.description import ALL
-from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.audit import Call
+from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_batches, write_tables
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
@@ -72,11 +73,6 @@ class ModelFit(RunRecord):
     inputs: list[InputRecord]
 
 
-def check_folder(out: Path, inputs: Sequence[object]) -> None:
-    """Refuse before the work a folder that cannot take the result."""
-    check_writable(out, inputs, "diagnose")
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Diagnostics:
     """The frames are the files' tables, or None if the file is not written. `print` shows the findings."""
@@ -93,19 +89,19 @@ class Diagnostics:
     skill_correlations: pl.DataFrame
     skill_bins: pl.DataFrame
     _persons: PersonFit
-    _inputs: Sequence[object]
+    _call: Call
     _threads: int | None
 
     @cached_property
     def person_fit(self) -> pl.DataFrame:
         """A row for each input row. It is computed when first asked for."""
+        refuse_after_fork()
         with engine.threads(self._threads):
             return pl.concat(self._persons.batches())
 
     def write(self, out: str | os.PathLike[str]) -> None:
         """Put the files into a folder, all at once. Those of a fit stay."""
-        check_folder(Path(out), self._inputs)
-        with engine.threads(self._threads), replacing(out, "diagnose", self._inputs) as folder:
+        with engine.threads(self._threads), reserved(out, self._call), replacing(out, self._call) as folder:
             findings = write_batches(PERSON_FIT, self._counting_persons(), folder / PERSON_FIT.name)
             findings += write_tables(self, "diagnose", folder)
             self.model_fit.add_findings(findings)

@@ -8,7 +8,8 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.tables import REPORT
 from gdmkit.commands.reporting.page import require
 from gdmkit.commands.reporting.sheet import Feedback, feedback
-from gdmkit.io.folder import Place, check_writable, replacing
+from gdmkit.io.audit import Call
+from gdmkit.io.folder import Place, replacing, reserved
 from gdmkit.io.sources import reading
 
 __all__ = ["Feedback", "feedback", "report"]
@@ -33,9 +34,9 @@ def report(folder: Place) -> Path:
         report_html,  # It loads matplotlib, which `feedback` does without.
     )
 
-    check_writable(path, owner="report")
-    logging.getLogger("gdmkit").info("Drawing the report")
-    page = report_html(path)
-    with replacing(path, "report") as new:
+    call = Call("report")
+    with reserved(path, call), replacing(path, call) as new:
+        logging.getLogger("gdmkit").info("Drawing the report")
+        page = report_html(path)
         (new / REPORT.name).write_text(page, "utf-8", "replace")
     return path / REPORT.name

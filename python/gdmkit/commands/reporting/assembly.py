@@ -54,6 +54,8 @@ def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
             if value := settings.get(name):
                 rows.append([name, ", ".join(map(str, value)) if isinstance(value, list) else str(value)])
         rows.append(["written by", f"gdmkit {summary.version} {summary.command}"])
+        if summary.made:
+            rows.append(["made (UTC)", summary.made.replace("T", " ").removesuffix("Z")])
         blocks += [
             Grid(["setting", "value"], rows, note="summary.json has every setting.", words=2),
             *summary.notes,

@@ -10,6 +10,7 @@ import polars as pl
 
 from gdmkit.base import tables
 from gdmkit.base.errors import InputError
+from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.problems import counted, listing
 from gdmkit.commands.fitting import Fit
 from gdmkit.design.description import ALL
@@ -83,6 +84,7 @@ def chosen(known: list[str], skills: Sequence[str] | None) -> list[str]:
 
 
 def as_outcome(result: Result | Outcome) -> Outcome:
+    refuse_after_fork()
     if isinstance(result, Outcome):
         return result
     if isinstance(result, Scores):

@@ -22,8 +22,10 @@ from gdmkit.commands.surveying.replicates import Replicates, replicates, t_criti
 from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.data.shards import Local, Part
 from gdmkit.estimation.schedule import SearchOptions
-from gdmkit.io.folder import check_writable, replacing
+from gdmkit.io.audit import Call
+from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_tables
+from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.spec import settings
@@ -33,7 +35,7 @@ from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.record import RunRecord
 from gdmkit.results.text import TextTable, number
 
-__all__ = ["Survey", "survey"]
+__all__ = ["Survey", "catching_panics", "survey"]
 
 log = logging.getLogger("gdmkit")
 
@@ -51,11 +53,11 @@ class Survey(Displayed):
     differences: pl.DataFrame
     plausible_values: pl.DataFrame | None
     summary: dict[str, Any]
-    _inputs: list[object]
+    _call: Call
 
     def write(self, out: Place) -> None:
         """Put the result into a folder, which may be the fit's."""
-        with replacing(out, "survey", self._inputs) as folder:
+        with replacing(out, self._call) as folder:
             announce(write_tables(self, "survey", folder))
             (folder / SURVEY.name).write_text(json.dumps(self.summary, indent=1) + "\n", "utf-8")
 
@@ -96,11 +98,9 @@ def survey(model: ModelLike, given: SurveyOptions) -> Survey:
     with `method`. `plausible_values` draws so many for each examinee, and `out` is a folder to write.
     """
     model = as_model(model)
-    inputs = [*given.inputs(), model._path]
-    if given.out is not None:
-        also = [PLAUSIBLE_VALUES.name] if given.plausible_values else []
-        check_writable(given.out, inputs, "survey", also=also)
-    with catching_panics(), engine.threads(given.threads):
+    call = call_of("survey", given, model=model._path)
+    also = [PLAUSIBLE_VALUES.name] if given.plausible_values else []
+    with reserved(given.out, call, also), engine.threads(given.threads):
         log.info("Reading the responses")
         coding = coding_of(given, model._compiled.description.coding)
         cohort = read_for(
@@ -111,15 +111,13 @@ def survey(model: ModelLike, given: SurveyOptions) -> Survey:
         if given.replicate_weights and not cohort.census.weighted:
             raise InputError("Replicate weights need the full sample's weights too. Name them with --weight.")
         cohort = for_survey(cohort, given.refit_items)
-        result = _survey(cohort, sample_of(cohort), given, model, inputs)
-    if given.out is not None:
-        result.write(given.out)
+        result = _survey(cohort, sample_of(cohort), given, model, call)
+        if given.out is not None:
+            result.write(given.out)
     return result
 
 
-def _survey(
-    cohort: Cohort, sample: Sample, given: SurveyOptions, model: Model, inputs: list[object]
-) -> Survey:
+def _survey(cohort: Cohort, sample: Sample, given: SurveyOptions, model: Model, call: Call) -> Survey:
     census = cohort.census
     population = Population(
         cohort, sample, SearchOptions(tolerance=given.tolerance, max_iterations=given.max_iterations)
@@ -179,6 +177,8 @@ def _survey(
                     "The examinees of a row with a frequency share one set of plausible values.",
                 )
             )
+    records = input_records(census, given, model=model._path)
+    call.note_hashes(records)
     summary = RunRecord(findings=findings).model_dump(mode="json") | {
         "model": cohort.compiled.description.model,
         "examinees": census.examinees,
@@ -188,9 +188,9 @@ def _survey(
         "df": design and design.df,
         "converged": not unfinished,
         "settings": settings(given),
-        "inputs": [record.model_dump() for record in input_records(census, given, model=model._path)],
+        "inputs": [record.model_dump() for record in records],
     }
-    return Survey(estimates, differences, draws, summary, inputs)
+    return Survey(estimates, differences, draws, summary, call)
 
 
 def _tables(

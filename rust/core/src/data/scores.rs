@@ -4,6 +4,7 @@
 //! size follows the responses given and not the pool, and equal rows have equal records.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::math::error::{Error, Result, require};
 
@@ -12,7 +13,7 @@ pub const MAX_CATEGORIES: usize = 64;
 const RUN_BITS: u16 = 14;
 const ROWS_PER_TASK: usize = 2048;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scores {
     words: Vec<u16>,
     starts: Vec<usize>,
