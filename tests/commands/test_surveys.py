@@ -7,7 +7,7 @@ import gdmkit
 import numpy as np
 import polars as pl
 import pytest
-from gdmkit.commands.surveying.replicates import t_critical, t_tail
+from gdmkit.base.engine import t_critical, t_tail
 from polars.testing import assert_frame_equal
 from scipy import stats
 from scipy.linalg import hadamard
@@ -216,7 +216,7 @@ def test_a_design_that_makes_no_sense_is_refused(schools, coarse, tmp_path, opti
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("df", [1, 2, 7, 80, 2000])
+@pytest.mark.parametrize("df", [1, 2, 7, 80, 2000, 10**5])
 def test_students_t(df):
     t = np.array([0, 0.3, 1.96, 4, 12])
     np.testing.assert_allclose(t_tail(t, df), 2 * stats.t.sf(t, df), rtol=1e-8)

@@ -18,7 +18,7 @@ from gdmkit.base.tables import PLAUSIBLE_VALUES, SURVEY
 from gdmkit.commands.model import Model, ModelLike, as_model
 from gdmkit.commands.scoring import input_records, read_for
 from gdmkit.commands.surveying.population import Population, for_survey
-from gdmkit.commands.surveying.replicates import Replicates, replicates, t_critical, t_tail
+from gdmkit.commands.surveying.replicates import Replicates, replicates
 from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.data.shards import Local, Part
 from gdmkit.estimation.schedule import SearchOptions
@@ -226,6 +226,7 @@ def _inference(figures: Floats, design: Replicates | None) -> dict[str, pl.Serie
     if design:
         se = np.sqrt(design.factor * ((figures[1:] - estimate) ** 2).sum(axis=0))
         se = np.where(se > _FIXED, se, np.nan)
-        margin, p = t_critical(design.df) * se, t_tail(estimate / se, design.df)
+        margin = engine.t_critical(design.df) * se
+        p = engine.t_tail(estimate / se, design.df)
     columns = {"estimate": estimate, "se": se, "lower": estimate - margin, "upper": estimate + margin, "p": p}
     return {name: pl.Series(column).fill_nan(None) for name, column in columns.items()}

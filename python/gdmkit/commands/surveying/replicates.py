@@ -116,27 +116,3 @@ def _from_zones(
         return np.asarray(weights * (1 + side * shifts(replicate)[zone]))
 
     return Replicates(method, count, _factor(method, count, fay), zones, replicate_weights, findings)
-
-
-def t_tail(statistics: Floats, df: int) -> Floats:
-    """The two-sided p of Student's t. With t = √df tan θ, the density is proportional to cos θ ^ (df − 1)."""
-    nodes, weights = np.polynomial.legendre.leggauss(128)
-
-    def beyond(angles: Floats) -> Floats:
-        width = np.pi / 2 - angles
-        total = sum(
-            w * np.cos(angles + width * (x + 1) / 2) ** (df - 1) for x, w in zip(nodes, weights, strict=True)
-        )
-        return np.asarray(width * total)
-
-    return beyond(np.arctan(np.abs(statistics) / np.sqrt(df))) / beyond(np.zeros(1))
-
-
-def t_critical(df: int) -> float:
-    """The half-width of a 95% interval, in standard errors."""
-    low, high = 1.9, 13.0
-    for _ in range(5):
-        grid = np.linspace(low, high, 257)
-        inside = int((t_tail(grid, df) > 0.05).sum())
-        low, high = grid[inside - 1], grid[inside]
-    return float(low + high) / 2
