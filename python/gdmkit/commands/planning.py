@@ -29,7 +29,8 @@ from gdmkit.options.commands import PlanOptions
 from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.model_options import decision_rule
 from gdmkit.options.values import Place
-from gdmkit.results.text import INDICES, LEGEND, TextTable, number, table_text
+from gdmkit.results.text import INDICES, LEGEND
+from gdmkit.results.text_table import TextTable, number, table_text
 
 _ENTRIES = 1 << 23
 """The most responses in a batch, and the most likelihoods in an enumeration."""
@@ -70,7 +71,7 @@ class Plan:
         table = TextTable(["", *INDICES], rows).filled()
         legend = [LEGEND[name] for name in table.header if name in LEGEND]
         heading = f"A form of {counted(len(self.items), 'item')}"
-        return "\n\n".join([heading, table_text(*table), "\n".join(legend)])
+        return "\n\n".join([heading, table_text(table), "\n".join(legend)])
 
 
 @taking_model_and(PlanOptions)

@@ -36,18 +36,22 @@ def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
 
 def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
     description, skills = compiled.description, compiled.description.skill_names
+    # Parameters that an anchor gives need no identifying.
+    estimated = np.array([not item.anchored for item in description.items])
+    unsettled = needs[estimated].any(axis=0) | ~needs.any(axis=0)
     for names in _alike(skills, needs):
         yield concern(
             "unidentified",
             f"The skills {listing(names)} always occur together, so the Q-matrix cannot tell them apart.",
             names,
         )
-    if few := list(compress(skills, needs.sum(axis=0) < 3)):
+    if few := list(compress(skills, unsettled & (needs.sum(axis=0) < 3))):
         yield concern(
             "unidentified",
             f"The Q-matrix cannot identify the model: fewer than three items measure {listing(few)}.",
             few,
         )
+    models = {item.model for item in description.items}
     admissible = int(compiled.lattice.admissible.sum())
     if compiled.equivalence_classes < admissible:
         saturated = description.structure == "saturated"
@@ -61,7 +65,7 @@ def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
                 confounded(compiled),
             )
         )
-    elif {item.model for item in description.items} in ({"dina"}, {"dino"}) and not description.hierarchy:
+    elif models in ({"dina"}, {"dino"}) and estimated.any() and not description.hierarchy:
         # Besides one item that needs each skill alone, the skills' columns must differ.
         alone = (needs & (needs.sum(axis=1, keepdims=True) == 1)).argmax(axis=0)
         for names in _alike(skills, np.delete(needs, alone, axis=0)):

@@ -16,8 +16,11 @@ from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.description import ALL, Description
 from gdmkit.design.lattice import Lattice
 from gdmkit.io.result_tables import write_batches
+from gdmkit.measures.correlations import Comoments, standings
 
 _BATCH = 1 << 15
+EVEN = 1e-9
+"""A probability so near to a half favours neither level."""
 
 
 @dataclass
@@ -26,12 +29,23 @@ class Sums:
 
     totals: dict[int, Floats] = field(default_factory=dict)
     targets: dict[int, list[Floats]] = field(default_factory=dict)
+    standings: Comoments | None = None
+    """Of everybody's standings on the skills."""
+    contrary_rows: int = 0
+    """The rows in which a two-level skill was assigned its less probable level."""
 
     def add(self, group: int, totals: Floats, targets: list[Floats]) -> None:
         if group in self.totals:
             totals = totals + self.totals[group]
             targets = [a + b for a, b in zip(targets, self.targets[group], strict=True)]
         self.totals[group], self.targets[group] = totals, targets
+
+    def add_rows(self, comoments: Comoments, contrary_rows: int) -> None:
+        if self.standings is None:
+            self.standings = comoments
+        else:
+            self.standings.merge(comoments)
+        self.contrary_rows += contrary_rows
 
 
 def profile_labels(lattice: Lattice, profiles: NDArray[np.integer]) -> pl.Series:
@@ -46,24 +60,47 @@ def engine_rule(description: Description) -> engine.RuleArguments:
 
 
 def _scored(
-    sample: Sample, parameters: Floats, sums: Sums, table: bool
+    sample: Sample, parameters: Floats, sums: Sums | None
 ) -> Iterator[tuple[int, NDArray[np.uint32], Floats]]:
-    rule, rows = engine_rule(sample.compiled.description), len(sample.ids)
+    """Each batch's first row, and its labels and numbers by column (see `score.rs`)."""
+    description, rows = sample.compiled.description, len(sample.ids)
+    rule, skills = engine_rule(description), len(description.skills)
     for start in range(0, max(rows, 1), _BATCH):
-        span = (start, min(start + _BATCH, rows))
+        stop = min(start + _BATCH, rows)
         labels, numbers, groups = engine.score(
-            sample.compiled.engine, parameters, sample.responses, span, rule, table
+            sample.compiled.engine, parameters, sample.responses, (start, stop), rule, True
         )
-        for group, (totals, targets) in groups.items():
-            sums.add(group, totals, targets)
+        labels, numbers = labels.reshape(3 + skills, -1), numbers.reshape(3 + 3 * skills, -1)
+        if sums is not None:
+            for group, (totals, targets) in groups.items():
+                sums.add(group, totals, targets)
+            answered = labels[0] != engine.NONE
+            weights = row_weights(sample, slice(start, stop))
+            _tally(sums, description, labels[3:, answered], numbers[3::3, answered], weights[answered])
         yield start, labels, numbers
+
+
+def row_weights(sample: Sample, rows: slice = slice(None)) -> Floats:
+    """What each row counts for, by its weight and its frequency."""
+    weights = np.ones(len(range(len(sample.ids))[rows])) if sample.weights is None else sample.weights[rows]
+    return weights if sample.frequencies is None else weights * sample.frequencies[rows]
+
+
+def _tally(
+    sums: Sums, description: Description, levels: NDArray[np.uint32], means: Floats, weights: Floats
+) -> None:
+    """`levels` and the posterior `means` are skills × examinees."""
+    two_levels = np.array(description.shape, dtype=int) == 2
+    levels, probabilities = levels[two_levels], means[two_levels]
+    contrary = ((levels == 1) & (probabilities < 0.5 - EVEN)) | ((levels == 0) & (probabilities > 0.5 + EVEN))
+    comoments = Comoments(len(means)).add(standings(means, two_levels), weights)
+    sums.add_rows(comoments, int(contrary.any(axis=0).sum()))
 
 
 def batches(sample: Sample, parameters: Floats, sums: Sums | None = None) -> Iterator[pl.DataFrame]:
     """The rows of the examinee table, in input order. The sums, if given, grow as they are made."""
-    skills = len(sample.compiled.description.skills)
-    for start, labels, numbers in _scored(sample, parameters, sums or Sums(), table=True):
-        yield _rows(sample, start, labels.reshape(3 + skills, -1), numbers.reshape(3 + 3 * skills, -1))
+    for start, labels, numbers in _scored(sample, parameters, sums):
+        yield _rows(sample, start, labels, numbers)
 
 
 def _rows(sample: Sample, start: int, labels: NDArray[np.uint32], numbers: Floats) -> pl.DataFrame:
@@ -98,11 +135,11 @@ def _rows(sample: Sample, start: int, labels: NDArray[np.uint32], numbers: Float
         columns |= {"class": label(labels[2]) + 1, "class_probability": number(numbers[2])}
     for k, skill in enumerate(description.skills):
         mean, sd, percent = map(number, numbers[3 + 3 * k : 6 + 3 * k])
-        own = {"level": levels[k]} if classified else {}
-        own |= {"probability": mean} if len(skill.levels) == 2 else {"mean": mean, "sd": sd}
+        figures = {"level": levels[k]} if classified else {}
+        figures |= {"probability": mean} if len(skill.levels) == 2 else {"mean": mean, "sd": sd}
         columns |= {
             f"{skill.name}_{suffix}": column
-            for suffix, column in (own | {"percent_correct": percent}).items()
+            for suffix, column in (figures | {"percent_correct": percent}).items()
         }
     return pl.DataFrame(columns)
 
@@ -126,12 +163,17 @@ def _undetermined(skills: list[str], masks: NDArray[np.uint32]) -> pl.Series:
 
 
 def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[Finding]]:
-    sums = Sums()
     if paths is not None:
+        sums = Sums()
         return sums, write_batches(EXAMINEES, batches(sample, parameters, sums), paths[sample.number])
-    for _ in _scored(sample, parameters, sums, table=False):
+    return sums_of(sample, parameters), []
+
+
+def sums_of(sample: Sample, parameters: Floats) -> Sums:
+    sums = Sums()
+    for _ in _scored(sample, parameters, sums):
         pass
-    return sums, []
+    return sums
 
 
 def classify(
@@ -142,5 +184,7 @@ def classify(
     for sums, of_shard in cohort.shards.gather(_classify, parameters, paths):
         for group in sums.totals:
             total.add(group, sums.totals[group], sums.targets[group])
+        if sums.standings is not None:
+            total.add_rows(sums.standings, sums.contrary_rows)
         findings += of_shard
     return total, list(dict.fromkeys(findings))

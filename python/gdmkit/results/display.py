@@ -6,7 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from gdmkit.base.forks import refuse_after_fork
-from gdmkit.results.text import TextTable, printable, table_html, table_text
+from gdmkit.results.text_table import TextTable, printable, table_html, table_text
 
 
 class Passage(NamedTuple):
@@ -20,16 +20,20 @@ class Displayed(ABC):
 
     def __repr__(self) -> str:
         refuse_after_fork()
-        parts = (
-            [*map(printable, lines), *([table_text(*table)] if table.rows else [])]
-            for lines, table in self._passages()
-        )
-        return "\n\n".join("\n".join(part) for part in parts if part)
+        parts = []
+        for lines, table in self._passages():
+            shown = list(map(printable, lines))
+            if table.rows:
+                shown.append(table_text(table))
+            if shown:
+                parts.append("\n".join(shown))
+        return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
-        parts = (
-            f"<p>{'<br>'.join(map(escape, lines))}</p>" * bool(lines)
-            + (table_html(*table) if table.rows else "")
-            for lines, table in self._passages()
-        )
+        parts = []
+        for lines, table in self._passages():
+            if lines:
+                parts.append(f"<p>{'<br>'.join(map(escape, lines))}</p>")
+            if table.rows:
+                parts.append(table_html(table))
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

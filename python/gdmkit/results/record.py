@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, computed_field
 
 from gdmkit.base.engine import VERSION
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import Finding, announce, look, note, notes_of, warnings_of
+from gdmkit.base.findings import Finding, announce, concern, look, note, notes_of, warnings_of
+from gdmkit.base.problems import quoted
 from gdmkit.base.records import validated
 from gdmkit.io.audit import now
 from gdmkit.io.sources import reading
@@ -71,7 +72,25 @@ def _up_to_date(stored: _Stored) -> dict[str, Any]:
     if stored.format_version == 1:
         record["made"] = None
         record["findings"] = [
-            *(look("uncoded_warning", text) for text in stored.warnings),
+            *(_coded(text, record) for text in stored.warnings),
             *(note("uncoded_note", text) for text in stored.notes),
         ]
     return record
+
+
+def _coded(warning: str, record: dict[str, Any]) -> Finding:
+    """A warning of 0.1.0. Those of a fit that the report and the sheets act on are known by their words."""
+    if record.get("command") == "fit":
+        skills = list(map(str, record.get("skills") or ()))
+        named = [skill for skill in skills if quoted(skill) in warning]
+        if warning.startswith("The fit has not converged"):
+            return concern("not_converged", warning)
+        if warning.startswith("Only one start reached"):
+            return look("one_start_best", warning)
+        if warning.startswith("Too weakly measured"):
+            return concern("weak", warning, named)
+        if warning.startswith("The Q-matrix is incomplete"):
+            return look("incomplete_q", warning, named)
+        if "cannot identify the model" in warning or "cannot tell them apart" in warning:
+            return concern("unidentified", warning, named or skills)
+    return look("uncoded_warning", warning)

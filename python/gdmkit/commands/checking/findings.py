@@ -9,7 +9,7 @@ from gdmkit.base.problems import counted, listing
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
-from gdmkit.results.text import TextTable, number
+from gdmkit.results.text_table import TextTable, number
 
 _MOST_ITEMS, _MOST_ROWS, _MOST_SCORES = 60, 20, 6
 _NO_ALPHA = "No Cronbach's alpha: it needs totals that vary, and half the examinees to answer every item."

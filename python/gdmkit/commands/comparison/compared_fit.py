@@ -15,11 +15,12 @@ from gdmkit.base.words import code, fold
 from gdmkit.commands.fitting import Fit
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.scoring import read_for
-from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.cohort import Cohort
 from gdmkit.data.shards import Local, Part
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.model_file import read_model
+from gdmkit.measures.classification import row_weights
 from gdmkit.results.scores import Scores
 from gdmkit.results.summary import Summary
 
@@ -80,11 +81,6 @@ class ComparedFit:
 
 def _weights(cohort: Cohort) -> Floats:
     return np.concatenate(cohort.shards.gather(row_weights))
-
-
-def row_weights(sample: Sample) -> Floats:
-    weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
-    return weights if sample.frequencies is None else weights * sample.frequencies
 
 
 def compared_fits(results: Sequence[Result], names: Sequence[str] | None) -> list[ComparedFit]:

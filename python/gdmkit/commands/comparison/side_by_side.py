@@ -21,7 +21,7 @@ from gdmkit.io.folder import replacing
 from gdmkit.io.result_tables import write_tables
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.text import TextTable, number
+from gdmkit.results.text_table import TextTable, number
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -21,7 +21,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.commands.reporting.page import require
 from gdmkit.io.folder import Place, replacing_file
-from gdmkit.results.text import printable
+from gdmkit.results.text_table import printable
 
 
 def _load() -> None:

@@ -18,7 +18,7 @@ from gdmkit.commands.reporting.page import (
     series,
     spelled,
 )
-from gdmkit.results.text import number
+from gdmkit.results.text_table import number
 
 _CLOSE_FIT = 0.05
 """The usual limit of SRMSR and of RMSEA₂."""

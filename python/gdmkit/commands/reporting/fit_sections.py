@@ -19,7 +19,7 @@ from gdmkit.commands.reporting.page import (
     series,
 )
 from gdmkit.design.description import ALL
-from gdmkit.results.text import number
+from gdmkit.results.text_table import number
 
 _MOST_PROFILES, _MOST_ROWS = 10, 100
 

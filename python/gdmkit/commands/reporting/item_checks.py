@@ -21,7 +21,7 @@ from gdmkit.commands.reporting.page import (
     spelled,
 )
 from gdmkit.design.description import ALL
-from gdmkit.results.text import number
+from gdmkit.results.text_table import number
 
 _MOST_PLOTS = 6
 _NO_MISFIT = 5e-4

@@ -6,7 +6,8 @@ from gdmkit.commands.reporting import population
 from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import Block, Cell, Grid, Section, rest
 from gdmkit.design.models import MODELS
-from gdmkit.results.text import number, structure_rows
+from gdmkit.results.text import structure_rows
+from gdmkit.results.text_table import number
 
 _MOST_ROWS, _MOST_COLUMNS = 400, 7
 
@@ -55,7 +56,8 @@ def parameters(outcome: Outcome) -> Section | None:
                 outcome.structure["group"].unique(maintain_order=True).head(population.MOST_GROUPS).to_list()
             )
         )
-        header, cells = structure_rows(first)
+        shown_structure = structure_rows(first)
+        header, cells = shown_structure.header, shown_structure.rows
         if len(header) <= _MOST_COLUMNS + 1:
             title = f"The parameters of the distribution ({outcome.summary.settings.get('structure')})"
             blocks.append(

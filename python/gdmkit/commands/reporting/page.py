@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
 from gdmkit.base.errors import InputError
-from gdmkit.results.text import number
+from gdmkit.results.text_table import number
 
 Tone: TypeAlias = Literal["good", "caution", "problem", "plain"]
 

@@ -17,7 +17,7 @@ from gdmkit.io.folder import Place, replacing_file
 from gdmkit.measures.index_findings import WEAK_KAPPA
 from gdmkit.measures.indices import Z
 from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.text import TextTable, number
+from gdmkit.results.text_table import TextTable, number
 
 _SURE = ((0.95, "very sure"), (0.8, "fairly sure"), (0.65, "not very sure"), (0, "unsure"))
 _SCHEMA = {"skill": pl.String, "level": pl.Int64} | dict.fromkeys(

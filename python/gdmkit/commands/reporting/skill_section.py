@@ -18,7 +18,7 @@ from gdmkit.commands.reporting.page import (
     spelled,
 )
 from gdmkit.commands.reporting.spread import TOO_ALIKE, Spread, alike
-from gdmkit.results.text import number
+from gdmkit.results.text_table import number
 
 _MEASURED = {True: "the logit of its probability of mastery", False: "its posterior mean"}
 _CLOSE_BIC = 6

@@ -10,7 +10,7 @@ from gdmkit.design.description import ALL
 from gdmkit.io.result_tables import read_result
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
-from gdmkit.results.text import number
+from gdmkit.results.text_table import number
 
 _MOST_ROWS = 40
 
