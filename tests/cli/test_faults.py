@@ -103,14 +103,16 @@ def test_a_resumed_fit_repeats_no_iteration_and_ends_alike(here, schedule):  # n
     random = np.random.default_rng(1)
     large = (random.logistic(size=(20_000, 24)) < random.normal(size=(20_000, 1))).astype(np.int8)
     options = {"se": False, "cui": False} | {
-        "starts": {"responses": here, "model": "lca", "classes": 3, "starts": 5, "tolerance": 1e-3},
+        "starts": {"responses": here, "model": "lca", "classes": 6, "starts": 8, "tolerance": 1e-3},
         "samples": {"responses": large, "model": "2pl", "levels": "-3:3:7"},
     }[schedule]
-    unbroken = [step for step in steps(**options, out="unbroken") if "iteration" in step]
-    says(unbroken, {"starts": "start 5", "samples": "on a sample"}[schedule])
+    messages = steps(**options, out="unbroken")
+    places = [at for at, step in enumerate(messages, 1) if "iteration" in step]
+    unbroken = [messages[at - 1] for at in places]
+    says(unbroken, {"starts": ": iteration", "samples": "on a sample"}[schedule])
     for done in (1, len(unbroken) // 2, len(unbroken) - 1):
         with pytest.raises(KeyboardInterrupt):
-            steps(**options, stop=2 + done, out="o")
+            steps(**options, stop=places[done - 1], out="o")
         rest = steps(**options, resume=True, threads=1, out="o")
         assert [step for step in rest if "iteration" in step] == unbroken[done:]
         assert contents("o") == contents("unbroken")

@@ -59,7 +59,7 @@ def test_ecpe_opens_by_saying_that_one_score_fits_better(data, tmp_path):
     assert "The skills correlate too highly to be read separately." in findings
     assert "Have experts review E13 and E9." in findings
     assert "ability 0.93 0.92 0.96" in page.text("one-score")
-    assert "It had one start; --starts searches" in page.text("convergence")
+    assert "4 of 4 starts reached this maximum" in page.text("convergence")
     assert str(responses.parent) not in page.source
     assert len(page.source) < 200_000
 

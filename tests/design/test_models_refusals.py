@@ -12,7 +12,7 @@ IRT = {"model": "2pl", "levels": "-4:4:9"}
 
 
 def refusal(monkeypatch, responses, q=None, **options):
-    monkeypatch.setattr("gdmkit.commands.fitting.estimate", lambda *_: pytest.fail("the fit began"))
+    monkeypatch.setattr("gdmkit.commands.fitting.calibrate", lambda *_: pytest.fail("the fit began"))
     with pytest.raises(gdmkit.InputError) as caught:
         fit(responses, q, **options)
     return str(caught.value)

@@ -26,7 +26,7 @@ def backward(monkeypatch):
 
     def patch():
         monkeypatch.setattr(Starts, "draw", draw)
-        monkeypatch.setattr("gdmkit.commands.fitting.oriented", orient)
+        monkeypatch.setattr("gdmkit.commands.calibration.oriented", orient)
 
     return patch
 

@@ -170,7 +170,7 @@ def test_facets():
 def test_latent_classes(categories):
     truth = example("lca", [[]] * 9, classes=3, categories=categories)
     result = recovers(truth, 4000, 0.025)
-    assert result.summary.starts.tried > result.summary.starts.finished > 1
+    assert result.summary.starts.rivals == 0
     assert result.summary.starts.reached_best > 1
 
 

@@ -117,7 +117,7 @@ def test_scoring_the_calibration_file_repeats_the_fit(case, tmp_path):
 def test_samples_of_a_large_file_lead_to_the_maximum_of_the_whole(monkeypatch):
     table, q, options = drawn("gdm", 25_000)
     staged = fit(table, q, **options).summary
-    monkeypatch.setattr("gdmkit.estimation.schedule._Schedule._samples", lambda *_: [])
+    monkeypatch.setattr("gdmkit.estimation.search_plan.SearchPlan.samples", [])
     whole = fit(table, q, tolerance=1e-7, **options).summary
     assert len(staged.trace) < staged.iterations
     assert staged.log_likelihood == pytest.approx(whole.log_likelihood, abs=0.05)

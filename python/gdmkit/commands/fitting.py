@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import Finding, announce, concern, look
+from gdmkit.base.findings import announce
 from gdmkit.commands.bootstrap import bootstrap
+from gdmkit.commands.calibration import Calibration, calibrate, search_options
 from gdmkit.commands.model import Model, as_model
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.data.census import read
@@ -27,8 +28,7 @@ from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.estimation.linkage import refuse_unlinked
-from gdmkit.estimation.orientation import oriented
-from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
+from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
@@ -45,10 +45,9 @@ from gdmkit.results import parameter_tables
 from gdmkit.results.remarks import estimate_findings
 from gdmkit.results.scores import ExamineeTable, Scores, reserved_for, staging
 from gdmkit.results.slopes import slope_findings
-from gdmkit.results.summary import Seconds, StartsRecord, Summary, summarise
+from gdmkit.results.summary import Seconds, Summary, summarise
 from gdmkit.results.text import scores_html, scores_text
 
-_MIXTURE_STARTS = 20
 _IMPLIED = ("levels", "projection", "structure", "classes", "monotone", "rule", "starts")
 """Options whose defaults follow from the others, so that a saved spec can be run with another --model."""
 
@@ -97,22 +96,18 @@ def fit(options: FitOptions) -> Fit:
         prepared(options.replaced(anchor=anchor), seconds) as cohort,
     ):
         options = options.replaced(anchor=anchor_path or anchor)
-        search = search_options(options, cohort.compiled)
         records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=options.spec)
         call.note_hashes(records)
-        checkpoint = Checkpoint(options.out, _fingerprint(cohort, search))
+        checkpoint = Checkpoint(options.out, _fingerprint(cohort, search_options(options)))
         if options.resume:
             checkpoint.resume()
         findings = announce(cohort.census.findings)
         with seconds.phase("fit", "Fitting the model"):
-            found = estimate(cohort, search, checkpoint)
-            found = replace(found, parameters=oriented(cohort.compiled, found.parameters))
+            calibration = calibrate(cohort, options, checkpoint)
         try:
-            summary = _summary(
-                cohort, options, search, found, seconds=seconds, inputs=records, findings=findings
-            )
+            summary = _summary(calibration, options, seconds=seconds, inputs=records, findings=findings)
             with staging(options.out, call) as folder:
-                return _result(cohort, options, found, summary, call, folder)
+                return _result(calibration, options, summary, call, folder)
         except KeyboardInterrupt:
             checkpoint.save()
             raise
@@ -147,11 +142,6 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         yield cohort
 
 
-def search_options(options: FitOptions, compiled: Compiled) -> SearchOptions:
-    starts = options.starts or (_MIXTURE_STARTS if compiled.description.classes > 1 else 1)
-    return SearchOptions(starts, options.seed, options.tolerance, options.max_iterations)
-
-
 def _fingerprint(cohort: Cohort, search: SearchOptions) -> str:
     data = [source.sha256 for source in cohort.census.inputs]
     return hashlib.sha256(
@@ -159,9 +149,9 @@ def _fingerprint(cohort: Cohort, search: SearchOptions) -> str:
     ).hexdigest()
 
 
-def _summary(
-    cohort: Cohort, options: FitOptions, search: SearchOptions, found: Estimate, **others: Any
-) -> Summary:
+def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Summary:
+    cohort = calibration.cohort
+    fitted = calibration.estimate
     description = cohort.compiled.description
     partly_monotone = any(item.unbounded for item in description.items)
     resolved = {
@@ -172,57 +162,31 @@ def _summary(
         "classes": description.classes,
         "monotone": None if partly_monotone else description.constraints.monotone,
         "rule": description.rule.method,
-        "starts": search.starts,
+        "starts": calibration.starts.tried,
         "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
     }
     return summarise(
         cohort,
-        found.log_likelihood,
+        fitted.log_likelihood,
         cohort.compiled.free_parameters,
         command="fit",
-        iterations=found.iterations,
-        converged=found.converged,
-        stalled=found.stalled,
-        starts=StartsRecord(tried=search.starts, finished=found.finished, reached_best=found.reached),
+        iterations=fitted.iterations,
+        converged=fitted.converged,
+        stalled=fitted.stalled,
+        starts=calibration.starts,
         prior=description.constraints.prior,
         settings=settings(options.replaced(**resolved)),
-        trace=found.trace,
+        trace=fitted.trace,
         **others,
     )
 
 
-def _search_findings(summary: Summary) -> list[Finding]:
-    findings = []
-    if summary.stalled:
-        findings.append(
-            concern(
-                "not_converged",
-                f"The fit has not converged. It stalled after {summary.iterations} iterations, because "
-                f"{summary.stalled}. Try --prior 1 or more --starts, and please report it.",
-            )
-        )
-    elif not summary.converged:
-        findings.append(
-            concern(
-                "not_converged",
-                f"The fit has not converged after {summary.iterations} iterations. Raise --max-iterations.",
-            )
-        )
-    if summary.starts and summary.starts.tried > 1 and summary.starts.reached_best == 1:
-        findings.append(
-            look(
-                "one_start_best",
-                "Only one start reached the best maximum, so a better one may exist. Raise --starts.",
-            )
-        )
-    return findings
-
-
 def _result(
-    cohort: Cohort, options: FitOptions, found: Estimate, summary: Summary, call: Call, folder: Path | None
+    calibration: Calibration, options: FitOptions, summary: Summary, call: Call, folder: Path | None
 ) -> Fit:
+    cohort = calibration.cohort
     compiled, seconds = cohort.compiled, summary.seconds
-    description = with_sample_sizes(compiled.described(found.parameters), cohort)
+    description = with_sample_sizes(compiled.described(calibration.estimate.parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
     errors = None
@@ -246,7 +210,7 @@ def _result(
         summary.add_findings(refits.findings)
     table = indices.with_intervals(table)
     about_model = [
-        *_search_findings(summary),
+        *calibration.findings,
         *design_findings(compiled),
         *size_findings(cohort),
         *estimate_findings(cohort, parameters),

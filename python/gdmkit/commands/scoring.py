@@ -19,6 +19,7 @@ from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.shards import Local, Part, Shards
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
+from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
@@ -181,6 +182,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                     *cohort.census.findings,
                     *_unknown_group_findings(cohort),
                     *misreading_findings(cohort, log_likelihood),
+                    *grid_findings(cohort, parameters),
                     *classified.findings,
                     *(weak_skills(table) if cohort.census.examinees >= _ENOUGH_TO_JUDGE else ()),
                     *empty_indices(table),

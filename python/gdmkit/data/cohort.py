@@ -71,6 +71,11 @@ class Patterns:
         first, *others = self._shards.gather(_statistics, parameters)
         return sum(others, first)
 
+    def statistics_of_each(self, points: list[Floats]) -> list[Floats]:
+        """Likewise for several parameter vectors, in one exchange with a cluster."""
+        by_shard = self._shards.gather(_statistics_of_each, points)
+        return [sum(others, first) for first, *others in zip(*by_shard, strict=True)]
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -216,6 +221,10 @@ def _sketch(packed: Packed) -> list[float]:
 
 def _statistics(packed: Packed, parameters: Floats) -> Floats:
     return packed.blocks.statistics(packed.model, parameters)
+
+
+def _statistics_of_each(packed: Packed, points: list[Floats]) -> list[Floats]:
+    return [_statistics(packed, parameters) for parameters in points]
 
 
 def _sittings(sample: Sample) -> list[tuple[int, list[list[int]], float]]:

@@ -1,5 +1,6 @@
 """Starting values: the designs' nearest fit to curves that rise with the skills and match the mean scores."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,7 +21,7 @@ class Starts:
         by_design: dict[int, list[Variant]] = {}
         for variant in compiled.items.variants:
             by_design.setdefault(id(variant.design), []).append(variant)
-        # Forms that differ only in which skills they need are solved together.
+        # Designs that differ only in which skills they need are solved together.
         alike: dict[object, tuple[list[Variant], Floats]] = {}
         for variants in by_design.values():
             design = variants[0].design
@@ -40,6 +41,52 @@ class Starts:
         np.copyto(start, compiled.parameters, where=~np.isnan(compiled.parameters))
         return start.clip(compiled.lower, compiled.upper, out=start)
 
+    def moved(self, parameters: Floats, rng: np.random.Generator) -> Floats:
+        """A start that keeps most of a maximum, and draws one part of it afresh: one or two skills, a
+        latent class, a fifth of the items, or the distribution of the profiles."""
+        compiled = self.compiled
+        description = compiled.description
+        variants = compiled.items.variants
+        start = parameters.copy()
+        fresh = self.draw(rng)
+        parts = ["items", "profiles"]
+        if len(description.skills) > 1:
+            parts += ["skill", "skill", "skills"]
+        if description.classes > 1:
+            parts += ["class", "class"]
+        part = parts[rng.integers(len(parts))]
+        redrawn: list[list[int]] = []
+        forgotten = 0.5  # The share of the distributions that goes back to its start.
+        if part == "items":
+            chosen = rng.choice(len(variants), math.ceil(len(variants) / 5), replace=False)
+            redrawn = [indices for at in chosen for indices in variants[at].indices]
+        elif part == "class":
+            latent = rng.integers(description.classes)
+            redrawn = [variant.indices[latent] for variant in variants]
+        elif part == "profiles":
+            forgotten = 1.0
+        else:
+            skills = set(rng.choice(len(description.skills), 1 if part == "skill" else 2, replace=False))
+            needing = [variant for variant in variants if skills.intersection(variant.design.skills)]
+            redrawn = [indices for variant in needing for indices in variant.indices]
+            if not compiled.family.names:
+                self._level_out(start, tuple(skills))
+                forgotten = 0.1
+        places = [index for indices in redrawn for index in indices]
+        start[places] = fresh[places]
+        distributions = slice(len(compiled.items.values), None)
+        start[distributions] += forgotten * (fresh - start)[distributions]
+        return start
+
+    def _level_out(self, parameters: Floats, skills: tuple[int, ...]) -> None:
+        """Makes these skills' levels equally likely in each saturated distribution, whatever the others'."""
+        compiled = self.compiled
+        admissible = compiled.lattice.admissible.reshape(compiled.lattice.shape)
+        for group, latent in np.ndindex(len(compiled.description.groups), compiled.description.classes):
+            places = compiled.distribution(group, latent)
+            levelled = parameters[places].reshape(admissible.shape).sum(skills, keepdims=True) * admissible
+            parameters[places] = levelled.ravel() / levelled.sum()
+
 
 class _Batch:
     """Items with the same design and the same abilities in its cells."""
@@ -47,7 +94,8 @@ class _Batch:
     def __init__(
         self, variants: list[Variant], abilities: Floats, counts: Mapping[str, NDArray[np.floating]]
     ) -> None:
-        self.design = design = variants[0].design
+        design = variants[0].design
+        self.design = design
         self.indices = np.array([variant.indices for variant in variants])
         observed = np.array([counts[variant.item.name][: design.categories] for variant in variants])
         observed = observed / np.maximum(observed.sum(axis=1, keepdims=True), 1e-300) + 0.005
@@ -60,7 +108,8 @@ class _Batch:
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """Items × classes × parameters."""
-        design, (items, classes, _) = self.design, self.indices.shape
+        design = self.design
+        items, classes, _ = self.indices.shape
         slopes = np.ones((items, classes, len(design.skills)))
         shifts = np.linspace(-1, 1, classes)[:, None] * (classes > 1)
         if rng is not None:

@@ -19,12 +19,14 @@ Taken = NDArray[np.bool_]
 
 
 def taken(cohort: Cohort) -> Taken:
-    groups, slots = len(cohort.compiled.description.groups), len(cohort.compiled.slots)
+    groups = len(cohort.compiled.description.groups)
+    slots = len(cohort.compiled.slots)
     return cohort.sittings.exposure(groups + 1, slots).reshape(-1, slots) > 0
 
 
 def refuse_unlinked(cohort: Cohort) -> None:
-    compiled, given = cohort.compiled, taken(cohort)
+    compiled = cohort.compiled
+    given = taken(cohort)
     refuse_contradictions(compiled)
     _refuse_open_scales(compiled)
     _refuse_cut_off(cohort, given)
@@ -50,9 +52,12 @@ def _refuse_open_scales(compiled: Compiled) -> None:
             f"The anchored items that were answered leave the scale of {names} unfixed, so it would not be "
             "the anchor's. Include anchored items that measure it."
         )
-    several = "a `fixed` intercept on each dimension"
-    needs = ["--mean-intercept 0" if len(description.skills) == 1 else several] * bool(origins)
-    needs += ["--mean-slope 1"] * bool(units)
+    needs = []
+    if origins:
+        several = len(description.skills) > 1
+        needs.append("a `fixed` intercept on each dimension" if several else "--mean-intercept 0")
+    if units:
+        needs.append("--mean-slope 1")
     raise InputError(
         f"--structure {description.structure} on a fine grid leaves the scale of {names} unfixed: the "
         f"distribution can move along the grid. Fix the scale with {' and '.join(needs)}, or use --structure "
@@ -62,8 +67,10 @@ def _refuse_open_scales(compiled: Compiled) -> None:
 
 def _refuse_cut_off(cohort: Cohort, given: Taken) -> None:
     """Refuse sets of items that no chain of examinees, or of anchors, puts on one scale."""
-    slots, names = cohort.compiled.slots, cohort.compiled.description.group_names
-    sets, answered = cohort.sittings.linked_items(len(slots)), np.flatnonzero(given.any(axis=0)).tolist()
+    slots = cohort.compiled.slots
+    names = cohort.compiled.description.group_names
+    sets = cohort.sittings.linked_items(len(slots))
+    answered = np.flatnonzero(given.any(axis=0)).tolist()
     if len({sets[at] for at in answered}) == 1:
         return
     roots = _roots((sets[at], _identity(slots[at])) for at in answered)
@@ -73,11 +80,11 @@ def _refuse_cut_off(cohort: Cohort, given: Taken) -> None:
         linked = np.delete(given, apart, axis=1)
         groups = [name for g, name in enumerate(names) if given[g].any() and not linked[g].any()]
         whose = f", and with them the groups {listing(groups)}" if groups else ""
+        unfreed = " that --free does not name" if cohort.compiled.description.constraints.free else ""
         raise InputError(
             f"These items are cut off from the rest{whose}: {items}. Their booklets share no item with the "
             "others, directly or by a chain, so nothing puts them on one scale. Fit them apart, or add "
-            "common "
-            "items" + (" that --free does not name." if cohort.compiled.description.constraints.free else ".")
+            f"common items{unfreed}."
         )
 
 
@@ -117,7 +124,8 @@ def _refuse_idle_parameters(compiled: Compiled, given: Taken) -> None:
 
 def _refuse_drifting_groups(compiled: Compiled, given: Taken, skill: int) -> None:
     """A group's mean needs a chain of common intercepts to a fixed scale, and its variance one of slopes."""
-    description, items = compiled.description, compiled.items
+    description = compiled.description
+    items = compiled.items
     measuring = [(at, slot.variant) for at, slot in enumerate(compiled.slots) if slot.variant.item.q[skill]]
     took = given[:, [at for at, _ in measuring]].any(axis=1)
     origins, units = open_scales(items, 0)
@@ -125,13 +133,15 @@ def _refuse_drifting_groups(compiled: Compiled, given: Taken, skill: int) -> Non
     slopes = [v.slopes(0, skill) or {*v.indices[0]} - {*v.intercepts(0)} for _, v in measuring]
     kinds = (("intercept", [v.intercepts(0) for _, v in measuring], origins), ("slope", slopes, units))
     for kind, places, unheld in kinds:
-        pairs = [(at, index) for (at, _), own in zip(measuring, places, strict=True) for index in own]
+        pairs = [(at, index) for (at, _), of_item in zip(measuring, places, strict=True) for index in of_item]
         slots, indices = np.array(pairs, dtype=int).reshape(-1, 2).T
-        known, reached = compiled.lower == compiled.upper, np.zeros(len(given), bool)
+        known = compiled.lower == compiled.upper
+        reached = np.zeros(len(given), bool)
         if skill in unheld or not known[indices].any():
             reached[description.group_names.index(description.reference_group)] = True
         before = -1
-        while before < (before := int(reached.sum())):
+        while before < reached.sum():
+            before = int(reached.sum())
             known[indices[given[reached][:, slots].any(axis=0)]] = True
             reached |= given[:, slots[known[indices]]].any(axis=1)
         if adrift := list(compress(description.group_names, took & ~reached)):
@@ -144,7 +154,8 @@ def _refuse_drifting_groups(compiled: Compiled, given: Taken, skill: int) -> Non
 
 def _refuse_nested_facets(compiled: Compiled, given: Taken) -> None:
     """A rater's severity cannot be told from the difficulty of items that only that rater scores."""
-    description, slots = compiled.description, compiled.slots
+    description = compiled.description
+    slots = compiled.slots
     answered = np.flatnonzero(given.any(axis=0)).tolist() if description.facets else []
     parts = {at: slots[at].column.split("|") for at in answered}
     anchored = description.constraints.anchored_levels
@@ -158,7 +169,9 @@ def _refuse_nested_facets(compiled: Compiled, given: Taken) -> None:
         for at, other in enumerate(description.facets, 1):
             if other != facet:
                 known = anchored.get(other, ())
-                ties[other] = [(own[place], own[at] not in known and own[at]) for own in parts.values()]
+                ties[other] = [
+                    (rating[place], rating[at] not in known and rating[at]) for rating in parts.values()
+                ]
         for other, pairs in ties.items():
             roots = _roots([*pairs, *((level, None) for level in anchored.get(facet, ()))])
             main = Counter(roots.values()).most_common(1)[0][0]

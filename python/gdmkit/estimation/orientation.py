@@ -25,7 +25,8 @@ def effects(compiled: Compiled, parameters: Floats) -> Floats:
     for numbers in by_design.values():
         design = compiled.slots[numbers[0]].variant.design
         values = parameters[[compiled.slots[number].indices for number in numbers]]
-        steps, values = _mean_steps(design), values.reshape(len(numbers), design.classes, -1)
+        steps = _mean_steps(design)
+        values = values.reshape(len(numbers), design.classes, -1)
         effects[np.array(numbers)[:, None], :, design.skills] = (values @ steps[:-1] + steps[-1]).swapaxes(
             1, 2
         )
@@ -55,11 +56,13 @@ def oriented(compiled: Compiled, parameters: Floats) -> Floats:
     totals = effects(compiled, parameters).sum(axis=0)
     backward = [(latent, k) for latent, k in np.argwhere(totals < 0).tolist() if k not in ordered]
     # Skills that share a slope can only turn together.
-    for turning in [backward] * (len(backward) > 1) + [[pair] for pair in backward]:
-        if (turned := _reversed(compiled, parameters, turning)) is not None:
-            parameters = turned
-            if turning is backward:
-                break
+    together = _reversed(compiled, parameters, backward) if len(backward) > 1 else None
+    if together is not None:
+        parameters = together
+    else:
+        for pair in backward:
+            if (turned := _reversed(compiled, parameters, [pair])) is not None:
+                parameters = turned
     if compiled.description.classes > 1:
         parameters = _sorted(compiled, parameters)
     return (
@@ -77,9 +80,11 @@ def _flip(turning: list[tuple[int, int]], table: Floats, skills: Sequence[int]) 
 
 def _reversed(compiled: Compiled, parameters: Floats, turning: list[tuple[int, int]]) -> Floats | None:
     """The same model with these skills of these classes reversed, if there is one."""
-    new, flip = parameters.copy(), partial(_flip, turning)
+    new = parameters.copy()
+    flip = partial(_flip, turning)
     for variant in compiled.items.variants:
-        design, indices = variant.design, np.array(variant.indices)
+        design = variant.design
+        indices = np.array(variant.indices)
         rows = design.regressors[design.cell[design.allowed], :, : len(design.names)].reshape(
             -1, len(design.names)
         )
@@ -105,10 +110,12 @@ def _reversed(compiled: Compiled, parameters: Floats, turning: list[tuple[int, i
 
 
 def _sorted(compiled: Compiled, parameters: Floats) -> Floats:
-    new, order = parameters.copy(), np.argsort(_class_scores(compiled, parameters), kind="stable")
+    new = parameters.copy()
+    order = np.argsort(_class_scores(compiled, parameters), kind="stable")
     blocks = [np.array(variant.indices) for variant in compiled.items.variants]
     for group in range(len(compiled.description.groups)):
-        proportions, last = compiled.proportions(group), compiled.distribution(group, len(order) - 1)
+        proportions = compiled.proportions(group)
+        last = compiled.distribution(group, len(order) - 1)
         blocks += [np.r_[proportions], np.arange(proportions.stop, last.stop).reshape(len(order), -1)]
     for indices in blocks:
         new[indices] = parameters[indices[order]]
@@ -116,7 +123,8 @@ def _sorted(compiled: Compiled, parameters: Floats) -> Floats:
 
 
 def _class_scores(compiled: Compiled, parameters: Floats) -> Floats:
-    lattice, classes = compiled.lattice, compiled.description.classes
+    lattice = compiled.lattice
+    classes = compiled.description.classes
     within = compiled.priors(parameters)[-1].reshape(classes, *lattice.shape)
     scores = np.zeros(classes)
     for slot, curves in zip(compiled.slots, compiled.curves(parameters), strict=True):
@@ -131,7 +139,8 @@ def _class_scores(compiled: Compiled, parameters: Floats) -> Floats:
 
 def _rising_trait(compiled: Compiled, parameters: Floats) -> Floats:
     """The higher-order trait is symmetric, so its slopes can always sum to a positive number."""
-    parameters, description = parameters.copy(), compiled.description
+    parameters = parameters.copy()
+    description = compiled.description
     slopes = np.cumsum([0, *description.shape[:-1]])
     for group, latent in np.ndindex(len(description.groups), description.classes):
         values = parameters[compiled.distribution(group, latent)]
@@ -154,7 +163,8 @@ def _equivalent(compiled: Compiled, old: Floats, new: Floats, relabel: Relabel) 
     gaps = [np.abs(new.clip(compiled.lower, compiled.upper) - new).max()]
     gaps += [abs(sum(w * new[i] for i, w in terms) - value) for terms, value in compiled.items.equalities]
     for variant in compiled.items.variants:
-        design, indices = variant.design, np.array(variant.indices)
+        design = variant.design
+        indices = np.array(variant.indices)
         target = relabel(_predictors(design, old[indices]), design.skills)
         gaps.append(np.abs(_predictors(design, new[indices]) - target).max())
     return bool(max(gaps) < _EXACT)

@@ -18,7 +18,8 @@ def refit(cohort: Cohort, start: Floats, search: SearchOptions | None = None) ->
 
 
 def _revived(compiled: Compiled, parameters: Floats) -> Floats:
-    start, classes = parameters.copy(), compiled.description.classes
+    start = parameters.copy()
+    classes = compiled.description.classes
     saturated = not compiled.family.names
     for group in range(len(compiled.description.groups)):
         proportions = compiled.proportions(group)
@@ -47,7 +48,8 @@ def regrouped(cohort: Cohort) -> Description:
         group.model_copy(update={"classes": known.get(group.name, largest).classes})
         for group in groups_of(cohort.census)
     ]
-    names, constraints = {group.name for group in groups}, description.constraints
+    names = {group.name for group in groups}
+    constraints = description.constraints
     if names != known.keys():
         reference = description.reference_group if description.reference_group in names else None
         constraints = constraints.model_copy(update={"free": [], "reference_group": reference})

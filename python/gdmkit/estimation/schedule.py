@@ -1,36 +1,42 @@
-"""The schedule of EM runs: short starts, then samples of a large file, then the whole file."""
+"""The schedule of a fit: the plain start, further starts on a probe, and the finishing of their best maxima.
+
+A run to the end goes through ever larger samples of a large file, and then the whole."""
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import GdmkitError
-from gdmkit.data.cohort import Cohort, Patterns
+from gdmkit.data.cohort import Cohort
 from gdmkit.design.starts import Starts
 from gdmkit.estimation.checkpoint import Checkpoint
+from gdmkit.estimation.exploration import NEAR, Exploration, Probe
+from gdmkit.estimation.progress import Peak
+from gdmkit.estimation.search_plan import SearchOptions, SearchPlan
+
+__all__ = ["Estimate", "SearchOptions", "estimate"]
 
 log = logging.getLogger("gdmkit")
 
-_SHORT_RUN = 40
-"""The iterations that every one of several starts gets."""
 _SAMPLE_RUN = 100
 _SAMPLE_TOLERANCE = 5e-3
 _SAMPLE_PRIOR = 4.0
 """A sample lacks rare profiles and responses, and EM would be slow to bring their probabilities back."""
+_SAMPLE_RESOLUTION = 1e-3
+"""For each examinee. Smaller differences between a sample's maxima are not those of the whole file."""
+_PROBE_GAIN = 0.005
+"""A further start stops once an iteration gains less."""
+_PROBE_RESOLUTION = 0.3
 _SAME_MAXIMUM = 0.1
 """Log-likelihoods this close, or 1e-6 an examinee, count as one maximum."""
-
-
-@dataclass(frozen=True)
-class SearchOptions:
-    starts: int = 1
-    seed: int = 1
-    tolerance: float = 1e-4
-    max_iterations: int = 2000
+_CUT_SHORT = 100
+"""A fit that --max-iterations stops this early has no maximum for further starts to beat."""
 
 
 @dataclass(frozen=True)
@@ -41,105 +47,152 @@ class Estimate:
     converged: bool
     trace: list[float | None]
     """The log-likelihood of each pass over the whole file, also of those that were rejected."""
-    finished: int = 1
-    """The starts that were run to the end, and how many of them reached the best maximum."""
-    reached: int = 1
     stalled: str | None = None
     """Why the search could not go on, if it could not."""
+    tried: int = 1
+    finished: int = 1
+    """The starts that were run to the end."""
+    reached: int = 1
+    """The independent starts that came to the best maximum, at once or by moves."""
+    rivals: list[Floats] = field(default_factory=list)
+    """The parameters of the other maxima near the best."""
 
 
-@dataclass(frozen=True)
-class _Stage:
-    patterns: Patterns
-    tolerance: float
-    prior: float
-    whole: bool
+class _Finished(NamedTuple):
+    estimate: Estimate
+    height: float
+    """The log-likelihood, with the log density of any prior."""
+    work: float
 
 
 def estimate(
-    cohort: Cohort, search: SearchOptions, checkpoint: Checkpoint, start: Floats | None = None
+    cohort: Cohort,
+    search: SearchOptions,
+    checkpoint: Checkpoint,
+    start: Floats | None = None,
+    name: str = "from",
 ) -> Estimate:
-    """Maximise the likelihood. A `start` near the maximum takes the place of the starts and the samples."""
+    """Maximise the likelihood. A `start` near the maximum takes the place of the starts and the samples,
+    and the checkpoint knows its run by `name`."""
     try:
-        return _Schedule(cohort, search, checkpoint).run(start)
+        schedule = _Schedule(cohort, search, checkpoint)
+        return schedule.search() if start is None else schedule.finish(name, start, []).estimate
     except KeyboardInterrupt:
         checkpoint.save()
         raise
 
 
 class _Schedule:
-    def __init__(self, cohort: Cohort, search: SearchOptions, checkpoint: Checkpoint) -> None:
-        self.cohort, self.search, self.checkpoint = cohort, search, checkpoint
-        self.model, self.prior = cohort.compiled.engine, cohort.compiled.description.constraints.prior
+    def __init__(self, cohort: Cohort, options: SearchOptions, checkpoint: Checkpoint) -> None:
+        self.cohort = cohort
+        self.options = options
+        self.checkpoint = checkpoint
+        self.model = cohort.compiled.engine
+        self.prior = cohort.compiled.description.constraints.prior
+        self.patterns = cache(cohort.patterns)
+        self.plan = SearchPlan(cohort, options, self.patterns(1.0).count())
+        self.same = max(_SAME_MAXIMUM, 1e-6 * cohort.census.examinees)
 
-    def run(self, start: Floats | None) -> Estimate:
-        search, whole = self.search, _Stage(self.cohort.patterns(), self.search.tolerance, self.prior, True)
-        stages = [whole] if start is not None else [*self._samples(whole.patterns.count()), whole]
-        starts = self._starts() if start is None else [start]
-        runs = [self._begin(str(n), point, stages[0]) for n, point in enumerate(starts)]
-        chosen = list(range(len(runs)))
-        if len(runs) > 1:
-            for n, run in enumerate(runs):
-                self._iterate(run, stages[0], min(_SHORT_RUN, search.max_iterations), f"start {n + 1}: ")
-            chosen = sorted(chosen, key=lambda n: -runs[n].objective)[: max(4, len(runs) // 5)]
-        finished = [self._finish(n, runs[n], stages) for n in chosen]
-        best, iterations = max(finished, key=lambda pair: pair[0].objective)
-        if not math.isfinite(best.objective):
-            raise GdmkitError(f"The fit could not begin: {best.stalled}.")
-        examinees = self.cohort.census.examinees
-        near = best.objective - max(_SAME_MAXIMUM / examinees, 1e-6)
-        # A short run that is already there needs no finishing to count.
-        others = [run for n, run in enumerate(runs) if n not in chosen and stages[0].whole]
-        reached = sum(run.objective >= near for run in (*(run for run, _ in finished), *others))
-        return Estimate(
-            best.parameters,
-            best.log_likelihood,
-            iterations,
-            best.converged,
-            best.trace,
-            len(finished),
-            reached,
-            best.stalled,
-        )
-
-    def _samples(self, patterns: float) -> list[_Stage]:
-        """Ever larger samples of the patterns, if the file is many times what the parameters need."""
-        enough = max(4000, 15 * self.cohort.compiled.free_parameters)
-        halvings = math.floor(math.log2(patterns / enough)) if patterns > 4 * enough else 0
-        steps = math.ceil(halvings / 4)
-        shares = [0.5 ** round(halvings * step / steps) for step in range(steps, 0, -1)]
-        tolerance, prior = max(self.search.tolerance, _SAMPLE_TOLERANCE), max(self.prior, _SAMPLE_PRIOR)
-        return [_Stage(self.cohort.patterns(share), tolerance, prior, False) for share in shares]
-
-    def _starts(self) -> list[Floats]:
+    def search(self) -> Estimate:
+        plan = self.plan
         starts = Starts(self.cohort.compiled, self.cohort.counts())
-        generators = (
-            np.random.default_rng([self.search.seed, n]) if n else None for n in range(self.search.starts)
+        plain = self.finish("plain", starts.draw(None), plan.samples)
+        cut_short = plain.estimate.iterations >= self.options.max_iterations < _CUT_SHORT
+        if not plan.goes_beyond_one_start(plain.work) or (cut_short and self.options.starts is None):
+            return plain.estimate
+        probe = self._probe()
+        exploration = Exploration(plan, probe, starts, self.checkpoint)
+        progress = exploration.run(plain.estimate.parameters, plan.probe_passes(plain.work))
+        peaks = [peak for peak in progress.near if peak.start or self._has_left(plain, peak, probe)]
+        runs = [plain]
+        probed = [progress.heights[0]]
+        for peak in _worth_finishing(peaks, plan.finishes(plain.work)):
+            runs.append(
+                self.finish(str(peak.start), peak.parameters, plan.samples, f"start {peak.start + 1}: ")
+            )
+            probed.append(peak.height)
+        maxima = self._distinct(runs)
+        best = maxima[0]
+        winning = [
+            at for at, run in zip(probed, runs, strict=True) if abs(run.height - best.height) <= self.same
+        ]
+        rivals = [run for run in maxima[1:] if run.height >= best.height - NEAR and run.estimate.converged]
+        return replace(
+            best.estimate,
+            tried=progress.tried,
+            finished=len(runs),
+            reached=max(progress.chains_at(winning, probe.resolution), 1),
+            rivals=[run.estimate.parameters for run in rivals],
         )
-        return [starts.draw(generator) for generator in generators]
 
-    def _begin(self, name: str, start: Floats, stage: _Stage) -> engine.Em:
-        return self.checkpoint.runs.setdefault(
-            name, engine.Em(self.model, start, stage.tolerance, stage.prior)
+    def _has_left(self, plain: _Finished, peak: Peak, probe: Probe) -> bool:
+        """Whether the plain start's estimate went on to another maximum on the probe. Next to the same
+        maximum a sample gains about half the number of parameters."""
+        before, after = probe.patterns.statistics_of_each([plain.estimate.parameters, peak.parameters])
+        by_chance = self.cohort.compiled.free_parameters if self.plan.probe < 1 else 0
+        return bool(after[0] - before[0] > by_chance + probe.resolution)
+
+    def _distinct(self, runs: list[_Finished]) -> list[_Finished]:
+        """The first run to each maximum, the highest first. So where the plain start is as good as any,
+        the result is that of one start, whatever the seed."""
+        distinct: list[_Finished] = []
+        for run in runs:
+            if all(abs(run.height - other.height) > self.same for other in distinct):
+                distinct.append(run)
+        return sorted(distinct, key=lambda run: -run.height)
+
+    def _probe(self) -> Probe:
+        share = self.plan.probe
+        examinees = share * self.cohort.census.examinees
+        if share < 1:
+            tolerance, prior = self._tolerance_and_prior(share)
+            return Probe(self.patterns(share), examinees, tolerance, prior, _SAMPLE_RESOLUTION * examinees)
+        tolerance = max(self.options.tolerance, min(math.sqrt(_PROBE_GAIN / examinees), _SAMPLE_TOLERANCE))
+        return Probe(
+            self.patterns(share), examinees, tolerance, self.prior, max(_PROBE_RESOLUTION, self.same)
         )
 
-    def _finish(self, start: int, run: engine.Em, stages: list[_Stage]) -> tuple[engine.Em, int]:
-        """The run on the whole file, and the iterations of all its stages."""
-        label, used = f"start {start + 1}: " if self.search.starts > 1 else "", 0
-        for number, stage in enumerate(stages):
-            # Each stage has a run of its own, so that a resumed fit ranks the starts as they stood.
-            following = run.restarted(stage.tolerance, stage.prior) if number else run.copy()
-            run = self.checkpoint.runs.setdefault(f"{start}-{number}", following)
-            left = self.search.max_iterations - used
-            self._iterate(run, stage, max(left, 1) if stage.whole else min(_SAMPLE_RUN, left // 2), label)
-            used += run.iterations
-        return run, used
+    def _tolerance_and_prior(self, share: float) -> tuple[float, float]:
+        if share < 1:
+            return max(self.options.tolerance, _SAMPLE_TOLERANCE), max(self.prior, _SAMPLE_PRIOR)
+        return self.options.tolerance, self.prior
 
-    def _iterate(self, run: engine.Em, stage: _Stage, limit: int, label: str) -> None:
-        where = "" if stage.whole else " on a sample"
+    def finish(self, name: str, start: Floats, samples: list[float], label: str = "") -> _Finished:
+        """Runs a start through these shares of the patterns, and to the end on the whole."""
+        shares = [*samples, 1.0]
+        run = engine.Em(self.model, start, *self._tolerance_and_prior(shares[0]))
+        iterations = 0
+        work = 0.0
+        for stage, share in enumerate(shares):
+            if stage:
+                run = run.restarted(*self._tolerance_and_prior(share))
+            run = self.checkpoint.runs.setdefault(f"{name}-{stage}", run)
+            left = self.options.max_iterations - iterations
+            self._iterate(run, share, min(_SAMPLE_RUN, left // 2) if share < 1 else max(left, 1), label)
+            iterations += run.iterations
+            work += run.iterations * self.plan.work(share)
+        if not math.isfinite(run.objective):
+            raise GdmkitError(f"The fit could not begin: {run.stalled}.")
+        result = Estimate(
+            run.parameters, run.log_likelihood, iterations, run.converged, run.trace, run.stalled
+        )
+        return _Finished(result, run.objective * self.cohort.census.examinees, work)
+
+    def _iterate(self, run: engine.Em, share: float, limit: int, label: str) -> None:
+        where = " on a sample" if share < 1 else ""
         while run.running and run.iterations < limit:
-            run.advance(self.model, stage.patterns.statistics(run.point))
+            run.advance(self.model, self.patterns(share).statistics(run.point))
             log.debug(
                 "%siteration %d%s, log-likelihood %.3f", label, run.iterations, where, run.log_likelihood
             )
             self.checkpoint.save_if_due()
+
+
+def _worth_finishing(peaks: list[Peak], most: int) -> list[Peak]:
+    """The best peaks, and an even choice of the others: the best ones are often
+    near kin, and a lower rival may disagree with them more."""
+    if len(peaks) <= most:
+        return peaks
+    best = (most + 1) // 2
+    others = np.linspace(len(peaks) - 1, best, most - best).round().astype(int)
+    return [peaks[at] for at in [*range(best), *sorted(others)]]

@@ -10,7 +10,7 @@ class SearchingOptions(Options):
     heading = _HEADING
 
     starts: Option[int, int | None] = Option(
-        "N", "Starts to try (default 1; 20 for mixtures and lca).", bounds={"ge": 1, "le": 10_000}
+        "N", "Starts to try (default: as many as the problem needs).", bounds={"ge": 1, "le": 10_000}
     )
     tolerance: Option[float, float] = Option(
         "VALUE", "The stopping rule; 1e-6 is tight.", default=1e-4, bounds={"gt": 0, "lt": 1}

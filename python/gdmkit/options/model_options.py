@@ -12,6 +12,7 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing, nearest
 from gdmkit.base.words import fold
 from gdmkit.design.description import PROFILES, Description, ModelName, Projection, Rule, Skill, Structure
+from gdmkit.design.grids import default_grid, takes_any_grid
 from gdmkit.design.lattice import closure
 from gdmkit.design.models import MODELS, all_effects
 from gdmkit.io.qmatrix import QMatrix, read_q
@@ -20,9 +21,6 @@ from gdmkit.options.commands import FitOptions
 
 T = TypeVar("T")
 
-_GRIDS = {1: (6, 61), 2: (5, 21), 3: (4.5, 15), 4: (4, 11), 5: (3.5, 8), 6: (3, 7)}
-"""For each number of dimensions, how far an IRT grid reaches and how many points it has."""
-_COARSEST = (3, 5)
 _LOCATED = 8
 """An IRT model with at most this many levels, and no normal density, has located classes."""
 _RESERVED = ("profile", "equivalence_class", "class")
@@ -58,7 +56,8 @@ def by_name(given: Mapping[str, T], names: Sequence[str], option: str, kind: str
 
 def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
     model = spec.model or (anchor.model if anchor else "gdm")
-    family, q = MODELS[model].family, _q_matrix(spec, model, anchor)
+    family = MODELS[model].family
+    q = _q_matrix(spec, model, anchor)
     projection = spec.projection or (anchor.projection if anchor else "product")
     names = q.skills if q else [] if family == "lca" else anchor.skill_names if anchor else ["theta"]
     taken = (*_RESERVED, "id", "group") if family == "irt" else _RESERVED
@@ -75,7 +74,9 @@ def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
     _refuse_vast(skills, classes, q)
     usual: Structure = "normal" if family == "irt" else "saturated"
     structure = spec.structure or (anchor.structure if anchor else usual)
-    on_grid = any(len(skill.levels) > _LOCATED or skill.levels == _grid(len(names)) for skill in skills)
+    on_grid = any(
+        len(skill.levels) > _LOCATED or skill.levels == default_grid(len(names)) for skill in skills
+    )
     continuous = family == "irt" and (structure == "normal" or on_grid)
     if continuous and spec.hierarchy:
         raise InputError(
@@ -111,8 +112,7 @@ def _vet_lca(spec: FitOptions, anchor: Description | None) -> None:
 
 def _vet_anchor(model_options: ModelOptions, anchor: Description, facets: list[str]) -> None:
     """Refuse a model in which the anchor's parameters would mean something else."""
-    # The grid of a continuous trait only serves to integrate, unless a user's design is tabulated on it.
-    any_grid = anchor.continuous and model_options.continuous and not any(item.terms for item in anchor.items)
+    any_grid = model_options.continuous and takes_any_grid(anchor)
     saturated = any(MODELS[item.model].terms is all_effects for item in anchor.items)
     names = anchor.skill_names
     differs = {
@@ -132,12 +132,6 @@ def _vet_anchor(model_options: ModelOptions, anchor: Description, facets: list[s
             f"The anchor has the facets {listing(anchor.facets) or 'none'}. Give --facet for the same, in "
             "that order."
         )
-
-
-def _grid(dimensions: int) -> list[float]:
-    reach, points = _GRIDS.get(dimensions, _COARSEST)
-    grid: list[float] = np.linspace(-reach, reach, points).round(12).tolist()
-    return grid
 
 
 def _q_matrix(spec: FitOptions, model: str, anchor: Description | None) -> QMatrix | None:
@@ -203,7 +197,8 @@ def _skills(
     projection: Projection,
     anchor: Description | None,
 ) -> list[Skill]:
-    families, given = {MODELS[kind].family for kind in kinds}, by_name(spec.levels, names, "levels", "skill")
+    families = {MODELS[kind].family for kind in kinds}
+    given = by_name(spec.levels, names, "levels", "skill")
     levels = ({skill.name: skill.levels for skill in anchor.skills} if anchor else {}) | given
     if "diagnostic" in families:
         if any(scores != [0, 1] for scores in levels.values()):
@@ -211,7 +206,7 @@ def _skills(
             raise InputError(f"The models dina to rrum always have the levels 0,1. {remedy} --model gdm.")
         usual = [0.0, 1.0]
     elif "irt" in families:
-        usual = _grid(len(names))
+        usual = default_grid(len(names))
     elif q and projection == "min":
         usual = [float(level) for level in range(int(np.clip(q.entries.max(), 1, PROFILES)) + 1)]
     else:
@@ -224,10 +219,12 @@ def _skills(
 def _refuse_vast(skills: list[Skill], classes: int, q: QMatrix | None) -> None:
     profiles = classes * prod(len(skill.levels) for skill in skills)
     if profiles > PROFILES:
-        levels, room = max(len(skill.levels) for skill in skills), PROFILES // classes
+        levels = max(len(skill.levels) for skill in skills)
+        room = PROFILES // classes
         fewer_levels = int(room ** (1 / len(skills)) + 1e-9)
         ways = [f"{int(np.log(room) / np.log(levels) + 1e-9)} skills of {levels:,} levels"]
-        ways += [f"these {len(skills)} with {fewer_levels:,} levels each (--levels)"] * (fewer_levels > 1)
+        if fewer_levels > 1:
+            ways.append(f"these {len(skills)} with {fewer_levels:,} levels each (--levels)")
         shown = f"{profiles:,}" if profiles < 10**15 else f"over 10^{len(f'{profiles:b}') * 3 // 10 - 1}"
         source = f" The skills are the columns of {q.origin}: {listing(q.skills, 4)}." if q else ""
         raise InputError(

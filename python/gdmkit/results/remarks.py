@@ -95,7 +95,7 @@ def _bound_findings(compiled: Compiled, parameters: Floats) -> Iterator[Finding]
             look(
                 "narrow_grid",
                 f"The grid of {listing(narrow)} is too narrow: over {_EDGE:.0%} of a group lies on an end "
-                "point, which distorts means and variances. Widen it with --levels.",
+                "point, which distorts means and variances. Widen it, and keep its step.",
                 narrow,
             )
         )

@@ -25,7 +25,8 @@ _USEFUL = 0.2
 
 def slope_findings(cohort: Cohort, fitted: Description, parameters: Floats) -> Iterator[Finding]:
     """`fitted` has each item's effective sample size."""
-    compiled, census = cohort.compiled, cohort.census
+    compiled = cohort.compiled
+    census = cohort.census
     # The slopes of an item on which everybody has one score are arbitrary.
     varied = set(compress(census.items, np.count_nonzero(census.counts, axis=1) > 1))
     needs = np.array([slot.variant.item.q for slot in compiled.slots])[:, None] != 0
@@ -48,7 +49,7 @@ def slope_findings(cohort: Cohort, fitted: Description, parameters: Floats) -> I
     limits = _upper_limits(cohort, fitted, parameters, np.flatnonzero(doubtful).tolist())
     if falling := [item for item, limit in limits.items() if limit < 0]:
         yield (
-            look(
+            concern(
                 "reversed_items",
                 "These items' scores fall as their skills rise, which is a negative slope: "
                 f"{listing(falling, 20)}. Check whether they are reverse-keyed, and their Q rows.",

@@ -51,6 +51,10 @@ class StartsRecord(BaseModel):
     tried: int
     finished: int
     reached_best: int
+    rivals: int = 0
+    """The other maxima that were found within 10 of the best log-likelihood."""
+    agreement: float = 1.0
+    """The least share of the examinees whose profile one of them has in common with the best."""
 
 
 class Summary(RunRecord):

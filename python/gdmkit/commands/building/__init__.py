@@ -13,8 +13,10 @@ from gdmkit.commands.building.distribution import read_distribution
 from gdmkit.commands.building.items import completed, outline, q_from_slopes
 from gdmkit.commands.building.table import Published, read_published
 from gdmkit.commands.model import Model
+from gdmkit.design import grids
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.coding import Coding
+from gdmkit.design.compiled import Compiled
 from gdmkit.design.custom import tabulate
 from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Item
 from gdmkit.design.model_file import estimated, write_model
@@ -78,10 +80,24 @@ def build(given: BuildOptions) -> Model:
     if len(groups) > 1 and coding.group is None:
         values["coding"] = coding.model_copy(update={"group": "group"})
     compiled = estimated(validated(Description, values))
+    if not given.levels:
+        compiled = _on_fine_grid(compiled)
     if given.out is not None:
         with replacing_file(given.out, [given.spec, *given.inputs()]) as new:
             write_model(compiled.description, new)
     return Model(compiled)
+
+
+def _on_fine_grid(compiled: Compiled) -> Compiled:
+    """A normal trait's default grid is refined for the whole test. Listed probabilities keep theirs."""
+    if not (grids.takes_any_grid(compiled.description) and compiled.family.engine_name == "normal"):
+        return compiled
+    skills = grids.better_grid(compiled, compiled.parameters, grids.whole_test(compiled))
+    if skills is None:
+        return compiled
+    description = grids.regridded(compiled.description, skills)
+    refuse_too_large(description, 0, 0, None)
+    return Compiled(description)
 
 
 def _usual_model(published: Published) -> str:

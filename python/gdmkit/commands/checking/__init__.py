@@ -10,10 +10,11 @@ from gdmkit.base import engine
 from gdmkit.base.errors import catching_panics
 from gdmkit.base.findings import announce, look
 from gdmkit.base.problems import listing
+from gdmkit.commands.calibration import search_options
 from gdmkit.commands.checking import forecast
 from gdmkit.commands.checking.classical import booklets, classical
 from gdmkit.commands.checking.findings import Check, CheckSummary
-from gdmkit.commands.fitting import prepared, search_options
+from gdmkit.commands.fitting import prepared
 from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
@@ -77,9 +78,7 @@ def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
         parameters=compiled.free_parameters,
         complete=compiled.equivalence_classes == profiles,
         identification=[finding.text for finding in design_findings(compiled)],
-        predicted_seconds=forecast.seconds(
-            cohort, options, search_options(options, compiled).starts, reading
-        ),
+        predicted_seconds=forecast.seconds(cohort, search_options(options), options.bootstrap, reading),
         predicted_bytes=round(sum(needs.values())),
         available_bytes=round(budget.available()),
         findings=announce(findings),

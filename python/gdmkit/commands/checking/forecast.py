@@ -7,17 +7,18 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.starts import Starts
-from gdmkit.options.commands import FitOptions
+from gdmkit.estimation.search_plan import SearchOptions, SearchPlan
 
-_ROWS, _ENTRIES = 50_000, 2e8
+_ROWS = 50_000
+_ENTRIES = 2e8
 """The timed sample has at most so many rows, and so many rows × profiles."""
-_SHORT_RUN = 40
-"""The passes over a sample that each further start takes."""
 
 
 class _Pace(NamedTuple):
     passes: float
     """From one start, counting a pass over a sample by its size."""
+    clear: bool
+    """The first starts all meet."""
     scoring: float
     """Classifying, the indices and the standard errors, in passes."""
     writing: float
@@ -26,38 +27,52 @@ class _Pace(NamedTuple):
     """Seconds that do not grow with the file."""
 
 
-_QUICK = _Pace(passes=8, scoring=2, writing=0.3, others=0.3)
-_SLOW = _Pace(passes=150, scoring=12, writing=2, others=1.5)
+_QUICK = _Pace(passes=8, clear=True, scoring=2, writing=0.3, others=0.3)
+_SLOW = _Pace(passes=150, clear=False, scoring=12, writing=2, others=1.5)
 
 
-def seconds(cohort: Cohort, options: FitOptions, starts: int, reading: float) -> tuple[float, float]:
-    """A range for the whole command, which reads for `reading` seconds."""
-    compiled, rows = cohort.compiled, sum(cohort.census.rows)
-    run = engine.Em(compiled.engine, Starts(compiled, cohort.counts()).draw(None), options.tolerance, 0)
+def seconds(cohort: Cohort, search: SearchOptions, refits: int, reading: float) -> tuple[float, float]:
+    """A range for the whole command, which reads for `reading` seconds and bootstraps `refits` times."""
+    compiled = cohort.compiled
+    rows = sum(cohort.census.rows)
+    run = engine.Em(compiled.engine, Starts(compiled, cohort.counts()).draw(None), search.tolerance, 0)
     share = min(1.0, _ROWS / rows, _ENTRIES / compiled.profiles / rows)
     # The tables of a pass and the M-step cost the same for any number of rows.
-    tables, _ = _timed(cohort, 0, run.point)
-    sampled, statistics = _timed(cohort, share, run.point)
+    tables = _timed(cohort, 0, run.point)
+    sampled = _timed(cohort, share, run.point)
     begun = perf_counter()
-    run.advance(compiled.engine, statistics)
-    fixed, rows_pass = tables + perf_counter() - begun, max(sampled - tables, sampled / 10) / share
-    finished = min(starts, max(4, starts // 5))
-    low, high = (
-        (1 + pace.writing) * reading
-        + pace.others
-        + pace.scoring * rows_pass
-        + (rows_pass + fixed) * min(pace.passes, options.max_iterations) * (finished + options.bootstrap)
-        + (min(rows_pass, sampled) + fixed) * _SHORT_RUN * (starts - 1)
-        for pace in (_QUICK, _SLOW)
-    )
-    return low, high
+    run.advance(compiled.engine, sampled.statistics)
+    fixed = tables.seconds + perf_counter() - begun
+    rows_pass = max(sampled.seconds - tables.seconds, sampled.seconds / 10) / share
+    plan = SearchPlan(cohort, search, sampled.patterns)
+
+    def total(pace: _Pace) -> float:
+        passes = min(pace.passes, search.max_iterations)
+        further = plan.further_work(passes, pace.clear)
+        return (
+            (1 + pace.writing) * reading
+            + pace.others
+            + pace.scoring * rows_pass
+            + (fixed + rows_pass) * passes * (1 + further.finished + refits)
+            + (fixed + rows_pass * plan.probe) * further.probe_passes
+        )
+
+    return total(_QUICK), total(_SLOW)
 
 
-def _timed(cohort: Cohort, share: float, parameters: Floats) -> tuple[float, Floats]:
-    """The quicker of two passes over a share of the patterns, and what a pass sums."""
-    patterns, times = cohort.patterns(share), []
+class _Timed(NamedTuple):
+    seconds: float
+    statistics: Floats
+    patterns: float
+    """In the whole file."""
+
+
+def _timed(cohort: Cohort, share: float, parameters: Floats) -> _Timed:
+    """The quicker of two passes over a share of the patterns."""
+    patterns = cohort.patterns(share)
+    times = []
     for _ in range(2):
         begun = perf_counter()
         statistics = patterns.statistics(parameters)
         times.append(perf_counter() - begun)
-    return min(times), statistics
+    return _Timed(min(times), statistics, patterns.count())

@@ -10,12 +10,13 @@ from gdmkit.base import engine
 from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.findings import Finding, announce, concern, warnings_of
 from gdmkit.base.problems import counted
+from gdmkit.commands.calibration import calibrate
 from gdmkit.commands.comparison.compared_fit import row_weights
-from gdmkit.commands.fitting import prepared, search_options
+from gdmkit.commands.fitting import prepared
 from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.estimation.checkpoint import Checkpoint
-from gdmkit.estimation.schedule import SearchOptions, estimate
+from gdmkit.estimation.integration import on_grid_of
 from gdmkit.io.audit import Call, paths_among
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_tables
@@ -87,8 +88,7 @@ def cross_validate(given: CrossValidateOptions) -> CrossValidation:
         with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
             call.note_hashes(input_records(cohort.census, options, q=options.q))
             findings = announce(cohort.census.findings)
-            search = search_options(options, cohort.compiled)
-            table = pl.DataFrame([_fold(cohort, search, fold, folds) for fold in range(folds)])
+            table = pl.DataFrame([_fold(cohort, options, fold, folds) for fold in range(folds)])
         if unfinished := len(table.filter(converged=False)):
             findings += announce(
                 [
@@ -105,22 +105,24 @@ def cross_validate(given: CrossValidateOptions) -> CrossValidation:
     return result
 
 
-def _fold(cohort: Cohort, search: SearchOptions, fold: int, folds: int) -> dict[str, object]:
+def _fold(cohort: Cohort, options: FitOptions, fold: int, folds: int) -> dict[str, object]:
     log.info("Fitting without fold %d of %d", fold + 1, folds)
-    held, rest = (cohort.changed(_part, search.seed, fold, folds, held) for held in (True, False))
+    held, rest = (cohort.changed(_part, options.seed, fold, folds, held) for held in (True, False))
     size, trained = (sum(part.shards.gather(_size)) for part in (held, rest))
     if not (size and trained):
         raise InputError(f"There are too few examinees for {folds} folds. Lower --folds.")
     # From the usual starts: the estimate for all the data would tell the fit of the fold.
-    found = estimate(rest, search, Checkpoint())
-    log_likelihood = float(held.patterns().statistics(found.parameters)[0])
+    calibration = calibrate(rest, options, Checkpoint())
+    fitted = calibration.estimate
+    held = on_grid_of(held, calibration.cohort.compiled)
+    log_likelihood = float(held.patterns().statistics(fitted.parameters)[0])
     return {
         "fold": fold + 1,
         "examinees": size,
         "log_likelihood": log_likelihood,
         "log_penalty": log_likelihood / size,
-        "training_log_penalty": found.log_likelihood / trained,
-        "converged": found.converged,
+        "training_log_penalty": fitted.log_likelihood / trained,
+        "converged": fitted.converged,
     }
 
 

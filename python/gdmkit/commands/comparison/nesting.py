@@ -6,9 +6,11 @@ import numpy as np
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats, Link
+from gdmkit.base.findings import subjects_of
 from gdmkit.base.words import fold
 from gdmkit.commands.comparison.compared_fit import ComparedFit
 from gdmkit.design.compiled import Compiled, Slot
+from gdmkit.design.grids import regridded, takes_any_grid
 from gdmkit.estimation.bounds import at_monotone_bound, least_step
 from gdmkit.results.summary import Summary
 
@@ -40,7 +42,7 @@ def likelihood_ratio(first: ComparedFit, second: ComparedFit) -> LikelihoodRatio
     gain = large.summary.log_likelihood - small.summary.log_likelihood
     assert small.compiled and large.compiled
     reason = "They have the same number of parameters." if df == 0 else None
-    reason = reason or _not_nested(small.compiled, large.compiled) or _irregular(small, large)
+    reason = reason or _not_nested(_on_grid_of(small, large), large.compiled) or _irregular(small, large)
     if reason is None and gain < -_SHORTFALL:
         reason = "The general model fits worse, so it missed its maximum. Raise its --starts."
     if reason:
@@ -80,8 +82,24 @@ def _unidentified(summary: Summary) -> bool:
     return summary.equivalence_classes < summary.profiles
 
 
+def _on_grid_of(fit: ComparedFit, other: ComparedFit) -> Compiled:
+    """A fit's model, on the other's grid if both only integrate a normal distribution, and well enough."""
+    assert fit.compiled and other.compiled
+    one = fit.compiled.description
+    interchangeable = all(
+        takes_any_grid(compiled.description) and compiled.family.engine_name == "normal"
+        for compiled in (fit.compiled, other.compiled)
+    )
+    distorted = subjects_of([*fit.summary.findings, *other.summary.findings], "coarse_grid", "narrow_grid")
+    grids = {skill.name: skill for skill in other.compiled.description.skills}
+    if distorted or not interchangeable or grids.keys() != set(one.skill_names):
+        return fit.compiled
+    return Compiled(regridded(one, [grids[name] for name in one.skill_names]))
+
+
 def _not_nested(small: Compiled, large: Compiled) -> str | None:
-    one, other = small.description, large.description
+    one = small.description
+    other = large.description
     shapes = [dict(zip(d.skill_names, d.shape, strict=True)) for d in (one, other)]
     levels = [{skill.name: skill.levels for skill in d.skills} for d in (one, other)]
     if one.classes != other.classes:
@@ -131,7 +149,8 @@ def _reproduces(large: Compiled, small: Compiled) -> bool:
 
 def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Floats) -> bool:
     """Fill in the slot's values that are not yet known, so that it gives the other's curves if it can."""
-    design, other = slot.variant.design, given.variant.design
+    design = slot.variant.design
+    other = given.variant.design
     if design.categories != other.categories:
         return False
     places = [large.lattice.names.index(small.lattice.names[k]) for k in other.skills]
@@ -140,7 +159,8 @@ def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Fl
 
     def rows(item: Slot, needed: list[int]) -> tuple[Floats, Floats]:
         """A design and its offset, with a row for each class, combination of levels and score."""
-        its, combination = item.variant.design, np.zeros(len(levels), dtype=int)
+        its = item.variant.design
+        combination = np.zeros(len(levels), dtype=int)
         for k in needed:
             combination = combination * large.lattice.shape[k] + levels[:, skills.index(k)]
         cells = its.cells.reshape(its.classes, -1)[:, combination].ravel()
@@ -154,7 +174,8 @@ def _solve(slot: Slot, large: Compiled, given: Slot, small: Compiled, values: Fl
     )
     matrix, offset = rows(slot, design.skills)
     indices, columns = np.unique(slot.indices, return_inverse=True)
-    matrix, unknown = matrix @ np.eye(len(indices))[columns], np.isnan(values[indices])
+    matrix = matrix @ np.eye(len(indices))[columns]
+    unknown = np.isnan(values[indices])
     rest = target - offset - matrix[:, ~unknown] @ values[indices[~unknown]]
     values[indices[unknown]] = np.linalg.lstsq(matrix[:, unknown], rest)[0]
     same_curves = np.abs(matrix @ values[indices] + offset - target).max() < _SAME
