@@ -10,6 +10,7 @@ from pathlib import Path
 import gdmkit
 import numpy as np
 import polars as pl
+from tables import show
 
 ITEMS = 30
 # The model, the skills, the examinees, and the chance of a guess and of a slip.
@@ -79,8 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
-    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, fmt_str_lengths=40, float_precision=2):
-        if arguments.samples:
-            print(simulated(arguments.samples))
-        if arguments.data:
-            print(real(arguments.data))
+    if arguments.samples:
+        show(simulated(arguments.samples), "simulated")
+    if arguments.data:
+        show(real(arguments.data), "real")

@@ -186,6 +186,7 @@ RECONCILED = {
 def test_files_that_differ_are_reconciled_as_on_one_machine(client, kind, tmp_path):
     *files, options = RECONCILED[kind]
     options = options | {"se": False, "cui": False, "tolerance": 0.01}
+    options = {"starts": 1} | options
     assert_same(gdmkit.fit(files, scheduler=client, out=tmp_path, **options), gdmkit.fit(files, **options))
 
 

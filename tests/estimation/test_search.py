@@ -32,6 +32,7 @@ def test_the_fraction_data_reach_their_best_known_maximum(data):
     assert fit(*data("fraction"), starts=1).summary.log_likelihood < -4240
     assert result.summary.starts.rivals > 0
     assert result.summary.starts.agreement < 0.9
+    assert "rival solutions within 10" in repr(result)
     (unstable,) = subjects(result, "unstable")
     # Two items need alpha6, and neither alone. Nineteen need alpha7.
     assert "alpha6" in unstable and "alpha7" not in unstable

@@ -28,6 +28,8 @@ _ANNEALING = ((0.25,), (2.0, 0.5), (4.0, 1.0, 0.25))
 probabilities that had run to 0."""
 _ANNEALING_RUN = 12
 _ANNEALING_TOLERANCE = 1e-2
+_MOST_SIDE_BY_SIDE = 10_000
+"""With more parameters the starts run one by one, since each run keeps dozens of copies of them."""
 _FAILURES = 5
 """A chain gives way after this many moves in a row have not raised it."""
 
@@ -84,26 +86,35 @@ class Exploration:
                 points.append(self.starts.moved(chain.peak.parameters, rng))
             else:
                 points.append(self.starts.draw(rng) if number else plain)
-        priors = [self._annealing(number) for number in numbers]
-        for step in range(max(map(len, priors))):
+        side_by_side = ROUND if len(plain) <= _MOST_SIDE_BY_SIDE else 1
+        for first in range(0, size, side_by_side):
+            places = range(first, min(first + side_by_side, size))
+            runs = self._climb({place: points[place] for place in places}, numbers, progress)
+            for place, run in runs.items():
+                log.debug("start %d: log-likelihood %.3f", numbers[place] + 1, run.log_likelihood)
+                progress.tried += 1
+                if math.isfinite(run.objective):
+                    height = run.objective * self.probe.examinees
+                    peak = Peak(start=numbers[place], height=height, point=run.parameters.tobytes())
+                    self._record(progress, place, peak)
+
+    def _climb(self, points: dict[int, Floats], numbers: range, progress: Progress) -> dict[int, engine.Em]:
+        """Anneals the starts at these places of a round, and runs them to their peaks."""
+        priors = {place: self._annealing(numbers[place]) for place in points}
+        for step in range(max(map(len, priors.values()))):
             annealing = {
-                place: engine.Em(self.model, points[place], _ANNEALING_TOLERANCE, priors[place][step])
-                for place in range(size)
+                place: engine.Em(self.model, point, _ANNEALING_TOLERANCE, priors[place][step])
+                for place, point in points.items()
                 if step < len(priors[place])
             }
             progress.passes += self._iterate(list(annealing.values()), _ANNEALING_RUN)
-            for place, run in annealing.items():
-                points[place] = run.parameters
-        runs = [engine.Em(self.model, point, self.probe.tolerance, self.probe.prior) for point in points]
-        progress.passes += self._iterate(runs, LONGEST_START)
-        for place, (number, run) in enumerate(zip(numbers, runs, strict=True)):
-            log.debug("start %d: log-likelihood %.3f", number + 1, run.log_likelihood)
-            progress.tried += 1
-            if math.isfinite(run.objective):
-                height = run.objective * self.probe.examinees
-                self._record(
-                    progress, place, Peak(start=number, height=height, point=run.parameters.tobytes())
-                )
+            points = points | {place: run.parameters for place, run in annealing.items()}
+        runs = {
+            place: engine.Em(self.model, point, self.probe.tolerance, self.probe.prior)
+            for place, point in points.items()
+        }
+        progress.passes += self._iterate(list(runs.values()), LONGEST_START)
+        return runs
 
     def _annealing(self, number: int) -> list[float]:
         priors = _ANNEALING[number % len(_ANNEALING)] if number else ()

@@ -35,7 +35,8 @@ def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
 
 
 def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
-    description, skills = compiled.description, compiled.description.skill_names
+    description = compiled.description
+    skills = compiled.description.skill_names
     # Parameters that an anchor gives need no identifying.
     estimated = np.array([not item.anchored for item in description.items])
     unsettled = needs[estimated].any(axis=0) | ~needs.any(axis=0)
@@ -80,7 +81,9 @@ def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
 
 
 def _scale_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
-    description, skills, items = compiled.description, compiled.description.skill_names, compiled.items
+    description = compiled.description
+    skills = compiled.description.skill_names
+    items = compiled.items
     anchored = np.array([item.anchored for item in description.items])
     if anchored.any() and (new := list(compress(skills, ~needs[anchored].any(axis=0)))):
         yield look(
@@ -156,7 +159,8 @@ def confounded(compiled: Compiled) -> list[str]:
 
 
 def size_findings(cohort: Cohort) -> list[Finding]:
-    census, names = cohort.census, cohort.compiled.description.group_names
+    census = cohort.census
+    names = cohort.compiled.description.group_names
     findings = []
     if weightless := cohort.unknown_groups:
         findings.append(

@@ -55,8 +55,11 @@ def _heading(summary: Summary, indices: pl.DataFrame) -> list[str]:
         lines.append(f"{outcome} {counted(summary.iterations, 'iteration')} ({summary.seconds.fit:.2f} s)")
         if (starts := summary.starts) and starts.tried > 1:
             lines[-1] += f"; {starts.reached_best} of {starts.tried} starts reached this maximum"
-            if max(starts.finished, starts.reached_best) < starts.tried:
-                lines[-1] += f" (only the best {starts.finished} were run to the end)"
+        if starts and starts.rivals:
+            lines.append(
+                f"{counted(starts.rivals, 'rival solution')} within 10 of its log-likelihood, with at least "
+                f"{starts.agreement:.0%} of the examinees classified alike"
+            )
     lines.append(f"Log-likelihood {summary.log_likelihood:z,.2f}")
     if summary.parameters is not None:
         criteria = f"AIC {summary.aic:,.1f}, BIC {summary.bic:,.1f}"
