@@ -37,8 +37,8 @@ class Design(NamedTuple):
     size: int
     """Of a group."""
     traits: str = ""
-    """Any of: missing, booklets, routed, adaptive, weights; unequal (the first group is 20 times as large);
-    ungrouped (only `diagnose` is given the groups)."""
+    """Any of: missing, booklets, routed, adaptive, weights; forms (each group takes one booklet);
+    unequal (the first group is 20 times as large); ungrouped (only `diagnose` is given the groups)."""
 
     def __str__(self):
         return f"{self.model} {self.groups}x{self.size} {self.traits}".strip()
@@ -49,13 +49,12 @@ LEVELS = [
     Design("polytomous", 2, 500, "booklets weights"),
     Design("hierarchy", 5, 40, "missing unequal"),
     Design("2pl", 20, 25),
-    Design("gdina", 50, 25),
-    Design("dina", 200, 15, "ungrouped"),
-    Design("dina", 500, 12, "ungrouped"),
+    Design("dina", 100, 30, "forms"),
+    Design("dina", 500, 20, "ungrouped"),
     Design("dina", 2, 1500, "routed"),
     Design("gdina", 4, 150, "adaptive"),
 ]
-DRIFTS = [(Design("dina", 1, 200), 2000), (Design("gdina", 1, 1000, "booklets"), 1000)]
+DRIFTS = [(Design("dina", 1, 200), 2000)]
 """A calibration, and the size of a later sitting."""
 POWERS = [Design("dina", 2, 250), Design("dina", 40, 25), Design("dina", 2, 1500, "routed")]
 FAULTS = ("dif", "drift", "q lacks", "q has", "pair", "random")
@@ -104,10 +103,13 @@ def sitting(rng, design, scores, groups):
     scores = scores.copy()
     if "missing" in design.traits:
         scores[rng.random(scores.shape) < 0.3] = np.nan
-    if "booklets" in design.traits:
+    if "booklets" in design.traits or "forms" in design.traits:
         # Five blocks in a ring, three to a booklet.
         block = np.arange(len(Q)) * 5 // len(Q)
-        scores[(block - rng.integers(5, size=(len(scores), 1))) % 5 > 2] = np.nan
+        booklets = (
+            groups * 5 // design.groups if "forms" in design.traits else rng.integers(5, size=len(scores))
+        )
+        scores[(block - booklets[:, None]) % 5 > 2] = np.nan
     if "routed" in design.traits:
         high = scores[:, :6].sum(axis=1) >= 3
         scores[high, 6:9] = np.nan

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.commands.diagnostics import counts, persons
-from gdmkit.commands.diagnostics.m2 import statistic
+from gdmkit.commands.diagnostics.m2 import completed, moments, solving, statistic
 from polars.testing import assert_frame_equal
 
 TABLES = (
@@ -41,7 +41,7 @@ def table():
 
 
 def fitted(table, **options):
-    return gdmkit.fit(table, **{"q": Q, "se": False, "cui": False} | options)
+    return gdmkit.fit(table, **{"q": Q, "se": False, "cui": False, "starts": 1} | options)
 
 
 @pytest.fixture(scope="module")
@@ -54,11 +54,11 @@ def assert_alike(a, b, **tolerance):
         assert_frame_equal(getattr(a, name), getattr(b, name), **tolerance)
     first, second = (
         pl.json_normalize(
-            own.model_fit.model_dump(
-                exclude={"inputs", "measures", "findings", "warnings", "notes", "reasons"}
+            checks.model_fit.model_dump(
+                exclude={"made", "inputs", "measures", "findings", "warnings", "notes", "reasons"}
             )
         )
-        for own in (a, b)
+        for checks in (a, b)
     )
     assert_frame_equal(first, second, **tolerance)
 
@@ -87,6 +87,41 @@ def test_working_in_pieces_changes_nothing(table, model, monkeypatch):
     assert_frame_equal(expected, pieces.person_fit)
 
 
+@pytest.mark.parametrize("options", [{"group": "g"}, {"model": "gpcm", "mean_slope": 1}], ids=str)
+def test_m2_without_its_covariance_is_the_same_m2(table, monkeypatch, options):
+    whole = table.fill_null(0).with_columns(i1=pl.col("i1").fill_null(0) + pl.col("i4").fill_null(1))
+    model = fitted(whole, weight="w", **options).model
+    direct = gdmkit.diagnose(model, whole, irt=False).model_fit
+    monkeypatch.setattr(statistic, "_DIRECT", 0)
+    monkeypatch.delattr(moments.Moments, "covariance")
+    iterated = gdmkit.diagnose(model, whole, irt=False).model_fit
+    assert (iterated.m2, iterated.df) == (pytest.approx(direct.m2, rel=1e-6), direct.df)
+
+
+def test_the_size_of_a_panel_does_not_change_m2(table, model, monkeypatch):
+    expected = gdmkit.diagnose(model, table, irt=False).model_fit.m2
+    for module in (moments, solving):
+        monkeypatch.setattr(module, "PANEL", 20)
+    monkeypatch.setattr(moments, "_PATTERNS", 16)
+    assert gdmkit.diagnose(model, table, irt=False).model_fit.m2 == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_routed_test_takes_frequencies_threads_and_samples(table, monkeypatch):
+    high = pl.sum_horizontal(ITEMS[:4]) >= 2
+    routed = table.with_columns(
+        pl.when(high).then(pl.col("i8", "i11")), pl.when(~high).then(pl.col("i9", "i10")), n=pl.col("n") * 4
+    )
+    model = fitted(routed, frequency="n", group="g", weight="w").model
+    expanded = routed[np.arange(len(routed)).repeat(routed["n"])].drop("n")
+    short = gdmkit.diagnose(model, routed, irt=False, threads=1)
+    assert "routed_items" in [finding.code for finding in short.model_fit.findings]
+    assert_alike(short, gdmkit.diagnose(model, expanded, irt=False, threads=3), rel_tol=1e-6, abs_tol=1e-8)
+    monkeypatch.setattr(completed, "_WORK", 0.8 * len(expanded) * short.model_fit.margins**2)
+    sampled = gdmkit.diagnose(model, expanded, irt=False).model_fit
+    assert sampled.m2 < 0.95 * short.model_fit.m2
+    assert sampled.rmsea2 == pytest.approx(short.model_fit.rmsea2, rel=0.1)
+
+
 def test_a_sample_of_the_missing_patterns_gives_nearly_the_same_m2(table, monkeypatch):
     model = fitted(table).model
     exact = gdmkit.diagnose(model, table, irt=False).model_fit.m2
@@ -111,13 +146,13 @@ def test_a_sample_of_the_missing_patterns_gives_nearly_the_same_m2(table, monkey
 )
 def test_every_model_has_its_margins_less_its_parameters_as_df(table, options):
     fit = fitted(table, group="g", **options)
-    found = gdmkit.diagnose(fit.model, table, irt=False)
-    assert (found.model_fit.margins, found.model_fit.df) == (3 * 78, 3 * 78 - fit.summary.parameters)
-    assert found.model_fit.bic == pytest.approx(fit.summary.bic)
-    assert not found.drift["flagged"].any()
-    assert found.item_cells.filter(group="all", item="i2").height <= 12
+    checks = gdmkit.diagnose(fit.model, table, irt=False)
+    assert (checks.model_fit.margins, checks.model_fit.df) == (3 * 78, 3 * 78 - fit.summary.parameters)
+    assert checks.model_fit.bic == pytest.approx(fit.summary.bic)
+    assert not checks.drift["flagged"].any()
+    assert checks.item_cells.filter(group="all", item="i2").height <= 12
     for name in TABLES:
-        assert not any(getattr(found, name).select(pl.col(pl.Float64).is_nan().any()).row(0))
+        assert not any(getattr(checks, name).select(pl.col(pl.Float64).is_nan().any()).row(0))
 
 
 def test_ratings_are_diagnosed_rater_by_rater(table):
@@ -126,9 +161,9 @@ def test_ratings_are_diagnosed_rater_by_rater(table):
     )
     long = long.with_columns(rater=pl.Series(np.random.default_rng(1).choice(["a", "b"], len(long))))
     fit = fitted(long.drop_nulls(), q=None, model="facets", long=True, facet="rater")
-    found = gdmkit.diagnose(fit.model, long.drop_nulls())
-    assert sorted(found.item_fit["item"]) == [f"{item}|{rater}" for item in ITEMS[:4] for rater in "ab"]
-    assert found.model_fit.df == 8 + 24 - fit.summary.parameters
+    checks = gdmkit.diagnose(fit.model, long.drop_nulls())
+    assert sorted(checks.item_fit["item"]) == [f"{item}|{rater}" for item in ITEMS[:4] for rater in "ab"]
+    assert checks.model_fit.df == 8 + 24 - fit.summary.parameters
 
 
 def test_an_item_that_needs_no_skill_keeps_its_empty_row(table):
@@ -139,17 +174,17 @@ def test_an_item_that_needs_no_skill_keeps_its_empty_row(table):
 
 
 def test_what_is_undefined_is_null_with_a_reason(table, model):
-    found = gdmkit.diagnose(
+    checks = gdmkit.diagnose(
         model,
         pl.concat([table.head(1), table.head(1).with_columns(pl.lit(None, pl.Int8).alias(i) for i in ITEMS)]),
     )
-    fit = found.model_fit
+    fit = checks.model_fit
     assert (fit.m2, fit.srmsr, fit.irt) == (None, None, None)
     assert fit.reasons.keys() == {"m2", "srmsr", "drift", "irt"}
-    assert found.person_fit["p"].is_null().to_list() == [False, True]
-    assert found.drift["p"].is_null().all()
-    assert not found.item_fit["flagged"].any()
-    assert fit.reasons["m2"] in repr(found)
+    assert checks.person_fit["p"].is_null().to_list() == [False, True]
+    assert checks.drift["p"].is_null().all()
+    assert not checks.item_fit["flagged"].any()
+    assert fit.reasons["m2"] in repr(checks)
 
 
 def test_m2_is_null_past_its_size():
@@ -187,16 +222,16 @@ def test_the_command_replaces_only_its_own_files(table, tmp_path, cli):
     assert "'=<b>" in (out / "dif.csv").read_text()
     assert json.loads((out / "model_fit.json").read_text())["persons_tested"] == 900
 
-    found = gdmkit.diagnose(out, responses, irt=False, out=out)
+    checks = gdmkit.diagnose(out, responses, irt=False, out=out)
     assert not (out / "dif.csv").exists()
     assert all(path.read_bytes() == content for path, content in before.items())
-    assert "<b>" not in found._repr_html_()
-    assert pl.read_csv(out / "person_fit.csv")["lz"].equals(found.person_fit["lz"])
+    assert "<b>" not in checks._repr_html_()
+    assert pl.read_csv(out / "person_fit.csv")["lz"].equals(checks.person_fit["lz"])
 
-    assert found.q_validation.filter("changed").select("item", "suggested").rows() == [("i2", "1 1")]
+    assert checks.q_validation.filter("changed").select("item", "suggested").rows() == [("i2", "1 1")]
     again = fitted(responses, q=out / "q_suggested.csv", out=out)
     assert (
         again.items["parameter"].str.starts_with("slope").sum()
-        == found.q_suggested["A", "B"].to_numpy().sum()
+        == checks.q_suggested["A", "B"].to_numpy().sum()
     )
     assert not (out / "model_fit.json").exists()

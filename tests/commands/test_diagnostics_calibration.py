@@ -53,6 +53,14 @@ def test_many_small_groups_of_unlike_ability_show_no_dif(design):
     assert "pooled_groups" in [finding.code for finding in samples[0].model_fit.findings]
 
 
+def test_small_groups_that_took_different_forms_are_tested_form_by_form():
+    samples = [checked(Design("dina", 60, 40, "forms"), seed) for seed in range(2)]
+    fits = [checks.model_fit for checks in samples]
+    assert [fit.margins for fit in fits] == [5 * 45] * 2
+    assert_chi_square([fit.m2 for fit in fits], [fit.df for fit in fits])
+    assert_nothing_flagged(samples)
+
+
 def test_the_dif_test_of_two_groups_rejects_one_item_in_twenty():
     rng = np.random.default_rng(1)
     q = np.tile(study.Q, (8, 1))

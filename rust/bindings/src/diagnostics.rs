@@ -171,20 +171,30 @@ pub fn person_fit<'py>(
     Ok(statistics.into_pyarray(py))
 }
 
-/// The number of responses and the person-fit statistic of examinees who are drawn from the model.
+/// The number of responses and the person-fit statistic of examinees who are drawn from the model,
+/// with `curves` for its items' probabilities: each item's cells × scores, end to end.
 #[pyfunction]
 pub fn conforming_fit<'py>(
     py: Python<'py>,
     model: &Model,
     parameters: Vector,
+    curves: Vector,
     sittings: &Sittings,
     draws: usize,
     seed: u64,
 ) -> PyResult<(Array<'py, u32>, Array<'py>)> {
     let parameters = parameters.as_slice()?;
+    let curves = curves.as_slice()?;
     let (lengths, statistics) = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        let drawn = engine::conforming_responses(&tables, &sittings.0, draws, seed)?;
+        let mut source = Tables::new(&model.0, parameters)?;
+        source
+            .curves
+            .iter_mut()
+            .flat_map(|of_item| &mut of_item.p)
+            .zip(curves)
+            .for_each(|(p, &given)| *p = given);
+        let drawn = engine::conforming_responses(&source, &sittings.0, draws, seed)?;
         let rows = 0..drawn.rows();
         let lengths: Vec<u32> = rows.clone().map(|row| answered(drawn.record(row).runs()) as u32).collect();
         Ok((lengths, engine::person_fit(&tables, drawn.into(), rows, interrupt)?))

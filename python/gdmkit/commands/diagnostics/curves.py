@@ -16,7 +16,8 @@ class Curves:
     """A model at its stored values. Cells and combinations run over the latent classes too."""
 
     def __init__(self, compiled: Compiled) -> None:
-        self.compiled, self.designs = compiled, [slot.variant.design for slot in compiled.slots]
+        self.compiled = compiled
+        self.designs = [slot.variant.design for slot in compiled.slots]
         self.by_cell = [p.reshape(-1, p.shape[-1]).T for p in compiled.curves(compiled.parameters)]
         """For each slot, scores × cells."""
         self.starts = np.cumsum([0, *(design.categories for design in self.designs)])
@@ -37,15 +38,24 @@ class Curves:
     def combinations(self, slot: int) -> Places:
         """Each profile's combination of latent class and levels of the slot's skills."""
         shape = (self.compiled.description.classes, *self.compiled.lattice.shape)
-        own = [
+        sizes = [
             size if axis == 0 or axis - 1 in self.designs[slot].skills else 1
             for axis, size in enumerate(shape)
         ]
-        return np.broadcast_to(np.arange(prod(own)).reshape(own), shape).ravel()
+        return np.broadcast_to(np.arange(prod(sizes)).reshape(sizes), shape).ravel()
 
     def cells(self, slot: int) -> Places:
         """Each profile's cell."""
         return self.designs[slot].cells.astype(np.intp)[self.combinations(slot)]
+
+    def cell_prior(self, slot: int) -> Floats:
+        """Each cell's probability among all the groups together."""
+        return totals(self.priors[-1], self.cells(slot), self.by_cell[slot].shape[1])
+
+    def cell_weights(self, slot: int) -> Floats:
+        """Each cell's share in the item's parameters: equal, or on the grid of a trait its probability."""
+        cells = self.by_cell[slot].shape[1]
+        return self.cell_prior(slot) if self.compiled.traits else np.full(cells, 1 / cells)
 
     def table(self, profiles: Places) -> Floats:
         """The slots' scores, end to end, × some profiles."""

@@ -71,7 +71,7 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         tables |= _check_dimensions(cohort, record, chosen.irt)
         _progress("Checking the examinees")
         # With the saved distributions, so that nobody's statistic depends on who else sat the test.
-        person_fit = persons.calibrate(given, chosen.alpha, chosen.seed)
+        person_fit = persons.calibrate(given, chosen.alpha, chosen.seed, population.new_sitting)
         result = Diagnostics(record, **tables, _persons=person_fit, _call=call, _threads=chosen.threads)
         if chosen.out is None:
             deque(result._counting_persons(), maxlen=0)
@@ -128,7 +128,7 @@ def _note_pooled_groups(population: Population, record: ModelFit) -> None:
         names = population.compiled.description.group_names
         text = (
             f"{counted(len(population.pooled), 'group')} are too small for distributions of their own in the "
-            "tests, and share one. M2 takes them together. The test of DIF still lets their skills differ."
+            "tests, so those that took the same items share one. The test of DIF lets their skills differ."
         )
         record.add_findings([note("pooled_groups", text, [names[group] for group in population.pooled])])
 

@@ -85,7 +85,7 @@ class Invariance:
         groups = scores.groups[tested]
         if len(groups) < 2:
             return _Row(np.nan, np.nan, UNTESTED)
-        test, by_group = differences(Scores(*(values[tested] for values in scores)))
+        test, by_group = differences(scores.of(tested))
         if len(groups) == 2:
             focal = int(description.groups[groups[1]].name != description.reference_group)
         else:
@@ -97,7 +97,8 @@ class Invariance:
         )
         weights = ratio(examinees[focal] * others, examinees[focal] + others)
         weights = ratio(weights, weights.sum())
-        return _Row(np.abs(gaps) @ weights, gaps @ weights, test, description.groups[groups[focal]].name)
+        name = description.groups[groups[focal]].name
+        return _Row(float(np.abs(gaps) @ weights), float(gaps @ weights), test, name)
 
 
 def drift_table(given: Cohort, alpha: float, min_effect: float) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
@@ -44,6 +45,10 @@ class Scores(NamedTuple):
     slopes: Floats
     """G × d × d: how the mean of `score` follows a change in the parameters."""
 
+    def of(self, chosen: NDArray[np.bool_]) -> "Scores":
+        """Those of some of the groups."""
+        return Scores._make(by_group[chosen] for by_group in self)
+
 
 def _derivatives(population: Population, slot: int) -> Floats:
     """Of the probabilities: scores × tested directions × cells. The directions span the item's own
@@ -55,10 +60,7 @@ def _derivatives(population: Population, slot: int) -> Floats:
     columns = [latent * design.regressors.shape[2] + at for latent in range(design.classes) for at in tested]
     gradients = curves.derivatives(slot)[:, columns] / np.maximum(p, _RARE)
     gradients -= (p * gradients).sum(axis=0)
-    if curves.compiled.traits:
-        cells = totals(curves.priors[-1], curves.cells(slot), p.shape[2])
-    else:
-        cells = np.full(p.shape[2], 1 / p.shape[2])
+    cells = curves.cell_weights(slot)
     # What one examinee of each kind could add, whatever the score.
     most = np.einsum("xac,xbc->ab", gradients * cells, gradients) * len(columns) / (len(p) - 1)
     scales = np.sqrt(most.diagonal()).clip(1e-100)
@@ -134,7 +136,7 @@ class ItemScores:
         bases = self._bases(groups, of_directions[:, 0])
         u = np.matvec(bases, self.everybody[groups] @ directions)
         uu, uu_squared = (bases @ of_directions[:, power] @ bases.mT for power in range(2))
-        pooled = np.isin(groups, population.pooled)
+        pools = [np.isin(groups, pool) for pool in population.pools]
         for slot, sums in enumerate(of_slots):
             width = self.derivatives[slot].shape[1]
             ss, ss_squared, seen = (
@@ -145,10 +147,12 @@ class ItemScores:
             examinees = self._examinees[slot, groups]
             answered = examinees > 0
             regression = su.copy()
-            regression[pooled] = su[pooled].sum(axis=0)
-            if not answered[pooled].all():
-                rows = whitener(uu[pooled & answered].sum(axis=0), 1e-7)
-                regression[pooled] = regression[pooled] @ rows.T @ rows
+            for pool in pools:
+                regression[pool] = su[pool].sum(axis=0)
+                # The groups that were not given the item would dilute it.
+                if not answered[pool].all():
+                    rows = whitener(uu[pool & answered].sum(axis=0), 1e-7)
+                    regression[pool] = regression[pool] @ rows.T @ rows
             shared = regression @ su_squared.mT
             absorbed = shared + shared.mT - regression @ uu_squared @ regression.mT
             design_effects = population.design_effects[groups]
@@ -161,4 +165,4 @@ class ItemScores:
                 square=seen - absorbed,
                 slopes=ss - regression @ su.mT,
             )
-            yield Scores(*(by_group[answered] for by_group in scores))
+            yield scores.of(answered)

@@ -22,6 +22,8 @@ _GAIN = 1.0
 _NEW_SITTING = 0.05
 """A parameter gains at least 0.5 on average from other responses, and nothing from its own."""
 PER_PARAMETER, _PER_ITEM = 10, 15
+_GIVEN = 0.1
+"""A group was given an item if more than this share of it answered."""
 _DIRECTIONS, _PER_DIRECTION = 40, 50
 """Directions beyond the skills' own are added up to so many, and while each has so many examinees."""
 _NEAR_MAXIMUM = SearchOptions(tolerance=1e-3, max_iterations=100)
@@ -38,8 +40,8 @@ class Population:
     """Arrays by group have a last entry for those whose group is unknown.
 
     A distribution that is estimated from a few examinees follows their chance responses, and over many
-    groups the bias adds up (Neyman and Scott, 1948). So small groups form one stratum, with the mixture
-    of their distributions. Every other group is a stratum by itself."""
+    groups the bias adds up (Neyman and Scott, 1948). So the small groups that took the same items form one
+    stratum, with the mixture of their distributions. A large group is a stratum by itself."""
 
     def __init__(self, cohort: Cohort, calibration_prior: Floats, new_sitting: bool) -> None:
         self.cohort = cohort
@@ -56,8 +58,9 @@ class Population:
         self.design_effect = float(squares.sum() / self.examinees.sum())
         self.test_length = float(responses.sum() / self.examinees.sum())
         self.directions = _directions(self.compiled, self.examinees.sum() / self.design_effect)
-        self.pooled = self._small_groups()
         self.strata = self._strata()
+        self.pools = [stratum.groups for stratum in self.strata if len(stratum.groups) > 1]
+        self.pooled = sorted(group for pool in self.pools for group in pool)
         self.priors = self.curves.priors.copy()
         for stratum in self.strata:
             self.priors[stratum.groups] = stratum.prior
@@ -71,28 +74,46 @@ class Population:
         """The model under the strata's priors, as the engine takes it."""
         return self.compiled.engine, self.compiled.parameters, self.priors.ravel()
 
-    def _small_groups(self) -> list[int]:
-        """With k parameters in a distribution, the bias of a statistic over G groups of n is about
-        k √G / n standard deviations. M2 also needs each stratum to be large beside the test's length."""
-        sizes = ratio(self.examinees, self.design_effects)[:-1]
-        groups = [group for group in np.argsort(sizes.round(6), kind="stable").tolist() if sizes[group]]
+    def _least(self, strata: int) -> float:
+        """The effective sample that a stratum needs. With k parameters in a distribution, the bias of a
+        statistic over G strata of n is about k √G / n standard deviations. M2 also needs each stratum to
+        be large beside the test's length."""
         parameters = self.compiled.description.classes * len(self.compiled.family.start)
         parameters = max(min(parameters, len(self.curves.distinct)) - 1, self.directions.shape[1])
-        least = max(PER_PARAMETER * parameters * len(groups) ** 0.5, _PER_ITEM * self.test_length)
-        small = int(np.count_nonzero(sizes[groups] < least))
-        # If they are too few even together, the next in size joins them.
-        if small and sizes[groups[:small]].sum() < least:
-            small += 1
-        return sorted(groups[:small]) if min(small, len(groups)) > 1 else []
+        return float(max(PER_PARAMETER * parameters * strata**0.5, _PER_ITEM * self.test_length))
+
+    def _by_form(self, groups: list[int]) -> list[list[int]]:
+        """The groups, sorted by the items that they were given."""
+        if not groups:
+            return []
+        exposure = self.cohort.sittings.exposure(len(self.examinees), len(self.curves.designs))
+        exposure = exposure.reshape(len(self.examinees), -1)
+        forms: dict[bytes, list[int]] = {}
+        for group in groups:
+            forms.setdefault((exposure[group] > _GIVEN * self.examinees[group]).tobytes(), []).append(group)
+        return list(forms.values())
 
     def _strata(self) -> list[Stratum]:
+        sizes = ratio(self.examinees, self.design_effects).round(6)
+        named = np.flatnonzero(sizes[:-1]).tolist()
+        large = sizes >= self._least(len(named))
+        forms = self._by_form([group for group in named if not large[group]])
+        least = self._least(len(forms) + int(large[named].sum()))
+        members = [[group] for group in named if large[group]]
+        members += [form for form in forms if sizes[form].sum() >= least]
+        if rest := [group for form in forms if sizes[form].sum() < least for group in form]:
+            # If they are too few even together, they join the smallest stratum.
+            if members and sizes[rest].sum() < least:
+                members.sort(key=lambda groups: -sizes[groups].sum())
+                rest += members.pop()
+            members.append(sorted(rest))
+        if sizes[-1]:
+            members.append([self.unknown])
         priors = self.curves.priors
-        alone = np.setdiff1d(np.flatnonzero(self.examinees), self.pooled).tolist()
-        strata = [Stratum([group], priors[group]) for group in alone]
-        if self.pooled:
-            mixture = np.average(priors[self.pooled], axis=0, weights=self.examinees[self.pooled])
-            strata.insert(0, Stratum(self.pooled, mixture))
-        return strata
+        return [
+            Stratum(groups, self.examinees[groups] / self.examinees[groups].sum() @ priors[groups])
+            for groups in sorted(members)
+        ]
 
     def by_stratum(self, by_group: Floats) -> Floats:
         """The sums of a first axis of groups over each stratum."""
@@ -104,7 +125,8 @@ class Population:
         if not self.pooled or self.sample.groups is None:
             return self.sample
         firsts = np.arange(len(self.examinees), dtype=np.uint16)
-        firsts[self.pooled] = self.pooled[0]
+        for pool in self.pools:
+            firsts[pool] = pool[0]
         return replace(self.sample, groups=firsts[self.sample.groups])
 
     def calibration_size(self, slot: int) -> float:

@@ -129,7 +129,8 @@ def gather(population: Population, by_profile: dict[str, Sums]) -> dict[str, Evi
     for name, of_item in slots.items():
         side = sides[of_item[0]]
         sums = np.array(by_profile[name]) / unit
-        squares = sum(variances[number] for number in of_item).reshape(len(bands), side, side) / unit**2
+        squares = np.sum([variances[number] for number in of_item], axis=0) / unit**2
+        squares = squares.reshape(len(bands), side, side)
         inflation = population.inflation(of_item[0], sums[0].sum())
         places = cells[of_item[0]].astype(np.intp)
         whole = np.eye(side // max(counts)).repeat(max(counts), axis=0)

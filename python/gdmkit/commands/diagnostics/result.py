@@ -109,34 +109,35 @@ class Diagnostics:
 
     def _counting_persons(self) -> Iterable[pl.DataFrame]:
         """The rows of person_fit.csv. After the last, the model's record has their counts."""
-        frequencies, first, counts = self._persons.sample.frequencies, 0, np.zeros(2)
+        frequencies = self._persons.sample.frequencies
+        first = 0
+        counts = np.zeros(2)
         for batch in self._persons.batches():
             marks = batch.select(pl.col("p").is_not_null(), "flagged").to_numpy().T
-            counts += (marks if frequencies is None else marks * frequencies[first : first + len(batch)]).sum(
-                axis=1
-            )
+            if frequencies is not None:
+                marks = marks * frequencies[first : first + len(batch)]
+            counts += marks.sum(axis=1)
             first += len(batch)
             yield batch
         self.model_fit.persons_tested, self.model_fit.persons_flagged = map(round, counts.tolist())
 
     def _lines(self) -> list[tuple[str, str]]:
-        fit, overall = self.model_fit, self.item_fit.filter(group=ALL)
-        worst = overall.sort("rmsd", descending=True).row(0, named=True)
-        found = [("M2", fit.reasons.get("m2") or _m2_text(fit))]
-        pooled, where = (" overall", " overall or in a group") if len(fit.groups) > 1 else ("", "")
-        largest = f"largest RMSD{pooled} {worst['rmsd']:.3f} ({worst['item']}); flagged{where}: "
+        fit = self.model_fit
+        reasons = fit.reasons
         share = fit.persons_flagged / fit.persons_tested
         changes = f"changes suggested for {_items(self.q_validation, 'changed')}"
-        found += [
-            ("SRMSR", fit.reasons.get("srmsr") or _srmsr_text(fit, self.item_pairs)),
-            ("Item fit", largest + _items(self.item_fit)),
+        lines = [
+            ("M2", reasons.get("m2") or _m2_text(fit)),
+            ("SRMSR", reasons.get("srmsr") or _srmsr_text(fit, self.item_pairs)),
+            ("Item fit", _item_fit_text(fit, self.item_fit)),
             ("Person fit", f"{fit.persons_flagged:,} flagged ({share:.1%}; chance gives {fit.alpha:.1%})"),
-            ("Q-matrix", fit.reasons.get("q_validation") or changes),
-            *([("DIF", _items(self.dif))] if self.dif is not None else []),
-            ("Drift", _items(self.drift)),
-            ("One ability", _irt_text(fit, fit.irt) if fit.irt else fit.reasons["irt"]),
+            ("Q-matrix", reasons.get("q_validation") or changes),
         ]
-        return [(name, printable(text)) for name, text in found]
+        if self.dif is not None:
+            lines.append(("DIF", reasons.get("dif") or _items(self.dif)))
+        lines.append(("Drift", reasons.get("drift") or _items(self.drift)))
+        lines.append(("One ability", _irt_text(fit, fit.irt) if fit.irt else reasons["irt"]))
+        return [(name, printable(text)) for name, text in lines]
 
     def _heading(self) -> str:
         return f"Diagnostics of {self.model_fit.model} on {counted(self.model_fit.examinees, 'examinee')}"
@@ -156,6 +157,14 @@ class Diagnostics:
 
 def _items(table: pl.DataFrame, flag: str = "flagged") -> str:
     return listing(table.filter(flag)["item"].unique(maintain_order=True).to_list()) or "no item"
+
+
+def _item_fit_text(fit: ModelFit, table: pl.DataFrame) -> str:
+    worst = table.filter(group=ALL).sort("rmsd", descending=True).row(0, named=True)
+    largest = f"{worst['rmsd']:.3f} ({worst['item']})"
+    if len(fit.groups) > 1:
+        return f"largest RMSD overall {largest}; flagged overall or in a group: {_items(table)}"
+    return f"largest RMSD {largest}; flagged: {_items(table)}"
 
 
 def _m2_text(fit: ModelFit) -> str:

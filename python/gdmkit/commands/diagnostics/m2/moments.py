@@ -50,9 +50,9 @@ class MarginModel:
     def allowed(self, derivatives: Floats) -> Floats:
         """Turns derivatives for all the item parameters into those for the changes that are allowed."""
         free, forbidden = self._held
-        columns = derivatives.take(free, axis=1)
+        columns = derivatives if len(free) == derivatives.shape[1] else derivatives[:, free]
         if forbidden.size:
-            columns -= columns @ forbidden @ forbidden.T
+            return columns - columns @ forbidden @ forbidden.T
         return columns
 
     def prior_derivatives(self, groups: list[int]) -> Floats:
@@ -96,20 +96,20 @@ class Moments:
     def columns(self, scales: Floats | float = 1.0) -> Columns:
         model = self._model
         compiled = model.population.compiled
-        derivatives = np.zeros((len(self._implied), len(compiled.items.values)))
+        by_parameter = np.zeros((len(compiled.items.values), len(self._implied)))
         for slot in np.unique(self._chosen.slots).tolist():
             rows, scores, others, _ = self._with_slot(slot)
             slopes = model.slopes[slot][scores - model.curves.starts[slot]]
             parts = np.matvec(slopes, model.table[others] * self._prior)
             for index, part in zip(compiled.slots[slot].indices, parts.T, strict=True):
-                derivatives[rows, index] += part
+                by_parameter[index, rows] += part
         distribution = self._centred
         if not model.saturated:
             distribution = distribution @ model.prior_derivatives(self._stratum.groups)
         roots = np.sqrt(self._chosen.examinees) * scales
-        derivatives *= roots[:, None]
+        by_parameter *= roots
         residuals = self._chosen.observed - self._implied
-        return Columns(distribution * roots[:, None], model.allowed(derivatives), residuals * roots)
+        return Columns(distribution * roots[:, None], model.allowed(by_parameter.T), residuals * roots)
 
     def covariance(self, answered: NDArray[np.bool_], weights: Floats) -> Floats:
         """Σ, in panels. `answered` is slots × patterns of gaps, and `weights` their squared weights."""

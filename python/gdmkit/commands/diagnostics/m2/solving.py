@@ -27,7 +27,13 @@ class Columns(NamedTuple):
 
 def orthonormal(columns: Floats) -> Floats:
     """Orthonormal columns that span the same."""
-    return columns @ _orthonormaliser(np.linalg.qr(columns, mode="r"), np.linalg.norm(columns, axis=0))
+    basis: Floats = columns @ _orthonormaliser(_triangle(columns), np.linalg.norm(columns, axis=0))
+    return basis
+
+
+def _triangle(columns: Floats) -> Floats:
+    """R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _orthonormaliser(triangle: Floats, lengths: Floats) -> Floats:
@@ -68,10 +74,11 @@ class _Reduction:
     def add(self, columns: Columns) -> tuple[Floats, Floats]:
         """The basis of the distribution's columns, and what is left of the items' and the residuals."""
         basis = orthonormal(columns.distribution)
-        rest = np.column_stack([columns.items, columns.residuals])
-        rest -= basis @ (basis.T @ rest)
-        self.triangle = [np.linalg.qr(np.vstack([*self.triangle, rest]), mode="r")]
-        self.squared_lengths += (columns.items**2).sum(axis=0)
+        # Column by column in memory, as LAPACK takes a matrix.
+        rest = np.vstack([columns.items.T, columns.residuals]).T
+        rest -= (rest.T @ basis @ basis.T).T
+        self.triangle = [_triangle(np.vstack([*self.triangle, _triangle(rest)]))]
+        self.squared_lengths += np.einsum("mp,mp->p", columns.items, columns.items)
         self.df += len(basis) - basis.shape[1]
         return basis, rest
 
