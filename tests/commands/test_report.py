@@ -56,7 +56,7 @@ def test_ecpe_opens_by_saying_that_one_score_fits_better(data, tmp_path):
     assert findings.startswith(
         "Findings Concern A 2PL fits better than three skills (BIC 85,540 against 86,064)."
     )
-    assert "The skills correlate too highly to be read separately." in findings
+    assert "These skills correlate too highly to be read separately" in findings
     assert "Have experts review E13 and E9." in findings
     assert "ability 0.93 0.92 0.96" in page.text("one-score")
     assert "4 of 4 starts reached this maximum" in page.text("convergence")
@@ -77,7 +77,7 @@ def test_the_page_refers_to_nothing_outside_itself(odd_names):
     known = {f"#{given['id']}" for _, given in page.elements if "id" in given}
     assert targets
     assert all(target in known or target.startswith("data:") for target in targets)
-    assert not re.search("https?:|@import", page.source)
+    assert not re.search("https?:|@import", re.sub(r'xmlns(:xlink)?="[^"]*"', "", page.source))
 
 
 def test_dif_and_the_surveys_errors_are_reported(odd_names):

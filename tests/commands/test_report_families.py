@@ -12,7 +12,7 @@ from tests.support.pages import ITEMS, Page, Q, sitting
 CASES = {
     "gdina": (
         {"q": Q, "model": "gdina", "hierarchy": "A>B", "max_iterations": 2, "se": False, "cui": False},
-        ["The fit has not converged.", "The model has 3 profiles.", "They have no intervals"],
+        ["Concern The fit has not converged", "The model has 3 profiles.", "They have no intervals"],
     ),
     "levels": (
         {"q": Q, "levels": "-1,0,1"},

@@ -270,11 +270,11 @@ def test_reliability_is_the_share_of_variance_between_posterior_means():
 def test_a_weakly_measured_skill_is_named_in_a_warning():
     truth, rng = make([[1, 0]] * 8 + [[1, 1]], flat=True), np.random.default_rng(1)
     frame = as_frame(truth.respond(rng, rng.integers(4, size=500)))
-    (warning,) = truth.model.score(frame).summary.warnings
+    incomplete, warning = truth.model.score(frame).summary.warnings
     assert "weakly" in warning
     assert "s1" in warning
     assert "s0" not in warning
-    assert not any("weakly" in warning for warning in truth.model.score(frame[:1]).summary.warnings)
+    assert truth.model.score(frame[:1]).summary.warnings == [incomplete, warning]
 
 
 def test_indices_of_nobody_classified_are_empty_with_a_reason():

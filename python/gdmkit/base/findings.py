@@ -58,9 +58,13 @@ def announce(findings: Iterable[Finding]) -> list[Finding]:
     return distinct
 
 
+def with_codes(findings: Iterable[Finding], *codes: str) -> list[Finding]:
+    return [finding for finding in findings if finding.code in codes]
+
+
 def subjects_of(findings: Iterable[Finding], *codes: str) -> list[str]:
     """What the findings with these codes are about."""
-    named = (subject for finding in findings if finding.code in codes for subject in finding.subjects)
+    named = (subject for finding in with_codes(findings, *codes) for subject in finding.subjects)
     return list(dict.fromkeys(named))
 
 

@@ -32,6 +32,7 @@ from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
+from gdmkit.measures.correlations import alike_skills
 from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.measures.sample_sizes import with_sample_sizes
 from gdmkit.measures.standard_errors import standard_errors
@@ -41,7 +42,7 @@ from gdmkit.options.commands import FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import draft
 from gdmkit.options.spec import settings, to_toml
-from gdmkit.results import parameter_tables
+from gdmkit.results import model_findings, parameter_tables
 from gdmkit.results.remarks import estimate_findings
 from gdmkit.results.scores import ExamineeTable, Scores, reserved_for, staging
 from gdmkit.results.slopes import slope_findings
@@ -216,7 +217,12 @@ def _result(
         *estimate_findings(cohort, parameters),
         *slope_findings(cohort, description, parameters),
         *weak_skills(table),
+        *alike_skills(classified.correlations, description.continuous),
     ]
+    if options.anchor is not None:
+        about_model += model_findings.inherited(as_model(options.anchor)._compiled, description.skill_names)
+    about_model = list(dict.fromkeys(about_model))
+    summary.keep_correlations(classified.correlations)
     summary.add_findings(
         [*about_model, *(errors.findings if errors else ()), *empty_indices(table), *classified.findings]
     )

@@ -12,7 +12,7 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import Finding, look
+from gdmkit.base.findings import Finding, look, subjects_of
 from gdmkit.base.problems import listing, printable
 from gdmkit.data.census import Census, read
 from gdmkit.data.cohort import Cohort, encode
@@ -23,7 +23,8 @@ from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
-from gdmkit.measures.index_findings import empty_indices, weak_skills
+from gdmkit.measures.correlations import FEWEST_EXAMINEES
+from gdmkit.measures.index_findings import contrary_findings, empty_indices, weak_in_sitting
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import ClassifyingOptions, ScoreOptions
@@ -31,6 +32,7 @@ from gdmkit.options.declaration import is_empty
 from gdmkit.options.model_options import decision_rule
 from gdmkit.options.reading import CodingOptions
 from gdmkit.options.spec import settings
+from gdmkit.results import model_findings
 from gdmkit.results.remarks import cutoff_findings, misreading_findings
 from gdmkit.results.scores import ExamineeTable, Scores, examinee_paths, reserved_for, staging
 from gdmkit.results.summary import InputRecord, Seconds, summarise
@@ -116,6 +118,7 @@ class Classified:
     """Without their intervals."""
     cui_draws: int | None
     findings: list[Finding]
+    correlations: dict[tuple[str, str], float]
 
 
 def classify_and_assess(
@@ -133,11 +136,15 @@ def classify_and_assess(
             retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
     findings += cutoff_findings(compiled)
+    findings += contrary_findings(compiled.description, sums.contrary_rows)
+    correlations = {}
+    if sums.standings is not None and census.examinees >= FEWEST_EXAMINEES:
+        correlations = sums.standings.by_pair(compiled.description.skill_names)
     if not census.examinees:
         findings.append(
             look("nobody_counts", "Nobody both answered an item and has a weight, so there are no indices.")
         )
-    return Classified(sums, table, draws, findings)
+    return Classified(sums, table, draws, findings, correlations)
 
 
 def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
@@ -177,6 +184,11 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             call.note_hashes(summary.inputs)
             examinees = ExamineeTable(cohort, parameters, options, call)
             result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
+            summary.keep_correlations(classified.correlations)
+            about_model = model_findings.for_scoring(compiled)
+            weak_here = []
+            if cohort.census.examinees >= _ENOUGH_TO_JUDGE:
+                weak_here = weak_in_sitting(table, subjects_of(about_model, "weak"))
             summary.add_findings(
                 [
                     *cohort.census.findings,
@@ -184,7 +196,8 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                     *misreading_findings(cohort, log_likelihood),
                     *grid_findings(cohort, parameters),
                     *classified.findings,
-                    *(weak_skills(table) if cohort.census.examinees >= _ENOUGH_TO_JUDGE else ()),
+                    *about_model,
+                    *weak_here,
                     *empty_indices(table),
                 ]
             )

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import log
@@ -57,6 +57,12 @@ class StartsRecord(BaseModel):
     """The least share of the examinees whose profile one of them has in common with the best."""
 
 
+class SkillCorrelation(BaseModel):
+    x: str
+    y: str
+    correlation: float
+
+
 class Summary(RunRecord):
     """What only a fit has is None after scoring with a saved model."""
 
@@ -87,12 +93,20 @@ class Summary(RunRecord):
     skills: list[str]
     groups: dict[str, int]
     """The examinees of each."""
+    skill_correlations: list[SkillCorrelation] | None = None
+    """None in a folder of 0.1.0."""
     ignored_columns: list[str] = []
     seconds: Seconds
     settings: dict[str, Any]
     inputs: list[InputRecord]
     trace: list[float | None] = []
     """The log-likelihood of each pass over the whole file, also of those that were rejected."""
+
+    def keep_correlations(self, correlations: Mapping[tuple[str, str], float]) -> None:
+        self.skill_correlations = [
+            SkillCorrelation(x=x, y=y, correlation=correlation)
+            for (x, y), correlation in correlations.items()
+        ]
 
 
 def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = None, **others: Any) -> Summary:

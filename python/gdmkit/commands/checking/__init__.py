@@ -23,6 +23,7 @@ from gdmkit.design.description import ALL, Description
 from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
+from gdmkit.measures.indices import Z
 from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CheckOptions, FitOptions
 from gdmkit.options.declaration import taking
@@ -53,7 +54,9 @@ def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
     compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
     items, alpha, missing = classical(cohort)
     findings = [*census.findings, *size_findings(cohort)]
-    if backward := items.filter(pl.col("item_rest") < 0)["item"].to_list():
+    # The correlation of an item that is unrelated to the rest has a standard error of 1 / √n.
+    negative = pl.col("item_rest") < -Z / pl.col("answered").sqrt()
+    if backward := items.filter(negative)["item"].to_list():
         findings.append(
             look(
                 "negative_item_rest",

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
+from gdmkit.base.words import FORMULA
 from gdmkit.commands.comparison.compared_fit import ComparedFit
 from gdmkit.commands.reporting.spread import measure
+from gdmkit.io.result_tables import RUN_AGAIN
+from gdmkit.measures.correlations import Comoments
 
 _WEIGHT = pl.col("weight")
 
@@ -32,15 +34,26 @@ class Correlation(NamedTuple):
 class Pair:
     """The examinees who answered in both results, matched by ID or by row."""
 
-    def __init__(self, first: ComparedFit, second: ComparedFit, weights: Floats | None, by_id: bool) -> None:
+    def __init__(
+        self, first: ComparedFit, second: ComparedFit, weighed_by: ComparedFit | None, by_id: bool
+    ) -> None:
+        """`weighed_by` is a result of the first's responses, which has them at hand for their weights."""
         self._first, self._second = first, second
         self._targets = _targets(first, second)
         one, other = self._side(first, "x", by_id), self._side(second, "y", by_id)
-        one = one.with_columns(weight=pl.lit(1.0) if weights is None else pl.Series(weights))
+        same_ids = first.id_column == second.id_column
+        if weighed_by is not None and (rows := weighed_by.rows_read) is not None:
+            source = weighed_by if weighed_by.id_column == first.id_column else first
+            one = _as_read(first, one, source).with_columns(rows["weight"])
+        else:
+            one = one if by_id or same_ids else _as_read(first, one, first)
+            one = one.with_columns(weight=pl.lit(1.0))
         if by_id:
             both = one.filter("x").join(other.filter("y"), "id", maintain_order="left")
         else:
-            both = one.hstack(other).filter("x", "y")
+            names = f"{first.name!r} or {second.name!r}"
+            other = _in_order(other, one["id"], names) if same_ids else _as_read(second, other, second)
+            both = one.hstack(other.drop("id")).filter("x", "y")
         self._both = both.filter(_WEIGHT > 0)
 
     def __len__(self) -> int:
@@ -50,39 +63,51 @@ class Pair:
         """The column `side` says whether a row can be used. Labels are numbered by target."""
         usable = pl.col("status") == "ok"
         return fit.outcome.examinees.select(
-            *["id"] * by_id,
+            "id",
             (usable & pl.col("id").is_unique() if by_id else usable).alias(side),
             *(label.alias(f"{side}_label{n}") for n, label in enumerate(self._targets.values())),
             *(measure(fit.outcome, s).alias(f"{side}{k}") for k, s in enumerate(fit.summary.skills)),
         ).collect()
 
     def agreement(self) -> list[Agreement]:
-        found = []
+        rows = []
         for n, target in enumerate(self._targets):
             labels = self._both.select(_WEIGHT, x=f"x_label{n}", y=f"y_label{n}").drop_nulls()
-            found.append(Agreement(self._first.name, self._second.name, target, len(labels), *_kappa(labels)))
-        return found
+            rows.append(Agreement(self._first.name, self._second.name, target, len(labels), *_kappa(labels)))
+        return rows
 
     def correlations(self) -> list[Correlation]:
-        shares = self._both["weight"].to_numpy() / (self._both["weight"].sum() or 1)
-        scores = [
-            {skill: _standard(self._both[f"{side}{k}"].to_numpy(), shares) for k, skill in enumerate(skills)}
-            for side, skills in (("x", self._first.summary.skills), ("y", self._second.summary.skills))
-        ]
-        names = self._first.name, self._second.name
+        ours, theirs = self._first.summary.skills, self._second.summary.skills
+        columns = [*(f"x{k}" for k in range(len(ours))), *(f"y{k}" for k in range(len(theirs)))]
+        if not (ours and theirs):
+            return []
+        values = self._both.select(columns).to_numpy().T
+        correlations = Comoments(len(columns)).add(values, self._both["weight"].to_numpy()).by_pair(columns)
         return [
-            Correlation(*names, a, b, None if x is None or y is None else float(np.clip(x @ y, -1, 1)))
-            for a, x in scores[0].items()
-            for b, y in scores[1].items()
+            Correlation(self._first.name, self._second.name, a, b, correlations.get((f"x{i}", f"y{j}")))
+            for i, a in enumerate(ours)
+            for j, b in enumerate(theirs)
         ]
 
 
-def _standard(values: Floats, shares: Floats) -> Floats | None:
-    """A unit vector whose products with others are weighted correlations, or None for a constant."""
-    if not len(values) or np.ptp(values) == 0:
-        return None
-    centred: Floats = (values - shares @ values) * np.sqrt(shares)
-    return centred / float(np.linalg.norm(centred))
+def _as_read(fit: ComparedFit, table: pl.DataFrame, source: ComparedFit) -> pl.DataFrame:
+    """A fit's examinees in the order in which `source` read them, if its responses are at hand."""
+    rows = source.rows_read
+    return table if rows is None else _in_order(table, rows["id"], repr(fit.name))
+
+
+def _in_order(table: pl.DataFrame, ids: pl.Series, name: str) -> pl.DataFrame:
+    """The table's rows in the order of these IDs: a user may have sorted it in a spreadsheet."""
+    # As a CSV file reads back.
+    ids, present = (column.str.replace(f"^'({FORMULA})", "${1}") for column in (ids, table["id"]))
+    if present.equals(ids):
+        return table
+    if ids.is_unique().all() and present.sort().equals(ids.sort()):
+        return ids.to_frame().join(table.with_columns(present), "id", nulls_equal=True, maintain_order="left")
+    raise InputError(
+        f"The examinee table of {name} was changed after the run, and its rows cannot be paired by ID. "
+        f"{RUN_AGAIN}"
+    )
 
 
 def _targets(first: ComparedFit, second: ComparedFit) -> dict[str, pl.Expr]:

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
+import polars as pl
 
-from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
 from gdmkit.base.words import code, fold
 from gdmkit.commands.fitting import Fit
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.scoring import read_for
-from gdmkit.data.cohort import Cohort
+from gdmkit.data.cohort import Sample
 from gdmkit.data.shards import Local, Part
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
@@ -48,11 +47,16 @@ class ComparedFit:
         return {fold(name): name for name in names}
 
     @property
+    def id_column(self) -> str | None:
+        """The folded name of the ID column: empty for row numbers, and None if that is not known."""
+        if isinstance(self.result, Scores):
+            return fold(self.result._examinees.cohort.census.id_column or "")
+        return None if self.compiled is None else fold(self.compiled.description.coding.id or "")
+
+    @property
     def numbered(self) -> bool:
         """Whether the IDs are known to be mere row numbers."""
-        if isinstance(self.result, Scores):
-            return self.result._examinees.cohort.census.id_column is None
-        return self.compiled is not None and self.compiled.description.coding.id is None
+        return self.id_column == ""
 
     def levels(self, skill: str) -> int | None:
         """How many levels of a skill are assigned: 0 for a trait, None for an unknown number above two."""
@@ -63,12 +67,10 @@ class ComparedFit:
         return 2 if self.outcome.binary(skill) else None
 
     @cached_property
-    def weights(self) -> Floats | None:
-        """What each row of the examinee table counts for, or None if that can no longer be told."""
-        if not self.outcome.weighted:
-            return np.ones(self.summary.rows)
+    def rows_read(self) -> pl.DataFrame | None:
+        """The `id` and the `weight` of each row in the run's order, or None if the responses are gone."""
         if isinstance(self.result, Scores):
-            return _weights(self.result._examinees.cohort)
+            return pl.concat(self.result._examinees.cohort.shards.gather(_rows))
         if self.compiled is None or not (sources := self.summary.settings.get("responses")):
             return None
         coding = self.compiled.description.coding
@@ -76,11 +78,13 @@ class ComparedFit:
             cohort = read_for(self.compiled, Local(Part(0, sources, coding, whole=True)), coding)
         except InputError:
             return None
-        return _weights(cohort) if [source.sha256 for source in cohort.census.inputs] == self.hashes else None
+        if [source.sha256 for source in cohort.census.inputs] != self.hashes:
+            return None
+        return pl.concat(cohort.shards.gather(_rows))
 
 
-def _weights(cohort: Cohort) -> Floats:
-    return np.concatenate(cohort.shards.gather(row_weights))
+def _rows(sample: Sample) -> pl.DataFrame:
+    return pl.DataFrame({"id": sample.ids, "weight": row_weights(sample)})
 
 
 def compared_fits(results: Sequence[Result], names: Sequence[str] | None) -> list[ComparedFit]:

@@ -11,7 +11,6 @@ from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.findings import Finding, announce, concern, warnings_of
 from gdmkit.base.problems import counted
 from gdmkit.commands.calibration import calibrate
-from gdmkit.commands.comparison.compared_fit import row_weights
 from gdmkit.commands.fitting import prepared
 from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort, Sample
@@ -20,13 +19,14 @@ from gdmkit.estimation.integration import on_grid_of
 from gdmkit.io.audit import Call, paths_among
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_tables
+from gdmkit.measures.classification import row_weights
 from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CrossValidateOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.summary import Seconds
-from gdmkit.results.text import TextTable, number
+from gdmkit.results.text_table import TextTable, number
 
 log = logging.getLogger("gdmkit")
 

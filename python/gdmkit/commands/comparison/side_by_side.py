@@ -34,7 +34,7 @@ class Comparison(Displayed):
     correlations: pl.DataFrame
     forms: bool
     findings: list[Finding]
-    _entrants: list[ComparedFit]
+    _fits: list[ComparedFit]
 
     @property
     def notes(self) -> list[str]:
@@ -42,15 +42,15 @@ class Comparison(Displayed):
 
     def plot(self) -> Any:
         """For two results, a matplotlib figure of each skill in one against the same skill in the other."""
-        if len(self._entrants) != 2:
+        if len(self._fits) != 2:
             raise InputError("The plot is of two results. Compare just two.")
-        first, second = self._entrants
+        first, second = self._fits
         plots = import_module("gdmkit.plots")
         return plots.form_against_form(first.result, second.result, names=(first.name, second.name))
 
     def _call(self) -> Call:
         """Its inputs are each folder's summary and examinees: other commands may add to the folders."""
-        folders = [fit.outcome.folder for fit in self._entrants if fit.outcome.folder]
+        folders = [fit.outcome.folder for fit in self._fits if fit.outcome.folder]
         read = (
             path
             for folder in folders
@@ -124,11 +124,11 @@ class Comparison(Displayed):
             kappas = dict(table.select("target", "kappa").rows())
             rows.append([f"{first} and {second}", *(number(kappas.get(target)) for target in targets)])
         return Passage(
-            ["Agreement of the classifications (Cohen's κ)"] * bool(rows), TextTable(["", *targets], rows)
+            ["Agreement of the classifications (Cohen's κ)"] if rows else [], TextTable(["", *targets], rows)
         )
 
     def _forms(self) -> list[Passage]:
-        first, second = self._entrants
+        first, second = self._fits
         agreement = [
             [target, number(share), number(kappa)]
             for target, share, kappa in self.agreement.select("target", "agreement", "kappa").rows()
@@ -172,8 +172,10 @@ def compare(
 
 def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) -> Comparison:
     """Two forms take the first's weights."""
-    weights = next((e.weights for e in (every[:1] if forms else every) if e.weights is not None), None)
-    if weights is None:
+    weighed_by = None
+    if every[0].outcome.weighted:
+        weighed_by = next((fit for fit in (every[:1] if forms else every) if fit.rows_read is not None), None)
+    if every[0].outcome.weighted and weighed_by is None:
         findings.append(
             note(
                 "weights_not_at_hand",
@@ -183,7 +185,7 @@ def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) 
         )
     agreement, correlations = [], []
     for first, second in combinations(every, 2):
-        pair = Pair(first, second, weights, by_id=forms)
+        pair = Pair(first, second, weighed_by, by_id=forms)
         if forms:
             findings.insert(0, note("paired", _pairing(first, second, len(pair))))
         agreement += pair.agreement()
@@ -268,7 +270,7 @@ def _pairing(first: ComparedFit, second: ComparedFit, pairs: int) -> str:
             "both. For two forms, give both the same --id column."
         )
     rows = first.summary.rows, second.summary.rows
-    left = " The others took one form, or have a repeated or blank ID, no responses or no weight."
-    return f"{counted(pairs, 'ID')} took both forms, of {rows[0]:,} and {rows[1]:,} rows." + left * (
-        pairs < max(rows)
-    )
+    text = f"{counted(pairs, 'ID')} took both forms, of {rows[0]:,} and {rows[1]:,} rows."
+    if pairs < max(rows):
+        text += " The others took one form, or have a repeated or blank ID, no responses or no weight."
+    return text

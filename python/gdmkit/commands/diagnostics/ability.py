@@ -19,13 +19,12 @@ from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.linkage import refuse_unlinked
 from gdmkit.estimation.orientation import oriented
 from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
-from gdmkit.measures.classification import engine_rule
+from gdmkit.measures.classification import engine_rule, row_weights
+from gdmkit.measures.correlations import Comoments, standings
 
 _GRID = np.linspace(-6, 6, 61).round(12).tolist()
 _BINS = 61
 _LOGITS, _ABILITIES = (-15.0, 15.0), (-4.5, 4.5)
-_SUREST = 1e-12
-"""Closer to 1 than this, a probability has too few digits left for its logit."""
 
 
 class Axis(NamedTuple):
@@ -114,11 +113,8 @@ def _measured(samples: list[Sample], axes: list[Axis]) -> Iterator[tuple[Floats,
                 model.engine, model.parameters, sample.responses, (start, stop), rule, True
             )[1]
             parts.append(numbers.reshape(-1, stop - start)[3::3])
-        values, weights = np.vstack(parts), np.ones(stop - start)
-        for column in (first.weights, first.frequencies):
-            weights = weights if column is None else weights * column[start:stop]
-        chances = values[logits].clip(_SUREST, 1 - _SUREST)
-        values[logits] = np.log(chances / (1 - chances))
+        values = standings(np.vstack(parts), logits)
+        weights = row_weights(first, slice(start, stop))
         answered = ~np.isnan(values[0])
         yield values[:, answered], weights[answered]
 
@@ -126,18 +122,15 @@ def _measured(samples: list[Sample], axes: list[Axis]) -> Iterator[tuple[Floats,
 def relate(samples: list[Sample], axes: list[Axis]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """skill_correlations.csv and skill_bins.csv, from the same examinees under one model or two."""
     pairs = np.array(list(combinations(range(len(axes)), 2)), dtype=np.intp).reshape(-1, 2)
-    products, bins = np.zeros((len(axes) + 1,) * 2), np.zeros((len(pairs), _BINS**2))
+    comoments = Comoments(len(axes))
+    bins = np.zeros((len(pairs), _BINS**2))
     firsts, widths = np.array([(axis.first, axis.bin_width) for axis in axes]).reshape(-1, 2).T
     for values, weights in _measured(samples, axes) if len(pairs) else ():
-        extended = np.vstack([np.ones(len(weights)), values])
-        products += np.einsum("in,jn->ij", extended * weights, extended)
+        comoments.add(values, weights)
         places = np.rint((values - firsts[:, None]) / widths[:, None]).clip(0, _BINS - 1).astype(np.intp)
         for counts, (x, y) in zip(bins, pairs, strict=True):
             counts += np.bincount(places[x] * _BINS + places[y], weights, _BINS**2)
-    moments = products / (products[0, 0] or 1)
-    covariance = moments[1:, 1:] - moments[0, 1:] * moments[1:, :1]
-    deviations = np.sqrt(np.where(covariance.diagonal() > 1e-10, covariance.diagonal(), np.nan))
-    correlations = (covariance / deviations / deviations[:, None]).clip(-1, 1)[*pairs.T]
+    correlations = comoments.correlations()[*pairs.T]
     names = pl.Series([axis.name for axis in axes], dtype=pl.String)
     named = pl.DataFrame({"x": names.gather(pairs[:, 0]), "y": names.gather(pairs[:, 1])})
     pair, cell = np.nonzero(bins)

@@ -1,26 +1,57 @@
 """Puts the report together from what a folder holds."""
 
+import re
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from gdmkit.base.engine import VERSION
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted
 from gdmkit.commands.reporting import canvas, check_sections, fit_sections, item_checks, spread
 from gdmkit.commands.reporting.checks import Checks, as_checks, has_checks, own_checks, same_responses
 from gdmkit.commands.reporting.index_section import indices
 from gdmkit.commands.reporting.item_section import parameters
 from gdmkit.commands.reporting.outcome import Outcome, as_outcome
-from gdmkit.commands.reporting.page import Block, Command, Finding, Grid, Section, model_name, render, rest
+from gdmkit.commands.reporting.page import Block, Command, Section, model_name, render, rest
 from gdmkit.commands.reporting.skill_section import one_score
 from gdmkit.commands.reporting.survey_section import replication
 from gdmkit.results.text import sizes
+from gdmkit.results.text_table import TextTable
 
 _MOST_INPUTS = 20
-_TONES = ("problem", "caution", "good", "plain")
+_MARKS = {"concern": "Concern", "look": "Look into", "note": "Note", "sound": "Sound", "result": "Result"}
+"""In the order in which they are listed."""
 _SETTINGS = (
     *("model", "structure", "hierarchy", "monotone", "prior", "rule", "group", "weight", "frequency"),
     *("missing", "starts", "seed", "tolerance"),
 )
+
+
+class _Entry(NamedTuple):
+    """A line of the findings, with the number of the section that explains it."""
+
+    mark: str
+    headline: str
+    detail: str
+    place: int | None
+
+
+def _entries(sections: list[Section], findings: list[Finding]) -> list[_Entry]:
+    """What the sections conclude, and every other warning of the runs, the gravest first."""
+    lines: dict[str, tuple[str, int | None]] = {}
+    for place, section in enumerate(sections, 1):
+        lines |= {finding.text: (finding.severity, place) for finding in section.findings}
+        lines |= dict.fromkeys(section.sound, ("sound", place))
+        lines |= dict.fromkeys(section.results, ("result", place))
+    for finding in findings:
+        if finding.severity != "note":
+            lines.setdefault(finding.text, (finding.severity, None))
+    entries = []
+    for text, (mark, number) in lines.items():
+        headline, *detail = re.split(r"(?<=\.) ", text, maxsplit=1)
+        entries.append(_Entry(mark, headline, "".join(detail), number))
+    return sorted(entries, key=lambda entry: list(_MARKS).index(entry.mark))
 
 
 def _left_out(outcome: Outcome, folder: Path) -> Section:
@@ -32,14 +63,14 @@ def _left_out(outcome: Outcome, folder: Path) -> Section:
     model = [str(folder / "model.json")] if outcome.fitted else named("model")
     command = shlex.join(["gdmkit", "diagnose", *model, *named("responses"), "--out", str(folder)])
     why = (
-        "The diagnostics in this folder are of another model" + " or sitting" * (not outcome.fitted)
+        f"The diagnostics in this folder are of another model{'' if outcome.fitted else ' or sitting'}"
         if has_checks(folder)
         else "This folder has no diagnostics"
     )
     text = f"{why}, so the report leaves out model, item and person fit, the Q-matrix, DIF, drift and the "
     text += "comparison with one score. To add them, run this and then `gdmkit report` again:"
-    finding = Finding(
-        "caution", "The model's fit has not been checked.", "Run `gdmkit diagnose` to add that here."
+    finding = look(
+        "not_diagnosed", "The model's fit has not been checked. Run `gdmkit diagnose` to add that here."
     )
     return Section("diagnostics", "Diagnostics", [text, Command(command)], [finding])
 
@@ -57,8 +88,12 @@ def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
         if summary.made:
             rows.append(["made (UTC)", summary.made.replace("T", " ").removesuffix("Z")])
         blocks += [
-            Grid(["setting", "value"], rows, note="summary.json has every setting.", words=2),
-            *summary.notes,
+            TextTable(["setting", "value"], rows, note="summary.json has every setting.", words=2),
+            *(
+                entry.text
+                for entry in summary.findings
+                if entry.severity == "note" and entry.code != "skills_alike"
+            ),
         ]
     # Only the names, since a report travels further than the layout of somebody's disk should.
     files = list(
@@ -67,7 +102,7 @@ def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
         }.values()
     )
     note = rest(min(len(files), _MOST_INPUTS), len(files), "summary.json")
-    blocks.append(Grid(["input", "name", "SHA-256 begins"], files[:_MOST_INPUTS], note=note, words=3))
+    blocks.append(TextTable(["input", "name", "SHA-256 begins"], files[:_MOST_INPUTS], note=note, words=3))
     return Section("record", "Record of the run", blocks)
 
 
@@ -83,8 +118,8 @@ def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool)
             item_checks.item_fit(checks),
             item_checks.q_matrix(checks),
             item_checks.shifts(checks, "dif") if checks.grouped else None,
-            # A model cannot drift from the responses that it was fitted to.
-            item_checks.shifts(checks, "drift") if new_sitting else None,
+            # Only an anchored item can drift from the responses that the model was fitted to.
+            item_checks.shifts(checks, "drift") if new_sitting or checks.findings("drift") else None,
             check_sections.person_fit(checks),
         ]
     elif outcome:
@@ -108,7 +143,7 @@ def report_html(folder: Path) -> str:
         sections += [None if checks else _left_out(outcome, folder), parameters(outcome)]
         summary = outcome.summary
         facts = [
-            model_name(summary.model) + ", frozen" * (not outcome.fitted),
+            model_name(summary.model) + ("" if outcome.fitted else ", frozen"),
             *sizes(summary, outcome.indices),
         ]
         if len(summary.groups) > 1 and (column := summary.settings.get("group")):
@@ -120,16 +155,15 @@ def report_html(folder: Path) -> str:
     elif checks:
         facts = [model_name(checks.fit.model), counted(checks.fit.examinees, "examinee")]
     kept = [section for section in (*sections, _record(outcome, checks)) if section]
-    findings = [(finding, own.anchor, place) for place, own in enumerate(kept, 1) for finding in own.findings]
-    warnings = [*(outcome.summary.warnings if outcome else ()), *(checks.fit.warnings if checks else ())]
+    findings = [*(outcome.summary.findings if outcome else ()), *(checks.every_finding if checks else ())]
     return render(
         "report.html",
         title=folder.resolve().name,
         kind="Diagnostic" if outcome is None else "Calibration" if outcome.fitted else "Scoring",
         facts=facts,
         remarks=remarks,
-        findings=sorted(findings, key=lambda entry: _TONES.index(entry[0].tone)),
-        warnings=list(dict.fromkeys(warnings)),
+        entries=_entries(kept, findings),
+        marks=_MARKS,
         sections=kept,
         version=VERSION,
     )

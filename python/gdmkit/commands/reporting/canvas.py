@@ -3,7 +3,6 @@
 import atexit
 import io
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -151,17 +150,9 @@ def _rendered(sheet: Figure, form: str, **options: Any) -> bytes:
 
 
 def svg(sheet: Figure) -> str:
-    """An element for a page: with no prologue, no unused names, and coordinates to a hundredth of a point."""
+    """An element for a page, which takes no XML prologue."""
     text = _rendered(sheet, "svg").decode()
-    text = text[text.index("<svg") :]
-
-    def tidy(tag: re.Match[str]) -> str:
-        bare = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", tag[0])
-        bare = re.sub(r"font-family: [^;\"]*;? ?", "", bare)
-        bare = bare if bare.startswith("<image") else re.sub(r"(\.\d\d)\d+", r"\1", bare)
-        return " ".join(bare.split())
-
-    return re.sub(r">\s*\n\s*<", "><", re.sub(r"<[^>]*>", tidy, text))
+    return text[text.index("<svg") :]
 
 
 def save(figure: Figure, path: Place) -> None:

@@ -37,17 +37,18 @@ def _estimates(table: pl.DataFrame, groups: list[str], label: str, shares: bool)
     """Estimates with their intervals: the groups side by side if they are few, or else a panel a measure."""
     measures = table["measure"].unique(maintain_order=True).to_list()
     groups = [group for group in groups if group in table["group"]]
+    table = table.filter(pl.col("group").is_in(groups))
     if len(groups) <= 5 and len(measures) > 1:
         measures = measures[: 2 * _MOST_PANELS]
         sheet = canvas.figure(0.7 + len(measures) * (0.14 + 0.11 * len(groups)) + 0.25 * (len(groups) > 1))
         axes = [sheet.subplots()]
         for at, group in enumerate(groups):
-            own = table.filter(pl.col("measure").is_in(measures), group=group)
+            rows = table.filter(pl.col("measure").is_in(measures), group=group)
             shift = (at - (len(groups) - 1) / 2) * 0.66 / len(groups)
             _dots(
                 axes[0],
-                own,
-                [measures.index(name) + shift for name in own["measure"]],
+                rows,
+                [measures.index(name) + shift for name in rows["measure"]],
                 at + (len(groups) == 1),
             )
         _rows(axes[0], [short(name, 32) for name in measures])
@@ -60,8 +61,8 @@ def _estimates(table: pl.DataFrame, groups: list[str], label: str, shares: bool)
         measures = measures[:_MOST_PANELS]
         sheet, axes = canvas.panels(len(measures), 4, 0.5 + 0.18 * len(groups), sharex=True, sharey=True)
         for panel, name in zip(axes, measures, strict=True):
-            own = table.filter(measure=name)
-            _dots(panel, own, [groups.index(group) for group in own["group"]], 1)
+            rows = table.filter(measure=name)
+            _dots(panel, rows, [groups.index(group) for group in rows["group"]], 1)
             _rows(panel, list(map(group_label, groups)))
             panel.set_title(short(name, 20))
     if shares:
@@ -133,13 +134,13 @@ def draw_profiles(table: pl.DataFrame, skills: list[str]) -> Figure:
     levels = [profile.split() for profile in table["profile"]]
     if all(level in "01?" for profile in levels for level in profile):
         for level, marker, face in (("1", "o", BLUE), ("0", "o", "white"), ("?", "x", GREY)):
-            marks = [(k, y) for y, own in enumerate(levels) for k, mark in enumerate(own) if mark == level]
+            marks = [(k, y) for y, row in enumerate(levels) for k, mark in enumerate(row) if mark == level]
             edge = BLUE if level == "1" else GREY
             left.plot(*np.reshape(marks, (-1, 2)).T, marker, ms=8, mfc=face, mec=edge, mew=0.8)
     else:
-        for row, own in enumerate(levels):
-            for k, level in enumerate(own):
-                left.text(k, row, level, ha="center", va="center")
+        for y, row in enumerate(levels):
+            for k, level in enumerate(row):
+                left.text(k, y, level, ha="center", va="center")
     left.set_xticks(range(len(skills)), names, rotation=50, ha="left", rotation_mode="anchor", color=INK)
     left.set(xlim=(-0.5, len(skills) - 0.5), ylim=(len(table) - 0.5, -0.5), yticks=[], frame_on=False)
     left.tick_params(top=False, bottom=False, labeltop=True, labelbottom=False)
@@ -161,25 +162,27 @@ def draw_profiles(table: pl.DataFrame, skills: list[str]) -> Figure:
 def accuracy(result: Result | Outcome) -> Figure:
     """The accuracy of each classification, beside the retest rate and the accuracy without the test."""
     outcome = as_outcome(result)
-    found = {
-        "accuracy": outcome.overall("accuracy"),
-        "retest rate": outcome.overall("consistency", "cui"),
+    rates = {
+        "accuracy": outcome.leading_overall("accuracy"),
+        "retest rate": outcome.leading_overall("consistency"),
         "accuracy without the test": outcome.overall("baseline_accuracy"),
     }
-    names = [name for name in targets(outcome.summary, outcome.indices) if name in found["accuracy"]]
+    names = [
+        name for name in targets(outcome.summary, outcome.indices) if name in outcome.overall("accuracy")
+    ]
     if not names:
         raise InputError("This result classifies nobody. For a trait, use `certainty`.")
     sheet = canvas.figure(0.8 + 0.26 * len(names))
     axes = sheet.subplots()
     gains = [
-        (at, low, found["accuracy"][n])
+        (at, low, rates["accuracy"][n])
         for at, n in enumerate(names)
-        if (low := found["accuracy without the test"].get(n))
+        if n in rates["accuracy"] and (low := rates["accuracy without the test"].get(n))
     ]
     places, lows, highs = np.reshape(gains, (-1, 3)).T
     axes.hlines(places, lows, highs, colors="#a9c6e2", linewidth=3)
     looks = (("o", BLUE, BLUE, 6.5), ("D", "none", ORANGE, 5), ("|", GREY, GREY, 10))
-    for (label, values), (marker, face, edge, size) in zip(found.items(), looks, strict=True):
+    for (label, values), (marker, face, edge, size) in zip(rates.items(), looks, strict=True):
         if points := [(values[name], at) for at, name in enumerate(names) if name in values]:
             axes.plot(*np.transpose(points), marker, mfc=face, mec=edge, ms=size, mew=1.2, label=label)
     _rows(axes, [short(name, 32) for name in names])
@@ -204,7 +207,7 @@ def certainty(result: Result | Outcome, skills: Sequence[str] | None = None) -> 
         labels.append("probability of the assigned class")
     if not wanted:
         raise InputError("Name at least one skill.")
-    values, _ = spread.sample(outcome, [*wanted, *errors.values()])
+    values = spread.sample(outcome, [*wanted, *errors.values()])
     sheet, axes = canvas.panels(len(wanted) + len(errors), 4, 1.45)
     for panel, column, title, label in zip(axes, values.T, titles, labels, strict=False):
         counts, edges = np.histogram(column, 20, (0, 1) if label.startswith("probability") else None)

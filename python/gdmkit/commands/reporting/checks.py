@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Event
 from typing import TypeAlias
@@ -11,8 +11,10 @@ from typing import TypeAlias
 import polars as pl
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, with_codes
 from gdmkit.base.tables import MODEL, MODEL_FIT, ResultFile
 from gdmkit.commands.diagnostics import Diagnostics, ModelFit
+from gdmkit.commands.diagnostics.verdicts import verdicts
 from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import rest
 from gdmkit.io.result_tables import read_result
@@ -28,6 +30,16 @@ MOST_ROWS, _FEWEST_ROWS = 20, 5
 class Checks:
     fit: ModelFit
     table: Callable[[ResultFile], pl.DataFrame]
+
+    @cached_property
+    def every_finding(self) -> list[Finding]:
+        """A folder of 0.1.0 has the tests, but not what follows from them."""
+        stored = {finding.code for finding in self.fit.findings}
+        derived = verdicts(self.fit, self.table)
+        return [*self.fit.findings, *(finding for finding in derived if finding.code not in stored)]
+
+    def findings(self, *codes: str) -> list[Finding]:
+        return with_codes(self.every_finding, *codes)
 
     @property
     def grouped(self) -> bool:
@@ -55,10 +67,11 @@ def _hashes(inputs: list[InputRecord], role: str) -> list[str]:
 
 def of_its_model(outcome: Outcome, inputs: list[InputRecord]) -> bool:
     """Whether another command's inputs name the result's model, as far as hashes can tell."""
-    own, theirs = _hashes(outcome.summary.inputs, "model"), _hashes(inputs, "model")
+    ours = _hashes(outcome.summary.inputs, "model")
+    theirs = _hashes(inputs, "model")
     if outcome.fitted and outcome.folder and (model := outcome.folder / MODEL.name).is_file():
-        own = [digest(model, Event())]
-    return not (own and theirs) or own == theirs
+        ours = [digest(model, Event())]
+    return not (ours and theirs) or ours == theirs
 
 
 def own_checks(outcome: Outcome) -> Checks | None:
@@ -66,8 +79,8 @@ def own_checks(outcome: Outcome) -> Checks | None:
     if outcome.folder is None or not has_checks(outcome.folder):
         return None
     checks = as_checks(outcome.folder)
-    own = checks.fit.model == outcome.summary.model and of_its_model(outcome, checks.fit.inputs)
-    return checks if own and (outcome.fitted or same_responses(outcome, checks.fit.inputs)) else None
+    same_model = checks.fit.model == outcome.summary.model and of_its_model(outcome, checks.fit.inputs)
+    return checks if same_model and (outcome.fitted or same_responses(outcome, checks.fit.inputs)) else None
 
 
 def same_responses(outcome: Outcome, inputs: list[InputRecord]) -> bool:
@@ -78,4 +91,4 @@ def leading(table: pl.DataFrame, file: str) -> tuple[pl.DataFrame, str]:
     """The flagged rows of a table that has them first, or else its worst few, and a note that says which."""
     flagged = int(table["flagged"].sum())
     shown = table.head(min(max(flagged, _FEWEST_ROWS), MOST_ROWS))
-    return shown, "Flagged rows are in bold." * bool(flagged) + rest(len(shown), flagged, file)
+    return shown, f"Flagged rows are in bold.{rest(len(shown), flagged, file)}" if flagged else ""

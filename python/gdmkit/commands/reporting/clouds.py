@@ -14,6 +14,7 @@ from gdmkit.commands.reporting.canvas import GREY, INK, ORANGE, Axes, Figure, sh
 from gdmkit.commands.reporting.checks import Checks, Diagnosed, as_checks, has_checks
 from gdmkit.commands.reporting.outcome import Result, as_outcome, chosen
 from gdmkit.commands.reporting.spread import Bins, Spread
+from gdmkit.measures.correlations import Comoments, too_alike
 from gdmkit.results.scores import Scores
 
 MOST_SKILLS = 8
@@ -27,7 +28,7 @@ def _cloud(axes: Axes, bins: Bins | None, correlation: float | None, cuts: tuple
         if cut:
             line(0, color=GREY, linewidth=0.5, linestyle=(0, (3, 3)))
     if correlation is not None:
-        look = {"color": ORANGE, "weight": "bold"} if spread.alike(correlation) else {"color": INK}
+        look = {"color": ORANGE, "weight": "bold"} if too_alike(correlation) else {"color": INK}
         label = axes.text(0.04, 0.97, f"r = {correlation:z.2f}", look, transform=axes.transAxes, va="top")
         label.set(size=8, bbox={"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1})
     for axis in (axes.xaxis, axes.yaxis):
@@ -55,12 +56,12 @@ def _spread(result: Result | Diagnosed | Spread) -> Spread:
 @styled()
 def skill_against_skill(result: Result | Diagnosed | Spread, skills: Sequence[str] | None = None) -> Figure:
     """Every pair of skills, with its correlation. Of more than eight, the most correlated, unless named."""
-    found = _spread(result)
-    names = chosen(found.skills, skills)
+    measures = _spread(result)
+    names = chosen(measures.skills, skills)
     if len(names) < 2:
         raise InputError("A plot of skill against skill needs two skills or more.")
     if skills is None and len(names) > MOST_SKILLS:
-        pairs = sorted(found.among_skills, key=lambda pair: -abs(found.correlations[pair]))
+        pairs = sorted(measures.among_skills, key=lambda pair: -abs(measures.correlations[pair]))
         names = chosen(
             names, list(dict.fromkeys([*(n for pair in pairs for n in pair), *names]))[:MOST_SKILLS]
         )
@@ -72,9 +73,9 @@ def skill_against_skill(result: Result | Diagnosed | Spread, skills: Sequence[st
         axes, pair = sheet.add_subplot(grid[b - 1, a]), (names[a], names[b])
         _cloud(
             axes,
-            found.bins.get(pair),
-            found.correlations.get(pair),
-            (found.logit[pair[0]], found.logit[pair[1]]),
+            measures.bins.get(pair),
+            measures.correlations.get(pair),
+            (measures.logit[pair[0]], measures.logit[pair[1]]),
         )
         if b == size:
             axes.set_xlabel(short(names[a], most))
@@ -84,7 +85,7 @@ def skill_against_skill(result: Result | Diagnosed | Spread, skills: Sequence[st
             axes.set_ylabel(short(names[b], most))
         else:
             axes.set_yticks([])
-    sheet.supxlabel(_scales([found.logit[name] for name in names]), color=GREY)
+    sheet.supxlabel(_scales([measures.logit[name] for name in names]), color=GREY)
     sheet.align_labels()
     return sheet
 
@@ -92,19 +93,19 @@ def skill_against_skill(result: Result | Diagnosed | Spread, skills: Sequence[st
 @styled()
 def skill_against_ability(result: Diagnosed | Checks | Spread, skills: Sequence[str] | None = None) -> Figure:
     """Each skill against the ability of a one-dimensional IRT model. It needs the result of `diagnose`."""
-    found = result if isinstance(result, Spread) else spread.of_checks(as_checks(result))
-    names = chosen(found.skills, skills)
-    if found.ability is None or not names:
+    measures = result if isinstance(result, Spread) else spread.of_checks(as_checks(result))
+    names = chosen(measures.skills, skills)
+    if measures.ability is None or not names:
         raise InputError("These diagnostics have no skill with a one-dimensional ability to set it against.")
     sheet, axes = canvas.panels(len(names), 4, 1.9 if len(names) < 4 else 1.7)
     for panel, name in zip(axes, names, strict=True):
-        pair = (name, found.ability)
-        bins = found.bins.get(pair)
+        pair = (name, measures.ability)
+        bins = measures.bins.get(pair)
         turned = bins and Bins(bins.counts.T, (*bins.extent[2:], *bins.extent[:2]))
-        _cloud(panel, turned, found.correlations.get(pair), (False, found.logit[name]))
+        _cloud(panel, turned, measures.correlations.get(pair), (False, measures.logit[name]))
         panel.set_title(short(name, 20))
     sheet.supxlabel("one-dimensional ability")
-    sheet.supylabel("logit of mastery" if any(found.logit[name] for name in names) else _scale(False))
+    sheet.supylabel("logit of mastery" if any(measures.logit[name] for name in names) else _scale(False))
     return sheet
 
 
@@ -134,8 +135,9 @@ def form_against_form(
         raise InputError("No ID has responses on both forms. Give both the same --id column.")
     sheet, axes = canvas.panels(len(shared), 4, 1.9)
     for k, (panel, skill) in enumerate(zip(axes, shared, strict=True)):
-        correlation = paired.select(pl.corr(f"x{k}", f"y{k}").fill_nan(None)).item()
-        bins = spread.binned(*np.array([paired[f"x{k}"], paired[f"y{k}"]]))
+        values = np.array([paired[f"x{k}"], paired[f"y{k}"]])
+        correlation = Comoments(2).add(values).by_pair("xy").get(("x", "y"))
+        bins = spread.binned(*values)
         _cloud(panel, bins, correlation, (one.binary(skill), other.binary(skill)))
         panel.set_title(short(skill, 20))
     sheet.supxlabel(f"{short(names[0])}: {_scales([one.binary(skill) for skill in shared])}")

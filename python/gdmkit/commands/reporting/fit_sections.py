@@ -6,20 +6,10 @@ from gdmkit.base.problems import counted
 from gdmkit.commands.reporting import charts, population
 from gdmkit.commands.reporting.canvas import svg
 from gdmkit.commands.reporting.outcome import Outcome
-from gdmkit.commands.reporting.page import (
-    Block,
-    Cell,
-    Finding,
-    Grid,
-    Picture,
-    Section,
-    interval,
-    percent,
-    rest,
-    series,
-)
+from gdmkit.commands.reporting.page import Block, Picture, Section, interval
 from gdmkit.design.description import ALL
-from gdmkit.results.text_table import number
+from gdmkit.results.text_table import Row, TextTable, number
+from gdmkit.results.wording import percent, series
 
 _MOST_PROFILES, _MOST_ROWS = 10, 100
 
@@ -28,18 +18,17 @@ def convergence(outcome: Outcome) -> Section | None:
     summary, starts = outcome.summary, outcome.summary.starts
     if not outcome.fitted:
         return None
+    findings = outcome.findings("not_converged", "one_start_best", "unstable")
     iterations = counted(summary.iterations or 0, "iteration")
     if not summary.converged:
-        detail = f"It stopped after {iterations}, so every figure here may change. "
-        detail += f"It stalled because {summary.stalled}." if summary.stalled else "Raise `--max-iterations`."
-        finding = Finding("problem", "The fit has not converged.", detail)
-    elif starts and starts.tried > 1:
-        alone = starts.reached_best == 1
-        detail = f"{starts.reached_best} of {starts.tried} starts reached this maximum"
-        detail += ", so a better one may exist." if alone else "."
-        finding = Finding("caution" if alone else "good", f"The fit converged in {iterations}.", detail)
+        text = f"The fit stopped after {iterations} without converging, so every figure here may change."
     else:
-        finding = Finding("good", f"The fit converged in {iterations}.")
+        text = f"The fit converged in {iterations}."
+    if starts and starts.tried > 1:
+        text += f" {starts.reached_best} of {starts.tried} starts reached this maximum."
+    sound = [text] if summary.converged and not findings else []
+    if starts and starts.tried == 1:
+        text += " It had one start; `--starts` searches for a better maximum."
     figures = {
         "log-likelihood": number(summary.log_likelihood, 2),
         "deviance": number(summary.deviance, 2),
@@ -48,47 +37,44 @@ def convergence(outcome: Outcome) -> Section | None:
         "AIC": number(summary.aic, 1),
         "BIC": number(summary.bic, 1),
     }
-    blocks: list[Block] = [f"{finding.headline} {finding.detail}"]
-    if starts and starts.tried == 1:
-        blocks[0] = f"{blocks[0]} It had one start; `--starts` searches for a better maximum."
-    blocks.append(Grid(list(figures), [list(figures.values())], words=0))
+    blocks: list[Block] = [text, TextTable(list(figures), [list(figures.values())], words=0)]
     if len(set(summary.trace)) > 2:
         caption = "How far the log-likelihood lay below its final value, on a logarithmic scale."
         blocks.append(Picture(svg(charts.convergence(outcome)), caption))
-    return Section("convergence", "Convergence", blocks, [finding])
+    return Section("convergence", "Convergence", blocks, findings, sound)
 
 
-def estimates_grid(outcome: Outcome, table: pl.DataFrame, title: str) -> Grid:
+def estimates_grid(outcome: Outcome, table: pl.DataFrame, title: str) -> TextTable:
     """Groups by measures, the longer way down."""
     rows = table.select("group", "measure", "estimate", "lower", "upper").iter_rows()
     cells = {(group, measure): interval(*values) for group, measure, *values in rows}
     measures = table["measure"].unique(maintain_order=True).to_list()[:_MOST_ROWS]
     groups = [group for group in population.shown_groups(outcome) if group in table["group"]]
     sizes = outcome.summary.groups | {ALL: outcome.summary.examinees}
-    lines: list[list[str | Cell]] = [
+    lines: list[Row] = [
         ["examinees", *(f"{sizes[group]:,}" for group in groups)],
         *([measure, *(cells.get((group, measure), "") for group in groups)] for measure in measures),
     ]
     labels = [charts.group_label(group) if group == ALL else f"group {group}" for group in groups]
-    note = rest(
-        len(groups) - 1, len(outcome.summary.groups) * (len(groups) > population.MOST_GROUPS), "the folder"
-    )
+    note = ""
+    if (count := len(population.present_groups(outcome)) - 1) > population.MOST_GROUPS:
+        note = f"The {population.MOST_GROUPS} largest of {count:,} groups are shown; the folder has all."
     if len(groups) <= max(len(measures), 4):
-        return Grid(["", *labels], lines, title, note)
+        return TextTable(["", *labels], lines, title, note)
     turned = [
         [label, *line]
         for label, line in zip(labels, zip(*(line[1:] for line in lines), strict=True), strict=True)
     ]
-    return Grid(["", "examinees", *measures], turned, title, note)
+    return TextTable(["", "examinees", *measures], turned, title, note)
 
 
 def _group_gap(table: pl.DataFrame, form: str) -> str:
-    """Where the groups lie furthest apart."""
-    own = table.filter(pl.col("group") != ALL).sort("estimate", maintain_order=True)
-    if own["group"].n_unique() < 2:
+    """Where the groups, shown or not, lie furthest apart."""
+    groups = table.drop_nulls("estimate").filter(pl.col("group") != ALL).sort("estimate", maintain_order=True)
+    if groups["group"].n_unique() < 2:
         return ""
     gap = pl.col("estimate").max().over("measure") - pl.col("estimate").min().over("measure")
-    widest = own.filter(measure=own.sort(gap, maintain_order=True)["measure"][-1])
+    widest = groups.filter(measure=groups.sort(gap, maintain_order=True)["measure"][-1])
     low, high = widest.row(0, named=True), widest.row(-1, named=True)
     return (
         f"The groups differ most in {low['measure']}: from {low['estimate']:{form}} in group {low['group']} "
@@ -96,7 +82,7 @@ def _group_gap(table: pl.DataFrame, form: str) -> str:
     )
 
 
-def _mastery_finding(outcome: Outcome, shares: pl.DataFrame) -> Finding:
+def _mastery_result(outcome: Outcome, shares: pl.DataFrame) -> str:
     overall = shares.filter(group=ALL).sort("estimate", maintain_order=True).select("measure", "estimate")
     masters = overall.filter(pl.col("measure").is_in(outcome.summary.skills)).rows()
     if len(masters) > 1:
@@ -109,12 +95,13 @@ def _mastery_finding(outcome: Outcome, shares: pl.DataFrame) -> Finding:
         commonest = overall.reverse().filter(skills.is_first_distinct()).rows()
         named = series((f"{measure} ({percent(share)})" for measure, share in commonest), 4)
         headline = f"The commonest {'are' if len(commonest) > 1 else 'is'} {named}."
-    return Finding("plain", headline, _group_gap(shares, ".0%"))
+    return f"{headline} {_group_gap(shares, '.0%')}".strip()
 
 
 def mastery(outcome: Outcome) -> Section | None:
     shares, means = population.shares(outcome), population.means(outcome)
-    grouped, findings = len(outcome.summary.groups) > 1, []
+    grouped = len(outcome.summary.groups) > 1
+    results = []
     if outcome.fitted and outcome.continuous and not grouped:
         means = means.clear()  # The one group's mean only sets the scale.
     if shares.is_empty() and means.is_empty():
@@ -134,16 +121,17 @@ def mastery(outcome: Outcome) -> Section | None:
     if len(shares):
         masters = shares["measure"].is_in(outcome.summary.skills).all()
         caption = "The share who have mastered each skill" if masters else "The share at each level or class"
-        caption += ", by group" * grouped + "."
+        caption += ", by group." if grouped else "."
         blocks += [Picture(svg(charts.mastery(outcome)), caption), estimates_grid(outcome, shares, "Shares")]
-        findings.append(_mastery_finding(outcome, shares))
+        if len(reported := population.without_withheld(outcome, shares)):
+            results.append(_mastery_result(outcome, reported))
     if len(means):
-        caption = "The mean" + " of each group" * grouped + ", on the scale of the level scores."
+        caption = f"The mean{' of each group' if grouped else ''}, on the scale of the level scores."
         blocks += [Picture(svg(charts.means(outcome)), caption), estimates_grid(outcome, means, "Means")]
-        if gap := _group_gap(means, "z.2f"):
-            findings.append(Finding("plain", gap))
+        if gap := _group_gap(population.without_withheld(outcome, means), "z.2f"):
+            results.append(gap)
     subject = "Mastery" if "profile" in outcome.columns else "Means" if shares.is_empty() else "Classes"
-    return Section("mastery", subject + " by group" * grouped, blocks, findings)
+    return Section("mastery", f"{subject} by group" if grouped else subject, blocks, results=results)
 
 
 def profiles(outcome: Outcome) -> Section | None:
@@ -157,16 +145,10 @@ def profiles(outcome: Outcome) -> Section | None:
         text += f" The {len(table)} commonest hold {percent(covered)} of the examinees."
     if outcome.fitted:
         text += " The estimated share is the population's; the share assigned counts rows of the examinee "
-        text += "table" + ", without their weights" * outcome.weighted + "."
-    findings = []
+        text += "table, without their weights." if outcome.weighted else "table."
     if summary.equivalence_classes < summary.profiles:
-        headline = "The items cannot tell every profile apart."
-        detail = (
-            f"The {summary.profiles:,} profiles form {summary.equivalence_classes:,} equivalence classes, "
-        )
-        detail += "and the data fix only each class's total."
-        findings.append(Finding("caution", headline, detail))
-        text += f" {headline} {detail}"
+        text += f" The items cannot tell every profile apart: they form {summary.equivalence_classes:,} "
+        text += "equivalence classes, and the data fix only each class's total."
     binary = all(map(outcome.binary, summary.skills))
     caption = "A filled circle is a mastered skill." if binary else "The numbers are levels, from 0."
     columns = table.select("profile", "estimated", "assigned", "accuracy")
@@ -175,6 +157,6 @@ def profiles(outcome: Outcome) -> Section | None:
     blocks: list[Block] = [
         text,
         Picture(svg(charts.draw_profiles(table, summary.skills)), f"The commonest profiles. {caption}"),
-        Grid(["profile", "estimated share", "share assigned", "accuracy"], rows, note=note),
+        TextTable(["profile", "estimated share", "share assigned", "accuracy"], rows, note=note),
     ]
-    return Section("profiles", "The commonest profiles", blocks, findings)
+    return Section("profiles", "The commonest profiles", blocks, outcome.findings("incomplete_q"))

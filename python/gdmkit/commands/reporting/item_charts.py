@@ -33,11 +33,11 @@ def _name_cells(axes: Axes, cells: list[str]) -> None:
     if not all(levels):
         banded = cells[0].startswith("band")
         axes.set_xticks(*(([], []) if banded else (range(len(cells)), [short(cell, 9) for cell in cells])))
-        axes.set_xlabel("bands, by rising expected score" * banded, color=GREY, size=7.5)
+        axes.set_xlabel("bands, by rising expected score" if banded else "", color=GREY, size=7.5)
         return
-    labels = ["".join(level for _, level in own) for own in levels]
+    labels = ["".join(level for _, level in cell) for cell in levels]
     size = 7.5 if len(cells) <= 16 else 4.5
-    axes.set_xticks(range(len(cells)), labels, size=size, rotation=90 * (sum(map(len, labels)) > 20))
+    axes.set_xticks(range(len(cells)), labels, size=size, rotation=90 if sum(map(len, labels)) > 20 else 0)
     most = max(40 // len(levels[0]), 8)
     axes.set_xlabel(", ".join(short(skill, most) for skill, _ in levels[0]), color=GREY, size=7.5)
 
@@ -45,9 +45,9 @@ def _name_cells(axes: Axes, cells: list[str]) -> None:
 def _mark_split(axes: Axes, split: pl.DataFrame, cells: list[str]) -> None:
     """Marks each cell's examinees with and without one more skill."""
     for level, marker in ((1, "^"), (0, "v")):
-        own = split.filter(level=level)
-        places = [cells.index(cell) + 0.2 for cell in own["cell"]]
-        axes.plot(places, own["observed"], marker, mfc="none", mec=INK, mew=0.8)
+        points = split.filter(level=level)
+        places = [cells.index(cell) + 0.2 for cell in points["cell"]]
+        axes.plot(places, points["observed"], marker, mfc="none", mec=INK, mew=0.8)
     key = f"△ with, ▽ without {short(split['skill'][0], 16)}"
     axes.text(0.99, 0.05, key, transform=axes.transAxes, ha="right", va="bottom", size=7, color=GREY)
 
@@ -86,10 +86,11 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, 
     sheet, axes = canvas.panels(len(names), 3, 1.85, sharey=True)
     legend: dict[str, Any] = {}
     for panel, name in zip(axes, names, strict=True):
-        own, fit = table.filter(item=name), worst.filter(item=name).row(0, named=True)
-        cells = own.filter(group=ALL)["cell"].to_list()
+        of_item = table.filter(item=name)
+        fit = worst.filter(item=name).row(0, named=True)
+        cells = of_item.filter(group=ALL)["cell"].to_list()
         for at, group in enumerate(groups if few else dict.fromkeys([ALL, fit["group"]])):
-            rows = own.filter(pl.col("cell").is_in(cells), group=group)
+            rows = of_item.filter(pl.col("cell").is_in(cells), group=group)
             if rows.is_empty():
                 continue
             places, (colour, marker) = [cells.index(cell) for cell in rows["cell"]], SERIES[at + 1]
@@ -99,10 +100,10 @@ def item_fit(result: Diagnosed | Checks, items: Sequence[str] | None = None, *, 
                 places, rows["observed"], areas, colour, marker=marker, alpha=0.8, lw=0, zorder=3
             )
             label = group_label(group) if few or group == ALL else "the group that fits worst"
-            legend["observed" + f", {label}" * checks.grouped] = dots
+            legend[f"observed, {label}" if checks.grouped else "observed"] = dots
         if split and name in splits["item"]:
             _mark_split(panel, splits.filter(item=name), cells)
-        where = f" in {short(fit['group'], 10)}" * (not few and fit["group"] != ALL)
+        where = f" in {short(fit['group'], 10)}" if not few and fit["group"] != ALL else ""
         panel.set_title(short(name, 14), weight="bold")
         panel.set_title(f"RMSD {fit['rmsd']:.3f}{where}", loc="right", size=7.5, color=GREY)
         panel.set(ylim=(-0.05, 1.05), xlim=(-0.5, len(cells) - 0.5), yticks=[0, 0.5, 1])
@@ -123,15 +124,15 @@ def item_quality(result: Diagnosed | Checks) -> Figure:
     sheet = canvas.figure(2.4)
     axes = sheet.subplots()
     for flagged, colour, marker in ((False, BLUE, "o"), (True, ORANGE, "D")):
-        own = table.filter(pl.col("flagged").fill_null(False) == flagged)
+        points = table.filter(pl.col("flagged").fill_null(False) == flagged)
         axes.plot(
-            own["discrimination"],
-            own["rmsd"],
+            points["discrimination"],
+            points["rmsd"],
             marker,
             color=colour,
             alpha=0.7,
             mew=0,
-            rasterized=len(own) > 2000,
+            rasterized=len(points) > 2000,
         )
     top, taken = 1.08 * axes.get_ylim()[1], list[tuple[float, float]]()
     named = pl.concat([table.head(3), table.bottom_k(1, by="discrimination")])
@@ -140,7 +141,7 @@ def item_quality(result: Diagnosed | Checks) -> Figure:
         if all(abs(x - a) > 0.12 or abs(y - b) > 0.06 * top for a, b in taken):
             axes.annotate(short(item, 16), (x, y), (4, 2), textcoords="offset points", size=7.5)
             taken.append((x, y))
-    label = "RMSD" + " in the worst group" * checks.grouped
+    label = "RMSD in the worst group" if checks.grouped else "RMSD"
     axes.set(xlabel="discrimination", ylabel=label, xlim=(0, 1.03), ylim=(0, top))
     axes.grid()
     return sheet

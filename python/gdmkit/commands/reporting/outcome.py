@@ -10,6 +10,7 @@ import polars as pl
 
 from gdmkit.base import tables
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, with_codes
 from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.problems import counted, listing
 from gdmkit.commands.fitting import Fit
@@ -57,6 +58,9 @@ class Outcome:
         """Whether rows of the examinee table count unequally, which that table does not show."""
         return any(self.summary.settings.get(option) for option in ("weight", "frequency"))
 
+    def findings(self, *codes: str) -> list[Finding]:
+        return with_codes(self.summary.findings, *codes)
+
     def binary(self, skill: str) -> bool:
         return f"{skill}_probability" in self.columns
 
@@ -72,6 +76,18 @@ class Outcome:
     def overall(self, index: str, method: str = "wang") -> dict[str, float]:
         """An index of each target that has it, for everybody together."""
         rows = self.indices.filter(group=ALL, index=index, method=method).drop_nulls("estimate")
+        return dict(rows.select("target", "estimate").iter_rows())
+
+    def leading(self, index: str) -> pl.DataFrame:
+        """Every group's rows of `accuracy` or `consistency` by the best method that the run has."""
+        rows = self.indices.filter(index=index)
+        corrected = rows.filter(method="corrected")
+        usual = rows.filter(method="wang" if index == "accuracy" else "cui")
+        return pl.concat([corrected, usual.join(corrected, ["target"], "anti", maintain_order="left")])
+
+    def leading_overall(self, index: str) -> dict[str, float]:
+        """The hit rate or the retest rate of each target that has one, for everybody together."""
+        rows = self.leading(index).filter(group=ALL).drop_nulls("estimate")
         return dict(rows.select("target", "estimate").iter_rows())
 
 

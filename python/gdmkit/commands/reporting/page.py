@@ -1,15 +1,13 @@
 """The parts that a page is made of, and the step from them to HTML."""
 
 import re
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from gdmkit.base.errors import InputError
-from gdmkit.results.text_table import number
-
-Tone: TypeAlias = Literal["good", "caution", "problem", "plain"]
+from gdmkit.base.findings import Finding
+from gdmkit.results.text_table import Cell, TextTable, number
 
 _MODEL_NAMES = {
     "gdm-nominal": "nominal general diagnostic",
@@ -25,34 +23,6 @@ _MODEL_NAMES = {
     "rrum": "reduced reparameterised unified",
     "gdm": "general diagnostic",
 }
-_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-
-
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    aside: str = ""
-    """An interval or a standard error, in smaller type."""
-    marked: bool = False
-    shade: float = 0
-    """From 0 to 1: how dark its ground is."""
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table. `words` is the number of columns at the left that hold text."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
-    title: str = ""
-    note: str = ""
-    words: int = 1
-
-    @property
-    def kept(self) -> list[int]:
-        """The columns that have a value."""
-        texts = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in self.rows]
-        return [at for at in range(len(self.header)) if at == 0 or any(row[at] for row in texts)]
 
 
 @dataclass(frozen=True)
@@ -66,14 +36,7 @@ class Command:
     line: str
 
 
-@dataclass(frozen=True)
-class Finding:
-    tone: Tone
-    headline: str
-    detail: str = ""
-
-
-Block: TypeAlias = str | Grid | Picture | Command
+Block: TypeAlias = str | TextTable | Picture | Command
 
 
 @dataclass(frozen=True)
@@ -82,6 +45,11 @@ class Section:
     title: str
     blocks: list[Block]
     findings: list[Finding] = field(default_factory=list)
+    """Those that it explains."""
+    sound: list[str] = field(default_factory=list)
+    """The checks that found nothing."""
+    results: list[str] = field(default_factory=list)
+    """What describes the examinees, and is no check."""
 
 
 def interval(estimate: float | None, lower: float | None, upper: float | None, digits: int = 3) -> Cell:
@@ -90,48 +58,14 @@ def interval(estimate: float | None, lower: float | None, upper: float | None, d
     return Cell(number(estimate, digits), aside)
 
 
-def p_value(value: float | None) -> str:
-    return "< 0.001" if value is not None and value < 0.001 else number(value)
-
-
-def percent(share: float, digits: int = 0) -> str:
-    """Never all or none by rounding alone."""
-    step = 10.0 ** -(digits + 2)
-    if 0 < share < step / 2:
-        return f"under {step:.{digits}%}"
-    return f"over {1 - step:.{digits}%}" if 1 - step / 2 <= share < 1 else f"{share:.{digits}%}"
-
-
-def span(values: Iterable[float], form: str = ".2f") -> str:
-    """From the least to the greatest."""
-    ordered = sorted(values)
-    return " to ".join(dict.fromkeys(format(value, form) for value in (ordered[0], ordered[-1])))
-
-
-def spelled(count: int, noun: str, plural: str = "") -> str:
-    name = noun if count == 1 else plural or f"{noun}s"
-    return f"{_NUMBERS[count]} {name}" if count < len(_NUMBERS) else f"{count:,} {name}"
-
-
 def model_name(model: str) -> str:
     """As the field writes it."""
     return f"{_MODEL_NAMES.get(model, model.upper())} model"
 
 
-def opening(sentence: str) -> str:
-    return sentence[:1].upper() + sentence[1:]
-
-
-def series(names: Iterable[str], most: int = 6) -> str:
-    """Names as a sentence lists them."""
-    every = list(names)
-    shown = every if len(every) <= most + 1 else [*every[:most], f"{len(every) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
 def rest(shown: int, count: int, file: str) -> str:
     """Where the rows are that a table leaves out."""
-    return f" The first {shown:,} of {count:,} are shown; {file} has all." * (count > shown)
+    return f" The first {shown:,} of {count:,} are shown; {file} has all." if count > shown else ""
 
 
 def require(module: str) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from gdmkit.base.findings import withheld_skills
 from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.design.description import ALL
 from gdmkit.measures.indices import Z
@@ -11,11 +12,23 @@ MOST_GROUPS, _MOST_LEVELS = 30, 7
 _SCHEMA = {"group": pl.String, "measure": pl.String, "estimate": pl.Float64, "se": pl.Float64}
 
 
+def present_groups(outcome: Outcome) -> list[str]:
+    """Everybody, and then each group that has examinees."""
+    sizes = outcome.summary.groups
+    return [ALL, *(group for group, size in sizes.items() if size and len(sizes) > 1)]
+
+
 def shown_groups(outcome: Outcome) -> list[str]:
     """Everybody, and then the largest groups in their own order."""
-    sizes = {group: size for group, size in outcome.summary.groups.items() if size and group != ALL}
-    largest = set(sorted(sizes, key=lambda group: -sizes[group])[:MOST_GROUPS])
-    return [ALL, *(group for group in sizes if group in largest and len(outcome.summary.groups) > 1)]
+    _, *groups = present_groups(outcome)
+    largest = set(sorted(groups, key=lambda group: -outcome.summary.groups[group])[:MOST_GROUPS])
+    return [ALL, *(group for group in groups if group in largest)]
+
+
+def without_withheld(outcome: Outcome, table: pl.DataFrame) -> pl.DataFrame:
+    """The shares or means that a finding may rest on."""
+    withheld = withheld_skills(outcome.summary.findings)
+    return table.filter(~pl.col("measure").str.replace(r", level \d+$", "").is_in(withheld))
 
 
 def _levels(outcome: Outcome) -> pl.DataFrame:
@@ -36,7 +49,7 @@ def _finished(outcome: Outcome, parts: list[pl.DataFrame], least: float, most: f
         [pl.DataFrame(schema=_SCHEMA), *(p.select(*_SCHEMA).cast(pl.Schema(_SCHEMA)) for p in parts)]
     )
     margin = Z * pl.col("se")
-    return table.filter(pl.col("group").is_in(shown_groups(outcome))).with_columns(
+    return table.filter(pl.col("group").is_in(present_groups(outcome))).with_columns(
         lower=(pl.col("estimate") - margin).clip(least, most),
         upper=(pl.col("estimate") + margin).clip(least, most),
     )
@@ -76,11 +89,11 @@ def shares(outcome: Outcome) -> pl.DataFrame:
     parts = _classes(outcome)
     for skill in outcome.summary.skills:
         if skill not in _by_mean(outcome):
-            own = _levels(outcome).filter(skill=skill).rename({"proportion": "estimate"})
+            rates = _levels(outcome).filter(skill=skill).rename({"proportion": "estimate"})
             if outcome.binary(skill):
-                parts.append(own.filter(level=1).with_columns(measure="skill"))
+                parts.append(rates.filter(level=1).with_columns(measure="skill"))
             else:
-                parts.append(own.with_columns(measure=pl.format("{}, level {}", "skill", "level")))
+                parts.append(rates.with_columns(measure=pl.format("{}, level {}", "skill", "level")))
     return _finished(outcome, parts, 0, 1)
 
 
@@ -94,8 +107,8 @@ def means(outcome: Outcome) -> pl.DataFrame:
         normal = outcome.structure.filter(parameter=f"mean_{skill}")
         # In a mixture the group's mean is no single parameter, and has no standard error.
         errors = {} if "class" in normal.columns else dict(normal.select("group", "se").iter_rows())
-        for (group,), own in outcome.skills.filter(skill=skill).group_by("group", maintain_order=True):
-            rows.append((group, skill, float(own["proportion"].to_numpy() @ scores), errors.get(group)))
+        for (group,), rates in outcome.skills.filter(skill=skill).group_by("group", maintain_order=True):
+            rows.append((group, skill, float(rates["proportion"].to_numpy() @ scores), errors.get(group)))
         parts.append(pl.DataFrame(rows, _SCHEMA, orient="row"))
     return _finished(outcome, parts, -np.inf, np.inf)
 

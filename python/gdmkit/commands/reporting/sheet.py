@@ -8,21 +8,37 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import subjects_of, withheld_skills
 from gdmkit.base.problems import counted, quoted
 from gdmkit.commands.reporting import spread
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
-from gdmkit.commands.reporting.page import percent, render, series
+from gdmkit.commands.reporting.page import render
 from gdmkit.io.folder import Place, replacing_file
-from gdmkit.measures.index_findings import WEAK_KAPPA
+from gdmkit.measures.classification import EVEN
 from gdmkit.measures.indices import Z
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.text_table import TextTable, number
+from gdmkit.results.wording import percent, series
 
 _SURE = ((0.95, "very sure"), (0.8, "fairly sure"), (0.65, "not very sure"), (0, "unsure"))
-_SCHEMA = {"skill": pl.String, "level": pl.Int64} | dict.fromkeys(
-    ("probability", "mean", "sd", "confidence", "percent_correct"), pl.Float64
+_SCHEMA = {"skill": str, "level": int} | dict.fromkeys(
+    ("probability", "mean", "sd", "confidence", "percent_correct"), float
 )
+
+
+class _Standing(NamedTuple):
+    """A row of `Feedback.skills`. A two-level skill has a probability, and any other a mean and an SD."""
+
+    skill: str
+    level: int | None = None
+    probability: float | None = None
+    mean: float | None = None
+    sd: float | None = None
+    confidence: float | None = None
+    """The probability of the level."""
+    percent_correct: float | None = None
 
 
 class _Line(NamedTuple):
@@ -77,11 +93,15 @@ def _find(outcome: Outcome, wanted: str, occurrence: int | None) -> dict[str, An
     return rows.row(occurrence - 1, named=True)
 
 
+def _three_chances(scores: list[float], mean: float, sd: float) -> Floats:
+    """The probabilities of three levels, which their sum, mean and SD determine."""
+    return np.linalg.solve(np.vander(scores, increasing=True).T, np.array([1, mean, sd**2 + mean**2]))
+
+
 def level_confidence(scores: list[float], level: int, mean: float, sd: float) -> float:
     """A level's probability from the posterior's mean and SD: exact for three levels, else a lower bound."""
     if len(scores) == 3:
-        chances = np.linalg.solve(np.vander(scores, increasing=True).T, [1, mean, sd**2 + mean**2])
-        return float(np.clip(chances[level], 0, 1))
+        return float(np.clip(_three_chances(scores, mean, sd)[level], 0, 1))
     # A parabola that is 1 at the level and 0 at its neighbours is at most 0 at every other level.
     here = scores[level]
     below = scores[level - 1] if level else 2 * here - scores[1]
@@ -90,14 +110,38 @@ def level_confidence(scores: list[float], level: int, mean: float, sd: float) ->
     return float(np.clip(bound, 0, 1))
 
 
-def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> dict[str, Any]:
-    own: dict[str, Any] = {name: row.get(f"{skill}_{name}") for name in _SCHEMA} | {"skill": skill}
-    level, scores = own["level"], outcome.scores(skill)
-    if level is not None and outcome.binary(skill):
-        own["confidence"] = own["probability"] if level else 1 - own["probability"]
-    elif level is not None and scores:
-        own["confidence"] = level_confidence(scores, level, own["mean"], own["sd"])
-    return own
+def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> _Standing:
+    points = row[f"{skill}_percent_correct"]
+    if skill in withheld_skills(outcome.summary.findings):
+        return _Standing(skill, percent_correct=points)
+    level, scores = row.get(f"{skill}_level"), outcome.scores(skill)
+    confidence = None
+    if outcome.binary(skill):
+        probability = row[f"{skill}_probability"]
+        if level is not None:
+            confidence = probability if level else 1 - probability
+        return _Standing(skill, level, probability, confidence=confidence, percent_correct=points)
+    mean, sd = row[f"{skill}_mean"], row[f"{skill}_sd"]
+    if level is not None and scores:
+        confidence = level_confidence(scores, level, mean, sd)
+    return _Standing(skill, level, mean=mean, sd=sd, confidence=confidence, percent_correct=points)
+
+
+def _against_probability(outcome: Outcome, standing: _Standing) -> bool:
+    """Whether another level is known to be more probable than the assigned one."""
+    if standing.confidence is None:
+        return False
+    if standing.mean is None or standing.sd is None:
+        return standing.confidence < 0.5 - EVEN
+    scores = outcome.scores(standing.skill) or []
+    if len(scores) != 3:
+        return False
+    return bool(standing.confidence < _three_chances(scores, standing.mean, standing.sd).max() - EVEN)
+
+
+def _by_cutoff(outcome: Outcome, skill: str) -> bool:
+    """Whether the user set a standard for the skill, which may ask for more or less than an even chance."""
+    return skill in (outcome.summary.settings.get("cutoff") or ())
 
 
 def _how_sure(confidence: float, exact: bool = True) -> str:
@@ -111,21 +155,24 @@ def _how_sure(confidence: float, exact: bool = True) -> str:
     )
 
 
-def _line(outcome: Outcome, own: dict[str, Any], undetermined: bool) -> _Line:
-    skill, level, scores = own["skill"], own["level"], outcome.scores(own["skill"])
-    points = "" if own["percent_correct"] is None else f"{own['percent_correct']:.0f}%"
-    if outcome.binary(skill):
-        estimate, bar = percent(own["probability"]), (own["probability"], 0.0, own["probability"])
+def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
+    skill, level, scores = standing.skill, standing.level, outcome.scores(standing.skill)
+    points = "" if standing.percent_correct is None else f"{standing.percent_correct:.0f}%"
+    if standing.probability is not None:
+        estimate = percent(standing.probability)
+        bar = (standing.probability, 0.0, standing.probability)
         result = "mastered" if level else "not yet mastered"
-    else:
-        mean, sd = own["mean"], own["sd"]
+    elif standing.mean is not None and standing.sd is not None:
+        mean, sd = standing.mean, standing.sd
         least, most = (scores[0], scores[-1]) if scores else (mean - 4 * sd - 1, mean + 4 * sd + 1)
         low, high = max(mean - Z * sd, least), min(mean + Z * sd, most)
         estimate = f"{number(mean, 2)} ({number(low, 2)} to {number(high, 2)})"
         mark, start, end = ((value - least) / (most - least) for value in (mean, low, high))
         bar = (mark, start, end)
         result = f"level {level}" + (f" of 0 to {len(scores) - 1}" if scores else "")
-    sure = "" if own["confidence"] is None else _how_sure(own["confidence"], len(scores or ()) <= 3)
+    else:
+        return _Line(skill, "withheld", "", "the test cannot tell", points)
+    sure = "" if standing.confidence is None else _how_sure(standing.confidence, len(scores or ()) <= 3)
     if outcome.continuous:
         result = ""
     elif level is None:
@@ -135,48 +182,66 @@ def _line(outcome: Outcome, own: dict[str, Any], undetermined: bool) -> _Line:
     return _Line(skill, result, estimate, sure, points, bar)
 
 
-def _correlation_notes(outcome: Outcome) -> list[str]:
-    found, noun = spread.of_result(outcome), outcome.noun
-    if len(outcome.summary.skills) > 1 and not found.among_skills:
-        return [f"Too few took this sitting to show whether the {noun}s can be read separately."]
-    if not (alike := found.too_alike):
-        return []
-    if len(alike) == len(found.among_skills):
-        which = series(found.skills, 20)
-    else:
-        which = series((f"{a} with {b}" for a, b in alike), 8)
-    return [
-        f"These {noun}s correlate too highly to be read separately: {which}. They rise and fall together "
-        "on this test, so a difference between them says little about where to work."
-    ]
-
-
-def _notes(outcome: Outcome, standings: list[dict[str, Any]]) -> list[str]:
-    notes = _correlation_notes(outcome)
-    if weak := [skill for skill, kappa in outcome.overall("kappa").items() if kappa < WEAK_KAPPA]:
+def _model_notes(outcome: Outcome) -> list[str]:
+    """What holds for everybody whom the model scores, whoever else was in the file."""
+    findings, notes = outcome.summary.findings, []
+    if withheld := withheld_skills(findings):
+        notes.append(f"No result is given for {series(withheld, 20)}, which this test cannot pin down.")
+    notes += [finding.text for finding in spread.alike_findings(outcome)]
+    if weak := [skill for skill in subjects_of(findings, "weak") if skill not in withheld]:
         notes.append(f"This test measures {series(weak, 20)} too weakly to decide anything about one person.")
-    if unasked := [own["skill"] for own in standings if own["percent_correct"] is None]:
+    if outcome.findings("not_converged"):
+        notes.append("The model's estimation was not finished, so these results are provisional.")
+    return notes
+
+
+def _notes(outcome: Outcome, standings: list[_Standing], contrary: list[str]) -> list[str]:
+    notes = _model_notes(outcome)
+    reported = [s for s in standings if s.probability is not None or s.mean is not None]
+    if unasked := [standing.skill for standing in reported if standing.percent_correct is None]:
         notes.append(
             f"No item on {series(unasked, 20)} was answered: the estimate rests on the other results alone."
         )
-    if against := [
-        o["skill"] for o in standings if o["probability"] is not None and (o["confidence"] or 1) < 0.5
-    ]:
-        reason = (
-            "a cut-off other than 50% applies"
-            if outcome.summary.settings.get("cutoff")
-            else "the levels are chosen together, as the profile that fits best"
+    if undecided := [skill for skill in contrary if not _by_cutoff(outcome, skill)]:
+        notes.append(
+            f"The result on {series(undecided, 20)} is undecided: the profile that fits best as a whole "
+            "points one way, and the skill's own probability the other."
         )
-        notes.append(f"For {series(against, 20)} the result goes against the probability, because {reason}.")
-    if outcome.summary.converged is False:
-        notes.append("The model's estimation was not finished, so these results are provisional.")
-    if any(own["mean"] is not None for own in standings):
+    if by_cutoff := [skill for skill in contrary if _by_cutoff(outcome, skill)]:
+        notes.append(
+            f"For {series(by_cutoff, 20)} the result goes against the probability, because a cut-off other "
+            "than 50% applies."
+        )
+    if any(standing.mean is not None for standing in standings):
         notes.append("The range in brackets holds the true value about 95 times in 100.")
-    if any(own["probability"] is not None for own in standings):
+    if any(standing.probability is not None for standing in standings):
         notes.append(
             "A probability of mastery says how likely mastery is, given all the answers. It is not a mark."
         )
     return notes
+
+
+def _contents(outcome: Outcome, row: dict[str, Any]) -> tuple[list[_Standing], list[_Line], list[str]]:
+    if row["status"] != "ok":
+        return [], [], ["No responses were recorded, so there is no result."]
+    tied = f"; {row.get('undetermined') or ''}; "
+    standings, lines, contrary = [], [], []
+    for skill in outcome.summary.skills:
+        standing = _standing(outcome, row, skill)
+        undetermined = f"; {skill}; " in tied
+        if not undetermined and _against_probability(outcome, standing):
+            contrary.append(skill)
+            if not _by_cutoff(outcome, skill):
+                standing = standing._replace(level=None, confidence=None)
+        standings.append(standing)
+        lines.append(_line(outcome, standing, undetermined))
+    if "class" in withheld_skills(outcome.summary.findings):
+        lines.append(_Line("latent class", "withheld", "", "the test cannot tell", ""))
+    elif "class" in row:
+        lines.append(
+            _Line("latent class", f"class {row['class']}", "", _how_sure(row["class_probability"]), "")
+        )
+    return standings, lines, _notes(outcome, standings, contrary)
 
 
 def feedback(
@@ -187,21 +252,11 @@ def feedback(
     `result` is a Fit, Scores or their folder. `occurrence` chooses among the rows of an ID that repeats,
     from 1. `out` names an HTML file to write."""
     outcome = as_outcome(result)
-    row, skills = _find(outcome, str(id), occurrence), outcome.summary.skills
-    if row["status"] == "ok":
-        standings = [_standing(outcome, row, skill) for skill in skills]
-        tied = f"; {row.get('undetermined') or ''}; "
-        lines = [_line(outcome, own, f"; {own['skill']}; " in tied) for own in standings]
-        if "class" in row:
-            lines.append(
-                _Line("latent class", f"class {row['class']}", "", _how_sure(row["class_probability"]), "")
-            )
-        notes = _notes(outcome, standings)
-    else:
-        standings, lines, notes = [], [], ["No responses were recorded, so there is no result."]
+    skills = outcome.summary.skills
+    standings, lines, notes = _contents(outcome, _find(outcome, str(id), occurrence))
     estimate = "probability of mastery" if all(map(outcome.binary, skills)) else "estimate"
-    header = [outcome.noun * bool(skills), "result", estimate, "how sure we are", "points earned"]
-    sheet = Feedback(str(id), pl.DataFrame(standings, _SCHEMA), notes, lines, header)
+    header = [outcome.noun if skills else "", "result", estimate, "how sure we are", "points earned"]
+    sheet = Feedback(str(id), pl.DataFrame(standings, _SCHEMA, orient="row"), notes, lines, header)
     if out is not None:
         sheet.write(out)
     return sheet

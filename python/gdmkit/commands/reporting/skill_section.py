@@ -1,113 +1,95 @@
 """The section of a report on whether the skills say more than one score does."""
 
+from gdmkit.commands.diagnostics.result import IrtFit, ModelFit
+from gdmkit.commands.diagnostics.verdicts import against_ability
 from gdmkit.commands.reporting import clouds
 from gdmkit.commands.reporting.canvas import svg
 from gdmkit.commands.reporting.checks import Checks
 from gdmkit.commands.reporting.outcome import Outcome
-from gdmkit.commands.reporting.page import (
-    Block,
-    Cell,
-    Finding,
-    Grid,
-    Picture,
-    Section,
-    model_name,
-    opening,
-    series,
-    span,
-    spelled,
-)
-from gdmkit.commands.reporting.spread import TOO_ALIKE, Spread, alike
-from gdmkit.results.text_table import number
+from gdmkit.commands.reporting.page import Block, Picture, Section, model_name
+from gdmkit.commands.reporting.spread import Spread, alike_findings
+from gdmkit.measures.correlations import TOO_ALIKE, alike_skills, too_alike
+from gdmkit.results.text_table import Cell, Row, TextTable, number
+from gdmkit.results.wording import opening, span, spelled
 
 _MEASURED = {True: "the logit of its probability of mastery", False: "its posterior mean"}
-_CLOSE_BIC = 6
-"""A smaller difference is no strong evidence for either model."""
+_CODES = ("one_ability_better", "one_ability_close")
+_MOST_NAMED = 6
 
 
-def _subject(outcome: Outcome | None, spread: Spread, model: str) -> tuple[str, bool]:
-    """What the model has in place of one score, and whether that takes a plural."""
-    classes = outcome.summary.settings.get("classes", 1) if outcome else 1
-    if len(spread.skills) > 1:
-        return spelled(len(spread.skills), outcome.noun if outcome else "skill"), True
-    if classes > 1:
-        return spelled(classes, "class", "classes"), True
-    return f"this {model_name(model)}", False
-
-
-def _comparison(outcome: Outcome | None, checks: Checks, spread: Spread) -> tuple[list[Block], list[Finding]]:
+def _comparison(checks: Checks, several: bool, classes: int) -> tuple[list[Block], list[str]]:
+    """The blocks that set the model against one ability, and the verdict if it is sound."""
     fit, irt = checks.fit, checks.fit.irt
-    if irt is None or fit.bic is None:
-        if "irt" in fit.reasons and len(spread.skills) > 1:
+    if irt is None:
+        if "irt" in fit.reasons and several:
             return [f"There is no comparison with one score. {fit.reasons['irt']}"], []
         return [], []
-    (subject, plural), name = _subject(outcome, spread, fit.model), irt.model.upper()
-    ours, theirs = number(fit.bic, 0), number(irt.bic, 0)
-    if abs(fit.bic - irt.bic) < _CLOSE_BIC:
-        headline = f"A {name} fits about as well as {subject} (BIC {theirs} against {ours})."
-        finding = Finding(
-            "caution", headline, "The responses do not show that more than one score is needed."
-        )
-    elif irt.bic < fit.bic:
-        headline = f"A {name} fits better than {subject} (BIC {theirs} against {ours})."
-        detail = "One continuous ability describes these responses better than this model does."
-        finding = Finding("problem", headline, detail)
-    else:
-        verb = "fit" if plural else "fits"
-        headline = f"{opening(subject)} {verb} better than a {name} (BIC {ours} against {theirs})."
-        finding = Finding("good", headline, "The responses hold more than one score can describe." * plural)
-    rows: list[list[str | Cell]] = [
+    subject, rival = against_ability(fit), irt.model.upper()
+    texts = [finding.text for finding in checks.findings(*_CODES)]
+    sound = []
+    if not texts and fit.bic < irt.bic:
+        better = f"better than a {rival} (BIC {number(fit.bic, 0)} against {number(irt.bic, 0)})."
+        if several:
+            sound.append(
+                f"{opening(subject)} fit {better} The responses hold more than one score can describe."
+            )
+        else:
+            sound.append(f"{opening(subject)} fits {better}")
+    label = model_name(fit.model)
+    if several:
+        label += f", {subject}"
+    elif classes > 1:
+        label += f", {spelled(classes, 'class', 'classes')}"
+    models: dict[str, ModelFit | IrtFit] = {label: fit, f"{model_name(irt.model)}, one ability": irt}
+    rows: list[Row] = [
         [
             label,
-            number(own.log_likelihood, 2),
-            number(own.parameters, 0),
-            Cell(number(own.bic, 1), marked=best),
+            number(model.log_likelihood, 2),
+            number(model.parameters, 0),
+            Cell(number(model.bic, 1), marked=model.bic == min(fit.bic, irt.bic)),
         ]
-        for label, own, best in (
-            (model_name(fit.model) + f", {subject}" * plural, fit, fit.bic <= irt.bic),
-            (f"{model_name(irt.model)}, one ability", irt, irt.bic < fit.bic),
-        )
+        for label, model in models.items()
     ]
-    note = "The lower BIC is the better." + f" The {name} has not converged." * (not irt.converged)
-    grid = Grid(["model", "log-likelihood", "parameters", "BIC"], rows, "Against one ability", note)
-    return [f"{finding.headline} {finding.detail}", grid], [finding]
+    note = "The lower BIC is the better."
+    if not irt.converged:
+        note += f" The {rival} has not converged."
+    table = TextTable(["model", "log-likelihood", "parameters", "BIC"], rows, "Against one ability", note)
+    return [*texts, *sound, table], sound
 
 
-def _correlation_finding(spread: Spread, noun: str) -> Finding:
-    pairs, closest = spread.among_skills, spread.too_alike
-    detail = f"They correlate {span(pairs.values(), 'z.2f')} with each other"
+def _correlation_text(spread: Spread, noun: str) -> str:
+    text = f"The {noun}s correlate {span(spread.among_skills.values(), 'z.2f')} with each other"
     if spread.with_ability:
-        detail += f", and {span(spread.with_ability.values(), 'z.2f')} with one ability"
-    if not closest:
-        return Finding("good", f"No two {noun}s correlate as highly as {TOO_ALIKE:.2f}.", f"{detail}.")
-    if len(closest) == len(pairs):
-        return Finding("caution", f"The {noun}s correlate too highly to be read separately.", f"{detail}.")
-    named = series((f"{a} with {b} ({pairs[a, b]:.2f})" for a, b in closest), 3)
-    return Finding(
-        "caution",
-        f"Some {noun}s correlate too highly to be read separately.",
-        f"{detail}. The closest: {named}.",
-    )
+        text += f", and {span(spread.with_ability.values(), 'z.2f')} with one ability"
+    return f"{text}."
 
 
-def _correlations(spread: Spread, note: str) -> Grid:
+def _correlations(spread: Spread, note: str) -> TextTable:
     names = list(spread.logit)
-    numbered = len(names) > 6
-    rows: list[list[str | Cell]] = []
-    for at, y in enumerate(names):
+    numbered = len(names) > _MOST_NAMED
+    rows: list[Row] = []
+    for at, y in enumerate(names, 1):
         values = [spread.correlations.get((x, y)) for x in names[:-1]]
-        cells = ["" if r is None else Cell(number(r, 2), marked=alike(r), shade=r**4) for r in values]
-        rows += [[f"{at + 1}. " * numbered + y, *cells]] * (at > 0 or numbered)
-    header = [str(at + 1) if numbered else name for at, name in enumerate(names[:-1])]
-    return Grid(["", *header], rows, "Correlations", note)
+        cells = ["" if r is None else Cell(number(r, 2), marked=too_alike(r), shade=r**4) for r in values]
+        rows.append([f"{at}. {y}" if numbered else y, *cells])
+    header = [str(at) if numbered else name for at, name in enumerate(names[:-1], 1)]
+    return TextTable(["", *header], rows if numbered else rows[1:], "Correlations", note)
 
 
 def one_score(outcome: Outcome | None, checks: Checks | None, spread: Spread) -> Section | None:
-    blocks, findings = _comparison(outcome, checks, spread) if checks else ([], [])
+    several = len(spread.skills) > 1
+    classes = outcome.summary.settings.get("classes", 1) if outcome else 1
+    blocks, sound = _comparison(checks, several, classes) if checks else ([], [])
     noun = outcome.noun if outcome else "skill"
+    alike = alike_findings(outcome) if outcome else alike_skills(spread.among_skills, continuous=False)
+    results = []
     if spread.among_skills:
-        findings.append(_correlation_finding(spread, noun))
-    elif len(spread.skills) > 1:
+        text = _correlation_text(spread, noun)
+        if alike or any(map(too_alike, spread.among_skills.values())):
+            results.append(text)
+        else:
+            sound.append(f"No two {noun}s correlate as highly as {TOO_ALIKE:.2f}. {text}")
+    elif several:
         blocks.append(f"The examinees are too few, or too alike, to show how the {noun}s correlate.")
     if spread.correlations:
         scales = {spread.logit[skill] for skill in spread.skills}
@@ -115,7 +97,7 @@ def one_score(outcome: Outcome | None, checks: Checks | None, spread: Spread) ->
         note = f"A {noun} is measured by {' or by '.join(measured)}. Values of {TOO_ALIKE:.2f} or more are "
         note += f"in bold. Each estimate borrows from the other {noun}s, so these are the correlations of "
         note += "what examinees are told, not of what they know."
-        if checks is None and outcome and outcome.weighted:
+        if checks is None and outcome and outcome.weighted and outcome.summary.skill_correlations is None:
             note += " Every row of the examinee table counts once here, whatever its weight."
         blocks.append(_correlations(spread, note))
     if spread.among_skills:
@@ -128,5 +110,8 @@ def one_score(outcome: Outcome | None, checks: Checks | None, spread: Spread) ->
         caption = f"Each {noun} against the ability of the one-dimensional model. "
         caption += "The narrower the band, the less it adds to that one score."
         blocks.append(Picture(svg(clouds.skill_against_ability(spread)), caption))
-    title = f"Do the {noun}s say more than one score?" if len(spread.skills) > 1 else "Against one score"
-    return Section("one-score", title, blocks, findings) if blocks else None
+    if not blocks:
+        return None
+    title = f"Do the {noun}s say more than one score?" if several else "Against one score"
+    findings = [*(checks.findings(*_CODES) if checks else ()), *alike]
+    return Section("one-score", title, blocks, findings, sound, results)

@@ -10,18 +10,12 @@ import polars as pl
 
 from gdmkit.base import tables
 from gdmkit.base.engine import Floats
-from gdmkit.commands.reporting.checks import Checks, own_checks, same_responses
+from gdmkit.base.findings import Finding
+from gdmkit.commands.reporting.checks import Checks
 from gdmkit.commands.reporting.outcome import Outcome
+from gdmkit.measures.correlations import FEWEST_EXAMINEES, SUREST, Comoments, alike_skills
 
-TOO_ALIKE = 0.8
-"""Between two measures that correlate so highly, an examinee's difference is mostly error."""
-_SAMPLE, _BINS, _FEWEST = 50_000, 48, 30
-_LEAST_PROBABILITY = 1e-12
-
-
-def alike(correlation: float) -> bool:
-    """As it is printed, so that no 0.80 goes unmarked."""
-    return round(abs(correlation), 2) >= TOO_ALIKE
+_SAMPLE, _BINS = 50_000, 48
 
 
 class Bins(NamedTuple):
@@ -51,18 +45,13 @@ class Spread:
     def with_ability(self) -> dict[str, float]:
         return {x: r for (x, y), r in self.correlations.items() if y == self.ability}
 
-    @property
-    def too_alike(self) -> list[tuple[str, str]]:
-        pairs = self.among_skills
-        return sorted((pair for pair in pairs if alike(pairs[pair])), key=lambda p: -abs(pairs[p]))
-
 
 def measure(outcome: Outcome, skill: str) -> pl.Expr:
     """The logit of a two-level skill's probability, or any other's posterior mean."""
     value = pl.col(outcome.value(skill))
     if not outcome.binary(skill):
         return value
-    probability = value.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    probability = value.clip(SUREST, 1 - SUREST)
     return (probability / (1 - probability)).log()
 
 
@@ -73,22 +62,31 @@ def batches(outcome: Outcome, columns: Sequence[pl.Expr]) -> Iterator[Floats]:
         yield batch.to_numpy()
 
 
-def sample(outcome: Outcome, columns: Sequence[pl.Expr]) -> tuple[Floats, Floats]:
-    """A seeded sample of the examinees, and the correlations among all of them: NaN where undefined."""
+def sample(outcome: Outcome, columns: Sequence[pl.Expr]) -> Floats:
+    """A seeded sample of the examinees."""
     rng, share = np.random.default_rng(1), _SAMPLE / max(outcome.summary.rows, 1)
-    kept, products = [np.empty((0, len(columns)))], np.zeros((len(columns) + 1,) * 2)
-    origin = None
-    for values in filter(len, batches(outcome, columns)):
-        kept.append(values[rng.random(len(values)) < share])
-        # From the first examinee, so that a constant column has a variance of exactly 0.
-        origin = values[0] if origin is None else origin
-        extended = np.column_stack([np.ones(len(values)), values - origin])
-        products += extended.T @ extended
-    count, sums = products[0, 0], products[0, 1:]
-    with np.errstate(all="ignore"):
-        scatter = products[1:, 1:] - np.outer(sums, sums) / count
-        correlations = scatter / np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
-    return np.concatenate(kept), np.where(count >= _FEWEST, correlations, np.nan)
+    kept = (values[rng.random(len(values)) < share] for values in batches(outcome, columns))
+    return np.concatenate([np.empty((0, len(columns))), *kept])
+
+
+def _correlations(outcome: Outcome) -> dict[tuple[str, str], float]:
+    """The run's own. A folder of 0.1.0 has only its examinee table, in which every row counts once."""
+    summary = outcome.summary
+    if summary.skill_correlations is not None:
+        return {(pair.x, pair.y): pair.correlation for pair in summary.skill_correlations}
+    if len(summary.skills) < 2 or summary.examinees < FEWEST_EXAMINEES:
+        return {}
+    comoments = Comoments(len(summary.skills))
+    for values in batches(outcome, [measure(outcome, skill) for skill in summary.skills]):
+        comoments.add(values.T)
+    return comoments.by_pair(summary.skills)
+
+
+def alike_findings(outcome: Outcome) -> list[Finding]:
+    """The model's finding on skills that cannot be read separately, which a fit of 0.1.0 did not record."""
+    if outcome.fitted and outcome.summary.skill_correlations is None:
+        return alike_skills(_correlations(outcome), outcome.continuous)
+    return outcome.findings("skills_alike")
 
 
 def binned(x: Floats, y: Floats) -> Bins:
@@ -97,16 +95,15 @@ def binned(x: Floats, y: Floats) -> Bins:
 
 
 def of_examinees(outcome: Outcome) -> Spread:
-    """From the examinee table, in which every row counts once."""
     skills = outcome.summary.skills
     logit = {skill: outcome.binary(skill) for skill in skills}
     if len(skills) < 2:
         return Spread(logit, {}, {})
-    values, matrix = sample(outcome, [measure(outcome, skill) for skill in skills])
+    values = sample(outcome, [measure(outcome, skill) for skill in skills])
     pairs = {(skills[a], skills[b]): (a, b) for a, b in combinations(range(len(skills)), 2)}
     return Spread(
         logit,
-        {pair: float(matrix[at]) for pair, at in pairs.items() if np.isfinite(matrix[at])},
+        _correlations(outcome),
         {pair: binned(values[:, a], values[:, b]) for pair, (a, b) in pairs.items()},
     )
 
@@ -114,11 +111,11 @@ def of_examinees(outcome: Outcome) -> Spread:
 def of_checks(checks: Checks) -> Spread:
     """From the diagnostics, which know the weights and the one-dimensional ability."""
     widths, bins = {measure.name: measure.bin_width for measure in checks.fit.measures}, {}
-    for (x, y), own in checks.table(tables.SKILL_BINS).group_by("x", "y"):
-        centres, steps = own.select("x_value", "y_value").to_numpy(), np.array([widths[x], widths[y]])
+    for (x, y), cells in checks.table(tables.SKILL_BINS).group_by("x", "y"):
+        centres, steps = cells.select("x_value", "y_value").to_numpy(), np.array([widths[x], widths[y]])
         places = np.rint((centres - centres.min(0)) / steps).astype(int)
         counts = np.zeros(places.max(0) + 1)
-        counts[places[:, 0], places[:, 1]] = own["examinees"]
+        counts[places[:, 0], places[:, 1]] = cells["examinees"]
         (left, bottom), (right, top) = centres.min(0) - steps / 2, centres.max(0) + steps / 2
         bins[x, y] = Bins(counts, (left, right, bottom, top))
     correlations = (
@@ -130,10 +127,3 @@ def of_checks(checks: Checks) -> Spread:
         bins,
         checks.fit.ability,
     )
-
-
-def of_result(outcome: Outcome) -> Spread:
-    """From the folder's diagnostics if they are of its model and responses, or else from the examinees."""
-    checks = own_checks(outcome)
-    current = checks and same_responses(outcome, checks.fit.inputs)
-    return of_checks(checks) if checks and current else of_examinees(outcome)

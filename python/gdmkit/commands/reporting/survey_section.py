@@ -5,12 +5,13 @@ import polars as pl
 from gdmkit.base import tables
 from gdmkit.commands.reporting.checks import of_its_model, same_responses
 from gdmkit.commands.reporting.outcome import Outcome
-from gdmkit.commands.reporting.page import Cell, Grid, Section, interval, p_value, rest
+from gdmkit.commands.reporting.page import Section, interval, rest
 from gdmkit.design.description import ALL
 from gdmkit.io.result_tables import read_result
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
-from gdmkit.results.text_table import number
+from gdmkit.results.text_table import Row, TextTable, number
+from gdmkit.results.wording import p_value
 
 _MOST_ROWS = 40
 
@@ -23,8 +24,8 @@ class _Record(RunRecord):
     inputs: list[InputRecord]
 
 
-def _grid(table: pl.DataFrame, title: str, file: str) -> Grid:
-    rows: list[list[str | Cell]] = [
+def _grid(table: pl.DataFrame, title: str, file: str) -> TextTable:
+    rows: list[Row] = [
         [
             " less ".join("everybody" if row[n] == ALL else row[n] for n in ("group", "versus") if n in row),
             row["skill"],
@@ -36,7 +37,7 @@ def _grid(table: pl.DataFrame, title: str, file: str) -> Grid:
         for row in table.head(_MOST_ROWS).iter_rows(named=True)
     ]
     header = ["group", "skill", "figure", "estimate", "standard error", "p"]
-    return Grid(header, rows, title, rest(len(rows), len(table), file), words=3)
+    return TextTable(header, rows, title, rest(len(rows), len(table), file), words=3)
 
 
 def replication(outcome: Outcome) -> Section | None:

@@ -33,7 +33,7 @@ from gdmkit.options.surveying import SurveyOptions
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.record import RunRecord
-from gdmkit.results.text import TextTable, number
+from gdmkit.results.text_table import TextTable, number
 
 __all__ = ["Survey", "catching_panics", "survey"]
 
