@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gdmkit.base.errors import GdmkitError, InputError
+from gdmkit.base.errors import GateError, GdmkitError, InputError
 from gdmkit.base.forks import watch_forks
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ __all__ = [
     "Feedback",
     "Finding",
     "Fit",
+    "GateError",
     "GdmkitError",
     "InputError",
     "Model",

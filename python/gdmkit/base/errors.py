@@ -1,7 +1,11 @@
 """The errors that gdmkit raises."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gdmkit.base.findings import Finding
 
 
 class GdmkitError(Exception):
@@ -10,6 +14,14 @@ class GdmkitError(Exception):
 
 class InputError(GdmkitError, ValueError):
     """Bad input or usage. The message says where, what was found and what mends it."""
+
+
+class GateError(GdmkitError):
+    """A run had findings of the severity that `fail_on` names. Its result was not written."""
+
+    def __init__(self, message: str, findings: Sequence["Finding"] = ()) -> None:
+        super().__init__(message)
+        self.findings = list(findings)
 
 
 @contextmanager

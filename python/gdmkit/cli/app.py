@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from gdmkit.base.errors import GdmkitError, InputError, catching_panics
+from gdmkit.base.errors import GateError, GdmkitError, InputError, catching_panics
 from gdmkit.cli.options import Command, Headed
 from gdmkit.cli.signals import status_after
 from gdmkit.cli.terminal import Progress, complain
-from gdmkit.options.declaration import Options
+from gdmkit.options.declaration import Kind
 
 NOT_CONVERGED, FAILED_CHECK = 3, 4
 
@@ -60,7 +60,7 @@ def command(*examples: str) -> Callable[[Command], Command]:
     return app.command(cls=Headed, epilog="\b\nExample:\n" + "\n".join(f"  {line}" for line in examples))
 
 
-def vet(kind: type[Options], typed: dict[str, Any]) -> None:
+def vet(kind: type[Kind], typed: dict[str, Any]) -> Kind:
     """Refuse bad options before any library is loaded, and tell polars its threads while it still listens."""
     options = kind(**typed)
     for option, value in options:
@@ -68,6 +68,7 @@ def vet(kind: type[Options], typed: dict[str, Any]) -> None:
             raise InputError(f"{option.usual_flag} is missing. {option.help}")
     if threads := options.given.get("threads"):
         os.environ.setdefault("POLARS_MAX_THREADS", str(min(threads, os.cpu_count() or threads)))
+    return options
 
 
 @contextmanager
@@ -82,6 +83,9 @@ def running() -> Iterator[None]:
             log.addHandler(handler)
             log.setLevel(logging.DEBUG)
             yield
+    except GateError as error:
+        complain(f"Error: {error}")
+        raise typer.Exit(FAILED_CHECK) from None
     except GdmkitError as error:
         complain(f"Error: {error}")
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None

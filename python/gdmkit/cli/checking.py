@@ -19,6 +19,7 @@ def check(**typed: Any) -> None:
 
     It takes the options of `fit`, and refuses what `fit` would."""
     with running():
-        vet(CheckOptions, typed)
+        options = vet(CheckOptions, typed)
         result = gdmkit.check(**typed)
-    show(result)
+    if not options.quiet:
+        show(result)

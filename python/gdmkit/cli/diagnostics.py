@@ -17,6 +17,7 @@ def diagnose(model: ModelFile, **typed: Any) -> None:
     The responses are the calibration sample or a new sitting. The input options default to what the model
     file recorded; --group may name groups that the fit did not have."""
     with running():
-        vet(DiagnoseOptions, typed)
+        options = vet(DiagnoseOptions, typed)
         result = gdmkit.diagnose(model, **typed)
-    show(result)
+    if not options.quiet:
+        show(result)

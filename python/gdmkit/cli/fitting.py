@@ -37,8 +37,9 @@ def demo(
 def fit(**typed: Any) -> None:
     """Calibrate a model, classify the examinees, and write the indices."""
     with running():
-        vet(FitOptions, typed)
+        options = vet(FitOptions, typed)
         result = gdmkit.fit(**typed)
-    show(result)
+    if not options.quiet:
+        show(result)
     if not result.summary.converged:
         raise typer.Exit(NOT_CONVERGED)

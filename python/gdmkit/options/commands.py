@@ -13,6 +13,7 @@ from gdmkit.options.estimating import ErrorOptions, SearchingOptions
 from gdmkit.options.modelling import ConstraintOptions, MeaningOptions, PopulationOptions, QMatrixOption
 from gdmkit.options.reading import CodingOptions, InputOptions, ItemColumns
 from gdmkit.options.running import ClusterOption, RunOptions, SeedOption
+from gdmkit.options.unattended import GateOptions, MisfitOption, PrivacyOption
 from gdmkit.options.values import Names, Place, Tabular, comma_separated
 
 Out = Option[Place, Path | None]
@@ -30,7 +31,11 @@ class SpecOption(Options):
         from gdmkit.options.spec import read_spec
 
         keys = {name for name, option in declared(type(self)).items() if option.in_spec}
-        return {name: value for name, value in read_spec(Path(self.spec), FitOptions).items() if name in keys}
+        values = read_spec(Path(self.spec), self._spec_keys())
+        return {name: value for name, value in values.items() if name in keys}
+
+    def _spec_keys(self) -> type[Options]:
+        return FitOptions
 
 
 class CalibrationOptions(
@@ -41,6 +46,7 @@ class CalibrationOptions(
     InputOptions,
     ConstraintOptions,
     SearchingOptions,
+    PrivacyOption,
 ):
     """What it takes to estimate a model."""
 
@@ -51,7 +57,7 @@ class ClassifyingOptions(ItemColumns, InputOptions, RuleOptions, AssessingOption
     out: Out = Option("DIR", "The folder to write.", required=True, file="written")
 
 
-class FitOptions(SpecOption, CalibrationOptions, ErrorOptions, ClassifyingOptions):
+class FitOptions(SpecOption, CalibrationOptions, ErrorOptions, ClassifyingOptions, GateOptions):
     """Everything that `fit` can do, and so the keys of a spec file. See docs/spec.md."""
 
     resume: Option[bool, bool] = Option(None, "Go on from the checkpoint in --out.", default=False)
@@ -64,8 +70,13 @@ class CheckOptions(FitOptions):
     )
 
 
-class ScoreOptions(ClassifyingOptions):
+class _FitAndScoreKeys(FitOptions, MisfitOption):
     pass
+
+
+class ScoreOptions(SpecOption, ClassifyingOptions, GateOptions, MisfitOption, PrivacyOption):
+    def _spec_keys(self) -> type[Options]:
+        return _FitAndScoreKeys
 
 
 class CrossValidateOptions(SpecOption, CalibrationOptions, RunOptions, ClusterOption):
@@ -75,7 +86,7 @@ class CrossValidateOptions(SpecOption, CalibrationOptions, RunOptions, ClusterOp
     out: Out = Option("DIR", "Also write the result to this folder.", in_spec=False)
 
 
-class DiagnoseOptions(InputOptions, RunOptions):
+class DiagnoseOptions(InputOptions, RunOptions, GateOptions, PrivacyOption):
     out: Out = Option("DIR", "The folder to write; may be the fit's.", required=True, file="written")
     alpha: Option[float, float] = Option(
         "P", "The level of every test.", default=0.05, bounds={"gt": 0, "lt": 1}
@@ -113,7 +124,9 @@ class PublishedItems(Options, kw_only=False):
     )
 
 
-class BuildOptions(SpecOption, QMatrixOption, PublishedItems, MeaningOptions, CodingOptions, RuleOptions):
+class BuildOptions(
+    SpecOption, QMatrixOption, PublishedItems, MeaningOptions, CodingOptions, RuleOptions, PrivacyOption
+):
     profiles: Option[Tabular, Any] = Option(
         "FILE",
         "The distribution, as in profiles.csv or structure.csv (default: uniform, or standard normal).",

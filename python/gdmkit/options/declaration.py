@@ -25,6 +25,7 @@ from typing import (
 from gdmkit.base.errors import InputError
 from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.problems import nearest
+from gdmkit.base.quiet import quietly
 
 Given = TypeVar("Given")
 Value = TypeVar("Value")
@@ -167,7 +168,10 @@ def _call(kind: Any, function: Callable[..., Result], leading: int) -> Callable[
             raise InputError(f"{function.__name__} takes no option {name!r}. {nearest(name, known)}")
         refuse_after_fork()
         values = signature.bind(*args, **keywords).arguments
-        return function(*[values.pop(subject.name) for subject in subjects], kind(**values))
+        arguments = [values.pop(subject.name) for subject in subjects]
+        chosen = kind(**values)
+        with quietly(chosen.given.get("quiet", False)):
+            return function(*arguments, chosen)
 
     call.__signature__ = signature  # type: ignore[attr-defined]
     return call

@@ -8,12 +8,13 @@ from gdmkit.base.words import fold
 from gdmkit.options.declaration import Option
 from gdmkit.options.reading import InputOptions
 from gdmkit.options.running import RunOptions
+from gdmkit.options.unattended import PrivacyOption
 from gdmkit.options.values import Names, Place, comma_separated, folded
 
 Method = Literal["jk1", "jk2", "jk2-full", "brr"]
 
 
-class SurveyOptions(InputOptions, RunOptions):
+class SurveyOptions(InputOptions, RunOptions, PrivacyOption):
     out: Option[Place, Path | None] = Option("DIR", "The folder to write.", required=True, file="written")
     zone: Option[str, str | None] = Option("COLUMN", "Each examinee's variance zone, as a number.")
     half: Option[str, str | None] = Option("COLUMN", "Which half of its zone: 0 and 1, or 1 and 2.")
