@@ -17,6 +17,7 @@ from gdmkit.base.problems import counted, listing, printable
 from gdmkit.base.tables import MODEL_FIT, PERSON_FIT
 from gdmkit.commands.diagnostics.items import LARGE_RMSD
 from gdmkit.commands.diagnostics.persons import PersonFit
+from gdmkit.commands.diagnostics.verdicts import verdicts
 from gdmkit.design.description import ALL
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
@@ -108,7 +109,7 @@ class Diagnostics:
             self.model_fit.write(folder / MODEL_FIT.name)
 
     def _counting_persons(self) -> Iterable[pl.DataFrame]:
-        """The rows of person_fit.csv. After the last, the model's record has their counts."""
+        """The rows of person_fit.csv. After the last, the record has their counts, and all the verdicts."""
         frequencies = self._persons.sample.frequencies
         first = 0
         counts = np.zeros(2)
@@ -120,6 +121,7 @@ class Diagnostics:
             first += len(batch)
             yield batch
         self.model_fit.persons_tested, self.model_fit.persons_flagged = map(round, counts.tolist())
+        self.model_fit.add_findings(verdicts(self.model_fit, lambda file: getattr(self, file.stem)))
 
     def _lines(self) -> list[tuple[str, str]]:
         fit = self.model_fit
