@@ -36,17 +36,6 @@ def test_a_spec_or_the_responses_in_the_wrong_place_are_named():
     says(run("fit", "q.csv", "--q", "wide.csv", "--out", "o").stderr, "the columns of wide.csv: 'E1'")
 
 
-def test_misread_responses_draw_a_warning_and_a_uniform_class_does_not():
-    model = gdmkit.demo("demo").model
-    responses = model.simulate(200).responses
-    misread = model.score(responses.with_columns(pl.col(responses.columns[1::2]) * 0))
-    says(misread.summary.warnings, "far less likely", "key")
-    drawn = model.simulate(2000)
-    for profile in drawn.truth["profile"].unique():
-        warnings = model.score(drawn.responses.filter(drawn.truth["profile"] == profile)).summary.warnings
-        assert not any("far less likely" in warning for warning in warnings)
-
-
 def test_scored_responses_are_refused_by_a_keyed_model():
     key = pl.DataFrame({"item": Q["item"], "key": "A"})
     keyed = fit(RESPONSES.with_columns(ITEMS.replace_strict({0: "B", 1: "A"})), key=key)

@@ -49,7 +49,7 @@ def test_an_id_must_name_one_row(fit, tmp_path):
     second = gdmkit.feedback(scores, "p1", occurrence=2)
     assert second.skills["probability"][0] == scores.examinees["A_probability"][7]
     for id, options, cause in (
-        ("p7", {}, "No examinee has the ID 'p7'"),
+        ("p7", {}, "No examinee has that ID"),
         ("p1", {}, "is on 2 rows"),
         ("p1", {"occurrence": 0}, "from 1 to 2"),
         ("p2", {"out": tmp_path / "sheet.pdf"}, "Name an .html file"),

@@ -69,4 +69,4 @@ def test_the_size_does_not_grow_with_the_examinees(tmp_path):
 def test_a_sitting_in_which_nobody_answered_has_a_report(tmp_path):
     blank = sitting(3).with_columns(pl.lit(None, pl.Int8).alias(item) for item in ITEMS)
     gdmkit.fit(sitting(), Q).model.score(blank, out=tmp_path)
-    assert "3 rows with no responses are left out." in Page(gdmkit.report(tmp_path)).text("findings")
+    assert "3 rows with no result are left out." in Page(gdmkit.report(tmp_path)).text("findings")

@@ -13,13 +13,16 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import announce
+from gdmkit.base.gate import enforce
 from gdmkit.commands.bootstrap import bootstrap
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
+from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.data.census import read
 from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.describe import describe
+from gdmkit.data.small_groups import pooled_findings
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
@@ -102,7 +105,8 @@ def fit(options: FitOptions) -> Fit:
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, search_options(options)))
         if options.resume:
             checkpoint.resume()
-        findings = announce(cohort.census.findings)
+        findings = announce([*cohort.census.findings, *pooled_findings(cohort)])
+        enforce(options.fail_on, findings)
         with seconds.phase("fit", "Fitting the model"):
             calibration = calibrate(cohort, options, checkpoint)
         try:
@@ -210,6 +214,7 @@ def _result(
         summary.intervals = summary.standard_errors = refits.method
         summary.add_findings(refits.findings)
     table = indices.with_intervals(table)
+    known_form = known_form_of(cohort, parameters, bool(summary.converged))
     about_model = [
         *calibration.findings,
         *design_findings(compiled),
@@ -232,10 +237,11 @@ def _result(
         confusion=indices.confusion(compiled, classified.sums),
         _examinees=ExamineeTable(cohort, parameters, options, call),
         profiles=parameter_tables.profiles_table(compiled, parameters),
-        _description=description.model_copy(update={"findings": about_model}),
+        _description=description.model_copy(update={"findings": about_model, "calibration": known_form}),
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
         **tables,
     )
     if folder:
         result._write_rest(folder, [])
+    enforce(options.fail_on, summary.findings)
     return result

@@ -12,13 +12,15 @@ from gdmkit.base.findings import Finding, concern, look
 from gdmkit.base.problems import SCREENFUL, quoted
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.calibration import Calibration
+from gdmkit.design.coding import Coding
+from gdmkit.design.description import Description
 from gdmkit.measures.misfit import DRIFT, WRONG_FILE, Judge, Misfit
 from gdmkit.measures.spot_check import Evidence, spot_check
 
 _ITEMS_SHOWN = 8
 
 
-def calibration_of(cohort: Cohort, parameters: Floats, converged: bool) -> Calibration:
+def known_form_of(cohort: Cohort, parameters: Floats, converged: bool) -> Calibration:
     counts = cohort.counts()
     rates = {}
     for item in cohort.compiled.description.items:
@@ -33,6 +35,11 @@ def calibration_of(cohort: Cohort, parameters: Floats, converged: bool) -> Calib
         rates=rates,
         misfitting=round(evidence.misfitting / evidence.judged, 3) if evidence.judged else 0,
     )
+
+
+def expecting(coding: Coding, description: Description, accept_misfit: bool) -> Coding:
+    """The coding under which the reader looks out for another form's responses."""
+    return coding
 
 
 def check_form(cohort: Cohort, accept_misfit: bool) -> list[Finding]:

@@ -13,12 +13,16 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, subjects_of
+from gdmkit.base.gate import enforce
 from gdmkit.base.problems import listing, printable
+from gdmkit.commands.form_check import check_form, expecting
 from gdmkit.data.census import Census, read
 from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.shards import Local, Part, Shards
+from gdmkit.data.small_groups import min_unit_of, under_min_unit, withheld_findings, without_small_groups
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import ALL
 from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
@@ -33,7 +37,7 @@ from gdmkit.options.model_options import decision_rule
 from gdmkit.options.reading import CodingOptions
 from gdmkit.options.spec import settings
 from gdmkit.results import model_findings
-from gdmkit.results.remarks import cutoff_findings, misreading_findings
+from gdmkit.results.remarks import cutoff_findings
 from gdmkit.results.scores import ExamineeTable, Scores, examinee_paths, reserved_for, staging
 from gdmkit.results.summary import InputRecord, Seconds, summarise
 
@@ -87,7 +91,10 @@ def read_for(
 
 
 def _unknown_group_findings(cohort: Cohort) -> list[Finding]:
-    if not (unknown := cohort.unknown_groups):
+    description = cohort.compiled.description
+    # The calibration had these groups, but too few of them were large enough to be kept.
+    together = description.coding.group is not None and description.group_names == [ALL]
+    if together or not (unknown := cohort.unknown_groups):
         return []
     text = f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
     return [look("unknown_groups", text, unknown)]
@@ -153,7 +160,10 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
     rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
     if rule != description.rule:
         compiled = Compiled(description.model_copy(update={"rule": rule}))
-    coding, parameters = coding_of(options, description.coding), compiled.parameters
+    compiled = under_min_unit(compiled, options)
+    converged = description.calibration.converged if description.calibration else None
+    coding = expecting(coding_of(options, description.coding), description, options.accept_misfit)
+    parameters = compiled.parameters
     with (
         reserved_for(call, options),
         engine.threads(options.threads),
@@ -162,6 +172,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
         with seconds.phase("read", "Reading the responses"):
             cohort = read_for(compiled, parts, coding, items=options.items)
         with seconds.phase("score"):
+            form_findings = check_form(cohort, options.accept_misfit)
             log_likelihood = float(cohort.patterns().statistics(parameters)[0])
         with staging(options.out, call) as folder:
             classified = classify_and_assess(cohort, parameters, options, folder, seconds)
@@ -169,21 +180,24 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 cohort,
                 log_likelihood,
                 command="score",
+                converged=converged,
                 cui_draws=classified.cui_draws,
                 seconds=seconds,
                 settings=settings(options)
                 | coding.model_dump(exclude={"key", "layouts", "facets"}, exclude_none=True)
                 | {
                     "facet": coding.facets,
+                    "min_unit": min_unit_of(cohort),
                     "levels": {skill.name: skill.levels for skill in description.skills},
                 }
                 | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference},
-                inputs=input_records(cohort.census, options, model=model_path),
+                inputs=input_records(cohort.census, options, model=model_path, spec=options.spec),
             )
-            table = indices.with_intervals(classified.indices)
+            table = without_small_groups(indices.with_intervals(classified.indices), cohort)
+            confusion = without_small_groups(indices.confusion(compiled, classified.sums), cohort)
             call.note_hashes(summary.inputs)
             examinees = ExamineeTable(cohort, parameters, options, call)
-            result = Scores(summary, table, indices.confusion(compiled, classified.sums), examinees)
+            result = Scores(summary, table, confusion, examinees)
             summary.keep_correlations(classified.correlations)
             about_model = model_findings.for_scoring(compiled)
             weak_here = []
@@ -193,7 +207,8 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 [
                     *cohort.census.findings,
                     *_unknown_group_findings(cohort),
-                    *misreading_findings(cohort, log_likelihood),
+                    *form_findings,
+                    *withheld_findings(cohort),
                     *grid_findings(cohort, parameters),
                     *classified.findings,
                     *about_model,
@@ -203,4 +218,5 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             )
             if folder:
                 result._write_rest(folder, [])
+            enforce(options.fail_on, summary.findings)
     return result

@@ -162,7 +162,7 @@ def size_findings(cohort: Cohort) -> list[Finding]:
     census = cohort.census
     names = cohort.compiled.description.group_names
     findings = []
-    if weightless := cohort.unknown_groups:
+    if weightless := [name for name in cohort.unknown_groups if not census.groups[name].weight]:
         findings.append(
             look(
                 "weightless_groups",

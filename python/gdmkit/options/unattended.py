@@ -1,6 +1,9 @@
 """The options of a run that nobody watches. See docs/nightly.md and docs/privacy.md."""
 
+from typing import Literal
+
 from gdmkit.options.declaration import Option, Options
+from gdmkit.options.values import folded
 
 _HEADING = "Running unattended"
 
@@ -8,6 +11,9 @@ _HEADING = "Running unattended"
 class GateOptions(Options):
     heading = _HEADING
 
+    fail_on: Option[str, Literal["concern", "look"] | None] = Option(
+        "SEVERITY", "concern or look: such a finding exits 4, and the old result stays.", parse=folded
+    )
     quiet: Option[bool, bool] = Option(
         None, "No progress or summary; only warnings and errors.", default=False
     )
@@ -15,6 +21,10 @@ class GateOptions(Options):
 
 class MisfitOption(Options):
     heading = _HEADING
+
+    accept_misfit: Option[bool, bool] = Option(
+        None, "Go on although the responses do not fit the model file.", default=False
+    )
 
 
 class PrivacyOption(Options):

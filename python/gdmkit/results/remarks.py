@@ -1,14 +1,13 @@
-"""What to warn of in the estimates, in a rule, and in responses that a saved model scores."""
+"""What to warn of in the estimates and in a rule."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
-from math import lgamma, log
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gdmkit.base.engine import Floats
-from gdmkit.base.findings import Finding, concern, look
+from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled
@@ -19,34 +18,10 @@ _NONE = 1e-6
 """An effect, or a distance from a bound, that counts as zero."""
 _EDGE = 0.02
 """The share of a group that may lie on an end point of a grid."""
-_ENOUGH = 20
 
 
 def estimate_findings(cohort: Cohort, parameters: Floats) -> list[Finding]:
     return list(_bound_findings(cohort.compiled, parameters))
-
-
-def misreading_findings(cohort: Cohort, log_likelihood: float) -> list[Finding]:
-    """A model should beat the items' own rates of each score. If it is far behind, the file is misread."""
-    examinees = cohort.census.examinees
-    # The marginal likelihood under a flat prior, which a small file cannot overfit.
-    rates, counts = 0.0, cohort.counts()
-    for item in cohort.compiled.description.items:
-        own = counts.get(item.name, np.zeros(1))[: item.categories]
-        rates += lgamma(len(own)) - lgamma(own.sum() + len(own)) + sum(map(lgamma, own + 1))
-    # Examinees who all share one profile cost the model about this much, through no fault of the file.
-    allowance = examinees * log(cohort.compiled.profiles)
-    if examinees < _ENOUGH or log_likelihood > rates - allowance:
-        return []
-    return [
-        concern(
-            "misfit",
-            "These responses are far less likely than the model allows: a log-likelihood of "
-            f"{log_likelihood / examinees:.1f} an examinee, where the items' mean scores alone give "
-            f"{rates / examinees:.1f}. Do not use the results before you have checked the key, the item "
-            "names and the layouts, which go to the files in the order given.",
-        )
-    ]
 
 
 def cutoff_findings(compiled: Compiled) -> list[Finding]:

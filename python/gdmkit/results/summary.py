@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gdmkit.data.cohort import Cohort
+from gdmkit.data.small_groups import min_unit_of, small_groups
 from gdmkit.results.record import RunRecord
 
 _IN_PHASE = ContextVar("in_phase", default=False)
@@ -91,8 +92,8 @@ class Summary(RunRecord):
     equivalence_classes: int
     items: list[str]
     skills: list[str]
-    groups: dict[str, int]
-    """The examinees of each."""
+    groups: dict[str, int | None]
+    """The examinees of each; None for fewer than `min_unit`."""
     skill_correlations: list[SkillCorrelation] | None = None
     """None in a folder of 0.1.0."""
     ignored_columns: list[str] = []
@@ -112,7 +113,8 @@ class Summary(RunRecord):
 def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = None, **others: Any) -> Summary:
     compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
     deviance, names = -2 * log_likelihood, description.group_names
-    sizes = {name: round(census.groups.get(name, (0, 0))[0]) for name in names}
+    sizes: dict[str, int | None] = {name: round(census.groups.get(name, (0, 0))[0]) for name in names}
+    sizes |= {name: None for name in small_groups(census, min_unit_of(cohort)) if name in sizes}
     if parameters is not None:
         others |= {"aic": deviance + 2 * parameters, "bic": deviance + parameters * log(census.examinees)}
     return Summary(

@@ -9,6 +9,7 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.errors import catching_panics
 from gdmkit.base.findings import announce, look
+from gdmkit.base.gate import enforce
 from gdmkit.base.problems import listing
 from gdmkit.commands.calibration import search_options
 from gdmkit.commands.checking import forecast
@@ -18,6 +19,7 @@ from gdmkit.commands.fitting import prepared
 from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
+from gdmkit.data.small_groups import min_unit_of, pooled_findings, small_groups
 from gdmkit.design import budget
 from gdmkit.design.description import ALL, Description
 from gdmkit.estimation.identification import design_findings, size_findings
@@ -47,13 +49,14 @@ def check(options: CheckOptions) -> Check:
         with catching_panics(), engine.threads(options.threads), prepared(options, seconds) as cohort:
             result = _check(cohort, options, seconds.read + seconds.fit)
         result.summary.add_findings(write_table(result.items, file) if file else [])
+        enforce(options.fail_on, result.summary.findings)
     return result
 
 
 def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
     compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
     items, alpha, missing = classical(cohort)
-    findings = [*census.findings, *size_findings(cohort)]
+    findings = [*census.findings, *pooled_findings(cohort), *size_findings(cohort)]
     # The correlation of an item that is unrelated to the rest has a standard error of 1 / √n.
     negative = pl.col("item_rest") < -Z / pl.col("answered").sqrt()
     if backward := items.filter(negative)["item"].to_list():
@@ -104,8 +107,10 @@ def _groups(cohort: Cohort) -> pl.DataFrame:
     """Null stands for those with no label."""
     sizes, total = cohort.census.groups, cohort.census.weight
     labels = [*in_order(label for label in sizes if label is not None), *[None] * (None in sizes)]
+    small = set(small_groups(cohort.census, min_unit_of(cohort)))
     rows = [
         (ALL if labels == [None] else label, round(sizes[label].examinees), sizes[label].weight / total)
         for label in labels
+        if label not in small
     ]
     return pl.DataFrame(rows, {"group": pl.String, "examinees": pl.Int64, "share": pl.Float64}, orient="row")

@@ -56,19 +56,21 @@ def _entries(sections: list[Section], findings: list[Finding]) -> list[_Entry]:
 
 def _left_out(outcome: Outcome, folder: Path) -> Section:
     def named(role: str) -> list[str]:
-        """The files, or a placeholder for what was many files or no file."""
-        names = [source.name for source in outcome.summary.inputs if source.role == role]
+        """The files without their folders, or a placeholder for what was many files or no file."""
+        names = [Path(source.name).name for source in outcome.summary.inputs if source.role == role]
         return names if 0 < len(names) <= 3 and all(Path(name).suffix for name in names) else [role.upper()]
 
-    model = [str(folder / "model.json")] if outcome.fitted else named("model")
-    command = shlex.join(["gdmkit", "diagnose", *model, *named("responses"), "--out", str(folder)])
+    here = folder.resolve().name
+    model = [f"{here}/model.json"] if outcome.fitted else named("model")
+    command = shlex.join(["gdmkit", "diagnose", *model, *named("responses"), "--out", here])
     why = (
         f"The diagnostics in this folder are of another model{'' if outcome.fitted else ' or sitting'}"
         if has_checks(folder)
         else "This folder has no diagnostics"
     )
     text = f"{why}, so the report leaves out model, item and person fit, the Q-matrix, DIF, drift and the "
-    text += "comparison with one score. To add them, run this and then `gdmkit report` again:"
+    text += "comparison with one score. To add them, run this with each file's path, and then "
+    text += "`gdmkit report` again:"
     finding = look(
         "not_diagnosed", "The model's fit has not been checked. Run `gdmkit diagnose` to add that here."
     )
@@ -127,6 +129,11 @@ def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool)
     return sections
 
 
+def _too_few(outcome: Outcome) -> bool:
+    summary = outcome.summary
+    return not outcome.fitted and 0 < summary.examinees < summary.settings.get("min_unit", 0)
+
+
 def report_html(folder: Path) -> str:
     alone = has_checks(folder) and not (folder / "summary.json").exists()
     outcome = None if alone else as_outcome(folder)
@@ -137,8 +144,11 @@ def report_html(folder: Path) -> str:
             "mastery rates, profiles and indices."
         )
     new_sitting = bool(remarks) or not (outcome and outcome.fitted)
+    withheld = outcome is not None and _too_few(outcome)
+    if withheld:
+        remarks.append("So few examinees were scored that no figure about them is shown.")
     with canvas.defaults():
-        sections = _sections(outcome, checks, new_sitting)
+        sections = [] if withheld else _sections(outcome, checks, new_sitting)
     if outcome:
         sections += [None if checks else _left_out(outcome, folder), parameters(outcome)]
         summary = outcome.summary
@@ -150,7 +160,7 @@ def report_html(folder: Path) -> str:
             facts[-1] += f" by {column}"
         if silent := not outcome.weighted and summary.rows - summary.examinees:
             remarks.append(
-                f"{counted(silent, 'row')} with no responses {'is' if silent == 1 else 'are'} left out."
+                f"{counted(silent, 'row')} with no result {'is' if silent == 1 else 'are'} left out."
             )
     elif checks:
         facts = [model_name(checks.fit.model), counted(checks.fit.examinees, "examinee")]

@@ -11,7 +11,7 @@ import polars as pl
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import subjects_of, withheld_skills
-from gdmkit.base.problems import counted, quoted
+from gdmkit.base.problems import counted
 from gdmkit.commands.reporting import spread
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.reporting.page import render
@@ -22,6 +22,15 @@ from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.text_table import TextTable, number
 from gdmkit.results.wording import percent, series
 
+_NO_RESULT = {
+    "no_responses": "No responses were recorded, so there is no result.",
+    "too_few_responses": "Too few items were answered for a result.",
+    "rejected": "The responses could not be read, so there is no result.",
+}
+_MISFIT = (
+    "The responses of this sitting do not fit the test that they were scored as, so these results may be "
+    "wrong. Do not rely on them before the form and its key have been checked."
+)
 _SURE = ((0.95, "very sure"), (0.8, "fairly sure"), (0.65, "not very sure"), (0, "unsure"))
 _SCHEMA = {"skill": str, "level": int} | dict.fromkeys(
     ("probability", "mean", "sd", "confidence", "percent_correct"), float
@@ -80,14 +89,12 @@ class Feedback(Displayed):
 def _find(outcome: Outcome, wanted: str, occurrence: int | None) -> dict[str, Any]:
     rows = outcome.examinees.filter(id=wanted).collect(engine="streaming")
     if rows.is_empty():
-        first = outcome.examinees.select("id").drop_nulls().head(1).collect()["id"]
-        hint = "".join(f" IDs are text, as in the responses; the first is {quoted(one)}." for one in first)
-        raise InputError(f"No examinee has the ID {quoted(wanted)}.{hint}")
+        raise InputError("No examinee has that ID. IDs are text, as in the responses, so 007 is not 7.")
     if occurrence is None and len(rows) == 1:
         occurrence = 1
     if occurrence is None or not 1 <= occurrence <= len(rows):
         raise InputError(
-            f"The ID {quoted(wanted)} is on {counted(len(rows), 'row')}. Choose one with --occurrence, "
+            f"That ID is on {counted(len(rows), 'row')}. Choose one with --occurrence, "
             f"from 1 to {len(rows)} in the order of the file."
         )
     return rows.row(occurrence - 1, named=True)
@@ -223,7 +230,7 @@ def _notes(outcome: Outcome, standings: list[_Standing], contrary: list[str]) ->
 
 def _contents(outcome: Outcome, row: dict[str, Any]) -> tuple[list[_Standing], list[_Line], list[str]]:
     if row["status"] != "ok":
-        return [], [], ["No responses were recorded, so there is no result."]
+        return [], [], [_NO_RESULT[row["status"]]]
     tied = f"; {row.get('undetermined') or ''}; "
     standings, lines, contrary = [], [], []
     for skill in outcome.summary.skills:
@@ -254,6 +261,8 @@ def feedback(
     outcome = as_outcome(result)
     skills = outcome.summary.skills
     standings, lines, notes = _contents(outcome, _find(outcome, str(id), occurrence))
+    if outcome.findings("misfit"):
+        notes.insert(0, _MISFIT)
     estimate = "probability of mastery" if all(map(outcome.binary, skills)) else "estimate"
     header = [outcome.noun if skills else "", "result", estimate, "how sure we are", "points earned"]
     sheet = Feedback(str(id), pl.DataFrame(standings, _SCHEMA, orient="row"), notes, lines, header)

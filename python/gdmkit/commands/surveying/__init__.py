@@ -21,6 +21,7 @@ from gdmkit.commands.surveying.population import Population, for_survey
 from gdmkit.commands.surveying.replicates import Replicates, replicates
 from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.data.shards import Local, Part
+from gdmkit.data.small_groups import pooled_findings, under_min_unit
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
@@ -104,7 +105,10 @@ def survey(model: ModelLike, given: SurveyOptions) -> Survey:
         log.info("Reading the responses")
         coding = coding_of(given, model._compiled.description.coding)
         cohort = read_for(
-            model._compiled, Local(Part(0, given.responses, coding, True)), coding, given.carried
+            under_min_unit(model._compiled, given),
+            Local(Part(0, given.responses, coding, True)),
+            coding,
+            given.carried,
         )
         if not cohort.census.examinees:
             raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
@@ -125,7 +129,7 @@ def _survey(cohort: Cohort, sample: Sample, given: SurveyOptions, model: Model, 
     weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
     weights = weights * (census.weight / census.examinees)
     design = replicates(given, sample.carried, weights, population.counts)
-    findings = announce([*census.findings, *(design.findings if design else ())])
+    findings = announce([*census.findings, *pooled_findings(cohort), *(design.findings if design else ())])
     log.info("Estimating the distributions")
     full = population.fit(weights)
     values, unfinished = [population.values(weights, full.parameters)], int(not full.converged)
