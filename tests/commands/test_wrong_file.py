@@ -100,7 +100,9 @@ def test_a_slight_drift_passes_with_a_finding(model):
     middling = np.abs(scores.mean(axis=0) - 0.5).argmin()
     scores[:1100, middling] = 1
     findings = model.score(table(scores), **QUICK).summary.findings
-    assert [(f.code, f.subjects) for f in findings if f.severity != "note"] == [("slight_drift", (ITEMS[middling],))]
+    assert [(f.code, f.subjects) for f in findings if f.severity != "note"] == [
+        ("slight_drift", (ITEMS[middling],))
+    ]
 
 
 def test_a_table_of_patterns_is_judged_by_its_counts():

@@ -8,6 +8,7 @@ from typing import Any
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import look, note
+from gdmkit.base.gate import enforce
 from gdmkit.base.problems import counted
 from gdmkit.commands.diagnostics import ability, counts, margins, persons
 from gdmkit.commands.diagnostics.cells import cells_of
@@ -24,6 +25,7 @@ from gdmkit.commands.diagnostics.testing import FEWEST, UnavailableError
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.commands.scoring import input_records, open_parts, read_for
 from gdmkit.data.cohort import Cohort, sample_of
+from gdmkit.data.small_groups import pooled_findings, refuse_too_few, under_min_unit
 from gdmkit.io.folder import reserved
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
@@ -53,14 +55,14 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         open_parts(chosen.responses, coding) as parts,
     ):
         _progress("Reading the responses")
-        given = read_for(loaded._compiled, parts, coding)
+        given = read_for(under_min_unit(loaded._compiled, chosen), parts, coding)
         _vet(given, chosen)
         _progress("Estimating the groups' distributions")
         population, converged = populate(given)
         cohort = population.cohort
         record = _record(cohort, chosen, inputs=input_records(cohort.census, chosen, model=loaded._path))
         call.note_hashes(record.inputs)
-        record.add_findings(cohort.census.findings)
+        record.add_findings([*cohort.census.findings, *pooled_findings(cohort)])
         if not converged:
             text = "The groups' distributions have not converged, so the tests are rough."
             record.add_findings([look("refits_not_converged", text)])
@@ -75,8 +77,9 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         result = Diagnostics(record, **tables, _persons=person_fit, _call=call, _threads=chosen.threads)
         if chosen.out is None:
             deque(result._counting_persons(), maxlen=0)
+            enforce(chosen.fail_on, record.findings)
         else:
-            result.write(chosen.out)
+            result._write(chosen.out, chosen.fail_on)
     return result
 
 
@@ -95,6 +98,7 @@ def _vet(cohort: Cohort, chosen: DiagnoseOptions) -> None:
             "Nobody both answered an item and has a weight, so there is nothing to diagnose. "
             "Check --weight and --missing."
         )
+    refuse_too_few(cohort)
 
 
 def _criteria(cohort: Cohort, likelihood: float) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from gdmkit.base import engine
 from gdmkit.base.forks import refuse_after_fork
+from gdmkit.base.gate import enforce
 from gdmkit.base.problems import counted, listing, printable
 from gdmkit.base.tables import MODEL_FIT, PERSON_FIT
 from gdmkit.commands.diagnostics.items import LARGE_RMSD
@@ -102,10 +103,14 @@ class Diagnostics:
 
     def write(self, out: str | os.PathLike[str]) -> None:
         """Put the files into a folder, all at once. Those of a fit stay."""
+        self._write(out, fail_on=None)
+
+    def _write(self, out: str | os.PathLike[str], fail_on: str | None) -> None:
         with engine.threads(self._threads), reserved(out, self._call), replacing(out, self._call) as folder:
             findings = write_batches(PERSON_FIT, self._counting_persons(), folder / PERSON_FIT.name)
             findings += write_tables(self, "diagnose", folder)
             self.model_fit.add_findings(findings)
+            enforce(fail_on, self.model_fit.findings)
             self.model_fit.write(folder / MODEL_FIT.name)
 
     def _counting_persons(self) -> Iterable[pl.DataFrame]:
