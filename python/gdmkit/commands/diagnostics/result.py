@@ -12,6 +12,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from gdmkit.base import engine
+from gdmkit.base.findings import with_codes
 from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.gate import enforce
 from gdmkit.base.problems import counted, listing, printable
@@ -187,5 +188,10 @@ def _srmsr_text(fit: ModelFit, pairs: pl.DataFrame) -> str:
 
 
 def _irt_text(fit: ModelFit, irt: IrtFit) -> str:
-    better = "one ability fits better" if irt.bic < fit.bic else "the model fits better than one ability"
+    if with_codes(fit.findings, "one_ability_better"):
+        better = "one ability fits better"
+    elif with_codes(fit.findings, "one_ability_close") or irt.bic <= fit.bic:
+        better = "neither fits clearly better"
+    else:
+        better = "the model fits better than one ability"
     return f"BIC {irt.bic:,.0f} for {irt.model}, {fit.bic:,.0f} for {fit.model}: {better}"

@@ -131,7 +131,10 @@ def mastery(outcome: Outcome) -> Section | None:
         if gap := _group_gap(population.without_withheld(outcome, means), "z.2f"):
             results.append(gap)
     subject = "Mastery" if "profile" in outcome.columns else "Means" if shares.is_empty() else "Classes"
-    return Section("mastery", f"{subject} by group" if grouped else subject, blocks, results=results)
+    findings = outcome.findings("small_groups", "untested_groups")
+    return Section(
+        "mastery", f"{subject} by group" if grouped else subject, blocks, findings, results=results
+    )
 
 
 def profiles(outcome: Outcome) -> Section | None:

@@ -30,7 +30,7 @@ _RULES = {
 }
 _DEPENDABLE = 0.8
 """The reliability that is commonly asked of scores reported to individuals."""
-_ABOUT_SKILLS = ("unidentified", "weak", "weak_in_sitting")
+_CODES = ("unidentified", "weak", "weak_in_sitting", "few_examinees", "empty_indices")
 _DOUBTS = ("few_examinees", "small_groups", "incomplete_q", "one_start_best", "weak_in_sitting")
 """Beside the concerns, the findings under which no figure of this section is called sound."""
 
@@ -187,4 +187,4 @@ def indices(outcome: Outcome) -> Section | None:
         if outcome.continuous
         else "How far the classifications can be trusted"
     )
-    return Section("indices", title, blocks, outcome.findings(*_ABOUT_SKILLS), *_verdicts(outcome))
+    return Section("indices", title, blocks, outcome.findings(*_CODES), *_verdicts(outcome))

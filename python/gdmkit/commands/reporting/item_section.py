@@ -10,6 +10,7 @@ from gdmkit.results.text import structure_rows
 from gdmkit.results.text_table import Cell, TextTable, number
 
 _MOST_ROWS, _MOST_COLUMNS = 400, 7
+_CODES = ("reversed_skill", "reversed_items", "flat_items", "items_at_bound", "structure_at_bound")
 
 
 def _meanings(outcome: Outcome) -> list[str]:
@@ -76,7 +77,7 @@ def parameters(outcome: Outcome) -> Section | None:
             )
         else:
             blocks.append("The parameters of the groups' distributions are in structure.csv.")
-    return Section("parameters", "Item parameters", blocks)
+    return Section("parameters", "Item parameters", blocks, outcome.findings(*_CODES))
 
 
 def _listed(cells: dict[str, Cell], most: int = 32) -> str:
