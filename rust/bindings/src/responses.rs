@@ -72,6 +72,25 @@ impl Scores {
         PyArray1::from_iter(py, (0..self.0.rows()).map(|row| answered(self.0.record(row).runs()) as u32))
     }
 
+    /// For each of some rows, the points earned and the points possible on the items that it has.
+    fn points<'py>(
+        &self,
+        py: Python<'py>,
+        start: usize,
+        stop: usize,
+        highest: Vec<u32>,
+    ) -> PyResult<Array<'py, u32>> {
+        let mut scores = Vec::new();
+        let of_row = |row: usize| {
+            let record = self.0.record(row);
+            record.unpack(&mut scores);
+            let earned: u32 = scores.iter().map(|&score| u32::from(score)).sum();
+            [earned, items_of(record.runs()).map(|item| highest[item]).sum()]
+        };
+        let points: Vec<[u32; 2]> = here(|| Ok((start..stop).map(of_row).collect()))?;
+        Ok(points.into_flattened().into_pyarray(py))
+    }
+
     /// Some rows as a matrix, row by row.
     fn dense<'py>(
         &self,
