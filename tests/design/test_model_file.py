@@ -53,6 +53,9 @@ def test_a_stored_model_scores_as_it_always_has(kind):
     found = scored(kind, responses_of(kind)).examinees
     expected = pl.read_csv(STORED / f"{kind}.scores.csv", infer_schema=False)
     found = found.select(expected.columns)
+    if kind == "keyed":  # Its last row has nothing but omit codes, which 0.1.0 scored as all wrong.
+        assert found["status"][-1] == "no_responses"
+        found, expected = found[:-1], expected[:-1]
     assert_frame_equal(found, expected.cast(found.schema), abs_tol=1e-6)
 
 

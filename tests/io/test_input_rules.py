@@ -1,6 +1,7 @@
 """What each kind of input gets, from the files to the exit status and the result folder."""
 
 import gzip
+import re
 from pathlib import Path
 
 import gdmkit
@@ -127,7 +128,6 @@ def test_a_refusal_exits_2_says_why_and_writes_nothing(kind):
     ("responses", "options", "words"),
     [
         (with_cell("id", "p0"), [], ["ID is repeated", "'p0'"]),
-        (RESPONSES.with_columns(pl.col("id").replace("p0", "KEY")), [], ["first row, 'KEY'"]),
         (with_cell("g", "few"), ["--group", "g"], ["'few'"]),
         (RESPONSES.with_columns(E2=None), [], ["Nobody answered", "'E2'"]),
         (RESPONSES.with_columns(ITEMS * 2 + 1), ["--key", "key.csv"], ["Nobody chose", "'5' of 'E8'"]),
@@ -137,7 +137,7 @@ def test_a_warning_goes_to_standard_error_and_the_summary_once(responses, option
     responses.write_csv("r.csv")
     Q.select("item", key=pl.Series([3] * 7 + [5])).write_csv("key.csv")
     result = run("fit", "r.csv", *FIT, *options)
-    shown = [line[9:] for line in result.stderr.splitlines() if line.startswith("Warning: ")]
+    shown = re.findall(r"^Warning: (.*?)(?: \[\d{4}-[^ ]+\])?$", result.stderr, re.MULTILINE)
     assert result.exit_code == 0 and shown == summary_of("o")["warnings"] and len(set(shown)) == len(shown)
     says(shown, *words)
     assert pl.read_csv("o/examinees.csv")["id"].equals(responses["id"])

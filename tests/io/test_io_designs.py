@@ -40,7 +40,7 @@ def test_q_as_people_save_it(save, content):
 def test_q_with_further_columns_says_which_are_no_skills(save):
     q = save("no,add,item,carry,remarks\n1,1,A,0,\n2,0,B,1,checked\n3,1,C,1,\n", "q.csv")
     assert (read_q(q).items, read_q(q).entries.tolist()) == (["A", "B", "C"], ENTRIES)
-    says(read(save(RESPONSES), q=q).warnings, "not taken for skills", "'no', 'remarks'")
+    says(read(save(RESPONSES), q=q).notes, "not taken for skills", "'no', 'remarks'")
 
 
 def test_q_from_frames_and_with_real_entries(save):
@@ -75,7 +75,6 @@ def test_q_with_no_names_is_matched_by_position(save):
         ("item,s\nA,1\na,1\n", ["row 3", "also in row 2"]),
         ("item,s,t\nA,1,1\n,1,0\n", ["row 3", "no name"]),
         ("item,s,S\nA,1,1\n", ["two columns"]),
-        ("A,1,0\nB,0,1\n", ["header seems to be missing"]),
         ("item\nA\n", ["no skill"]),
     ],
 )
@@ -100,7 +99,8 @@ def test_designs_that_do_not_match_the_responses(save):
     says(refusal(path, q=save("item,s,t\nA,1,0\nC,1,\n", "q.csv")), "no item needs the skill 't'")
     says(refusal(path, items=["A:D"]), "--items names 'D'")
     says(refusal(path, items=["C:A"]), "backwards")
-    says(refusal(save("pupil,A\nAnn,1\n")), "'Ann' is not a score", "--items")
+    message = refusal(save("who,A\nAnn,1\n"))
+    assert "'who'" in message and "--items" in message and "Ann" not in message
 
 
 def test_small_tables_are_text(save):
@@ -187,7 +187,7 @@ def test_facets_share_the_scale_of_their_item(save):
 
 
 def test_a_column_of_codes_in_q_is_pointed_out(save):
-    for content, name in (("item,s,key\nA,1,3\nB,0,1\n", "'key'"), ("item,Skill\nA,1\nB,2\n", "'Skill'")):
+    for content, name in (("item,s,slot\nA,1,3\nB,0,1\n", "'slot'"), ("item,Skill\nA,1\nB,2\n", "'Skill'")):
         says(warnings_of(read_q(save(content)).findings), name, "read as a skill")
     for ordinal in ("item,s,t\nA,1,2\nB,2,1\n", "item,s,t\nA,1,0\nB,1,2\n", "item,algebra\nA,1\nB,2\n"):
         assert read_q(save(ordinal)).findings == ()

@@ -33,7 +33,7 @@ def test_repeated_and_blank_ids_warn_and_stay(save):
 
 def test_a_row_of_totals_and_near_twin_groups_are_pointed_out(save):
     found = read(save("id,g,A\na,North,1\nb,north,0\nTotal,,1\n"), group="g")
-    says(found.warnings, "last row, 'Total'")
+    says(found.notes, "row 4: 'Total' is no examinee")
     says(found.warnings, "'North', 'north'")
 
 
@@ -51,7 +51,7 @@ def test_weights_are_kept_as_given(save):
 
 def test_thousands_separators_are_never_silently_decimals(save):
     says(refusal(save('w,A\n"1,234",0\n12.5,1\n'), weight="w"), "both commas and points")
-    says(read(save('w,A\n"1,234",0\n987,1\n'), weight="w").warnings, "decimal comma")
+    says(refusal(save('w,A\n"1,234",0\n987,1\n'), weight="w"), "row 2", "thousands separator")
     says(refusal(save('n,A\n"1,000",0\n987,1\n'), frequency="n"), "row 2", "thousands separator")
 
 
@@ -85,7 +85,7 @@ def test_limits(save, monkeypatch):
     groups = pl.DataFrame({"g": range(2001), "A": np.arange(2001) % 2})
     says(refusal(groups, group="g"), "more groups than the limit, 2,000")
     assert read(groups.head(2000), group="g").groups.n_unique() == 2000
-    assert read(pl.DataFrame({"A": range(64)})).categories == [64]
+    assert read(pl.DataFrame({"A": [*range(64)] * 2})).categories == [64]
     says(refusal(pl.DataFrame({"A": range(65)})), "limit is 64 categories")
     monkeypatch.setattr(limits, "EXAMINEES", 3)
     assert len(read(save("A\n0\n1\n0\n")).ids) == 3

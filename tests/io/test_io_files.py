@@ -10,10 +10,10 @@ import polars as pl
 import pyreadstat
 import pytest
 import xlsxwriter
-from gdmkit.data.responses import expand_sources
 from gdmkit.io import text
 from gdmkit.io.key import read_key
 from gdmkit.io.layout import read_layout
+from gdmkit.io.sources import expand_sources
 
 from tests.support.files import NA, read, refusal, says
 
@@ -122,7 +122,7 @@ def test_sources_that_are_no_table(save, tmp_path):
     says(refusal(save(b"\x00\x01\x02")), "is not text")
     says(refusal(save(gzip.compress(CLEAN.encode())[:-9])), "cannot be read as gzip")
     says(refusal(save(b"PAR1\x15\x00 cut short")), "cannot be read as Parquet")
-    says(refusal(np.zeros(3)), "two-dimensional")
+    says(refusal(np.zeros((3, 3, 3))), "two-dimensional")
     says(refusal(save(CLEAN), save(CLEAN)), "given twice")
 
 
@@ -170,13 +170,6 @@ def test_excel_with_a_title_a_cover_sheet_and_late_text(tmp_path):
     assert (found.ids[0], found.ids[-1]) == ("10040000010201", "007")
     assert found.weights[0] == pytest.approx(1 / 3, rel=1e-15)
     says(refusal(tmp_path / "r.xlsx", q=Q), "row 1205, column 'C'", "'x'")
-
-
-def test_further_sheets_of_responses_are_not_passed_over_in_silence(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "r.xlsx") as book:
-        for name in ("Class a", "Class b"):
-            pl.DataFrame({"id": [1, 2], "A": [0, 1]}).write_excel(book, name)
-    says(read(tmp_path / "r.xlsx").warnings, "only the sheet 'Class a'", "'Class b'")
 
 
 def test_spss_declared_missing_values(tmp_path):

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import warnings_of
-from gdmkit.data.responses import vet_scores
 from gdmkit.design.coding import Coding
 from gdmkit.io import table
 from gdmkit.io.key import read_key
+from gdmkit.io.ranges import vet_scores
 from gdmkit.io.selection import Selection
 from pydantic import ValidationError
 
@@ -51,7 +51,7 @@ def test_a_fraction_in_a_frame_is_never_truncated():
 def test_problems_are_listed_together_up_to_a_screenful(save):
     lines = refusal(save("id,w,A,B\n1,-1,x,0\n2,1,0\n3,1,1,2.5\n"), weight="w").splitlines()
     assert len(lines) == 4
-    assert len(refusal(save(column(*(f"x{n}" for n in range(500))))).splitlines()) == 21
+    assert len(refusal(save("w,A\n" + "-1,0\n" * 500), weight="w").splitlines()) == 21
 
 
 def test_missing_codes_apply_to_items_only(save):
@@ -184,7 +184,8 @@ def test_a_coding_survives_json_and_needs_no_polars():
 
 
 def test_scoring_takes_items_and_categories_from_the_model(save):
-    found = read(save("c,X,a\n4,7,1\n"), known={"A": 2, "B": 3, "C": 5}, id="pupil", group="g", weight="w")
+    roles = {"id": "pupil", "group": "g", "weight": "w"}
+    found = read(save("c,X,a\n4,7,1\n"), known={"A": 2, "B": 3, "C": 5}, inherited=set(roles), **roles)
     assert (found.items, found.categories, found.scores) == (["A", "B", "C"], [2, 3, 5], [[1, NA, 4]])
     assert (found.ids.to_list(), found.numbered, found.groups, found.weights) == (["1"], True, None, None)
     says(found.notes, "not given", "'B'")

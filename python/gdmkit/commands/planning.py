@@ -18,8 +18,8 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Constraints
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
+from gdmkit.io.names import expand_ranges
 from gdmkit.io.result_tables import write_tables
-from gdmkit.io.selection import expand_ranges
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, engine_rule
 from gdmkit.measures.discrimination import by_axis, cdi_table

@@ -184,7 +184,9 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 cui_draws=classified.cui_draws,
                 seconds=seconds,
                 settings=settings(options)
-                | coding.model_dump(exclude={"key", "layouts", "facets"}, exclude_none=True)
+                | coding.model_dump(
+                    exclude={"key", "form_keys", "layouts", "facets", "columns"}, exclude_none=True
+                )
                 | {
                     "facet": coding.facets,
                     "min_unit": min_unit_of(cohort),

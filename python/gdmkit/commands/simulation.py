@@ -17,6 +17,7 @@ from gdmkit.base.forks import refuse_after_fork
 from gdmkit.base.words import code, entry_for, fold
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import Item
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
 from gdmkit.measures.classification import profile_labels
@@ -67,9 +68,7 @@ class Simulation:
             self._compiled.description.coding,
         )
         columns = {column: at for at, column in enumerate(description.columns)}
-        codes = [
-            _codes(coding, slot.variant.item.name, slot.variant.item.categories) for slot in compiled.slots
-        ]
+        codes = [_codes_by_form(coding, slot.variant.item) for slot in compiled.slots]
         for ids, groups, profiles, seed in self._people():
             scores = engine.simulate(compiled.engine, compiled.parameters, profiles, seed).reshape(
                 len(ids), -1
@@ -83,9 +82,12 @@ class Simulation:
             people |= {
                 name: pl.repeat(1, len(ids), eager=True) for name in (coding.weight, coding.frequency) if name
             }
-            wide = pl.DataFrame(
-                people | {column: codes[at].gather(scores[:, at]) for column, at in columns.items()}
-            )
+            forms = _forms(coding, people, len(ids))
+            cells = {
+                column: codes[at].gather(forms * compiled.slots[at].variant.item.categories + scores[:, at])
+                for column, at in columns.items()
+            }
+            wide = pl.DataFrame(people | cells)
             yield _long(wide, list(people), coding) if coding.long else wide
 
     def _truth_batches(self) -> Iterator[pl.DataFrame]:
@@ -110,6 +112,29 @@ class Simulation:
         return f"Simulation of {self._examinees:,} examinees: see .responses and .truth"
 
 
+def _forms(coding: Coding, people: dict[str, pl.Series], examinees: int) -> NDArray[np.intp]:
+    """Each examinee's place among the forms of the key. They take turns, unless the form is the group."""
+    if coding.key_form is None:
+        return np.zeros(examinees, np.intp)
+    names = pl.Series(list(coding.form_keys))
+    labels = people.setdefault(coding.key_form, names.gather(np.arange(examinees) % len(names)))
+    places = {code(name): place for place, name in enumerate(names)}
+    return np.array([places.get(code(label), 0) for label in labels], np.intp)
+
+
+def _codes_by_form(coding: Coding, item: Item) -> pl.Series:
+    """The codes of its scores on each form in turn. They are blank on a form whose key lacks it."""
+    if not coding.form_keys:
+        return _codes(coding, item.name, item.categories)
+    keyed = fold(item.name) in map(fold, coding.keyed_items)
+    return pl.concat(
+        pl.Series([None] * item.categories, dtype=pl.String)
+        if keyed and fold(item.name) not in map(fold, key)
+        else _codes(coding.model_copy(update={"key": key}), item.name, item.categories)
+        for key in coding.form_keys.values()
+    )
+
+
 def _codes(coding: Coding, item: str, categories: int) -> pl.Series:
     """What a file holds for each score: its code, or an option that the key scores so."""
     key = entry_for(item, {fold(name): options for name, options in (coding.key or {}).items()})
@@ -132,7 +157,8 @@ def _long(wide: pl.DataFrame, people: list[str], coding: Coding) -> pl.DataFrame
     )
     parts = pl.col("item").str.split("|").list
     facets = {name: parts.get(at) for at, name in enumerate(["item", *coding.facets]) if coding.facets}
-    return long.sort("\0", maintain_order=True).drop("\0").with_columns(**facets)
+    long = long.sort("\0", maintain_order=True).drop("\0").with_columns(**facets)
+    return long.rename(dict(zip(("item", "response"), coding.long_columns, strict=False)))
 
 
 def simulate(compiled: Compiled, options: SimulateOptions, model_path: Path | None) -> Simulation:

@@ -12,21 +12,18 @@ from gdmkit.base import engine, limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems
-from gdmkit.data.responses import (
-    Input,
-    ResponseRows,
-    count_categories,
-    open_tables,
-    read_responses,
-    vet_scores,
-)
+from gdmkit.data.responses import Input, ResponseRows, read_responses
 from gdmkit.data.shards import Part, Shards
 from gdmkit.design.coding import Coding
+from gdmkit.io.evidence import ShardEvidence, vet_whole
 from gdmkit.io.examinees import ExamineeColumns
+from gdmkit.io.identity import Distinctness, possible_ids, with_id
+from gdmkit.io.item_columns import choose_items
 from gdmkit.io.qmatrix import QMatrix
+from gdmkit.io.ranges import count_categories
+from gdmkit.io.response_tables import open_responses, vet_together
 from gdmkit.io.selection import Wanted
 from gdmkit.io.table import Batch, Request, Table
-from gdmkit.io.wide import choose_items
 
 
 class Size(NamedTuple):
@@ -52,6 +49,8 @@ class Census:
     findings: list[Finding]
     ignored_columns: list[str]
     inputs: list[Input]
+    coding: Coding
+    """As a model records it, with the columns that the files settled."""
 
     @property
     def examinees(self) -> int:
@@ -89,18 +88,20 @@ def read(
     """Read responses; the keywords are those of `read_responses`."""
     wanted = Wanted(q, items, known, bool(coding.facets), None)
     if all(parts.gather(_is_whole)):
-        shards = parts.map(_read, wanted, carry)
+        shards = parts.map(_read, wanted, carry, None)
         return Reading(shards, shards.gather(_census)[0], coding)
-    # The items are chosen once, from all the headers, so that the shards cannot disagree.
-    headers = [header for part in parts.gather(_headers, wanted) for header in part]
-    examinees = ExamineeColumns(headers, coding, carry, known is not None, Problems())
-    selection = choose_items(headers, examinees, wanted)[0]
-    shards = parts.map(_read, replace(wanted, part=selection), carry)
-    census = _combined(shards.gather(_census), coding, calibrating=known is None)
+    # The ID and the items are chosen once, from all the headers, so that the shards cannot disagree.
+    opened = [entry for part in parts.gather(_headers, wanted) for entry in part]
+    headers = [header for header, _ in opened]
+    vet_together(headers, coding)
+    coding = with_id(headers, [spreads for _, spreads in opened], coding)
+    selection = choose_items(headers, ExamineeColumns(headers, coding, carry, Problems()), coding, wanted)[0]
+    shards = parts.map(_read, replace(wanted, part=selection), carry, coding)
+    census = _combined(shards.gather(_census), shards.gather(_evidence), coding, calibrating=known is None)
     if (coding.weight or coding.frequency) and any(shards.gather(_exceeds, census.categories)):
         # Only all the shards together show that a score in a row that does not count has no category.
         selection = replace(selection, highest=[count - 1 for count in census.categories])
-        shards = parts.map(_read, replace(wanted, part=selection), carry)
+        shards = parts.map(_read, replace(wanted, part=selection), carry, coding)
     return Reading(shards, census, coding)
 
 
@@ -108,21 +109,35 @@ def _is_whole(part: Part) -> bool:
     return part.whole
 
 
-def _headers(part: Part, wanted: Wanted) -> list[Table]:
-    """The tables without their rows, which stay on the worker."""
-    return [replace(table, read=_no_rows) for table in open_tables(part.sources, part.coding, wanted)]
+def _headers(part: Part, wanted: Wanted) -> list[tuple[Table, dict[str, Distinctness]]]:
+    """The tables without their rows, which stay on the worker, and the columns that could be their ID."""
+    tables = (table for sheets in open_responses(part.sources, part.coding, wanted) for table in sheets)
+    return [(replace(table, read=_no_rows), possible_ids(table, part.coding, wanted)) for table in tables]
 
 
 def _no_rows(_: Request) -> Iterator[Batch]:
     return iter(())
 
 
-def _read(part: Part, wanted: Wanted, carry: Sequence[str]) -> Read:
-    scores, (q, items, known) = engine.PackedScores(), (wanted.q, wanted.items, wanted.known)
+def _read(part: Part, wanted: Wanted, carry: Sequence[str], settled: Coding | None) -> Read:
+    """`settled` is the coding of all the shards, of which each keeps its own layout."""
+    coding = settled.model_copy(update={"layouts": part.coding.layouts}) if settled else part.coding
+    scores = engine.PackedScores()
     responses = read_responses(
-        part.sources, part.coding, scores, q=q, items=items, known=known, carry=carry, part=wanted.part
+        part.sources,
+        coding,
+        scores,
+        q=wanted.q,
+        items=wanted.items,
+        known=wanted.known,
+        carry=carry,
+        part=wanted.part,
     )
     return Read(part.number, responses, scores)
+
+
+def _evidence(shard: Read) -> ShardEvidence:
+    return shard.responses.evidence
 
 
 def _exceeds(shard: Read, categories: list[int]) -> bool:
@@ -143,6 +158,7 @@ def _census(shard: Read) -> Census:
         findings=read.findings,
         ignored_columns=read.ignored_columns,
         inputs=read.inputs,
+        coding=read.coding,
     )
 
 
@@ -170,7 +186,9 @@ def group_codes(groups: pl.Series, labels: Sequence[str | None]) -> NDArray[np.u
     )
 
 
-def _combined(censuses: list[Census], coding: Coding, calibrating: bool) -> Census:
+def _combined(
+    censuses: list[Census], evidence: list[ShardEvidence], coding: Coding, calibrating: bool
+) -> Census:
     """The census of several shards, which have the same items and roles, with the rules on the whole."""
     first, counts = censuses[0], np.sum([census.counts for census in censuses], axis=0)
     rows = [rows for census in censuses for rows in census.rows]
@@ -194,7 +212,8 @@ def _combined(censuses: list[Census], coding: Coding, calibrating: bool) -> Cens
         counts=counts,
         rows=rows,
         groups=groups,
-        findings=every("findings") + (vet_scores(first.items, counts, coding) if calibrating else []),
+        findings=every("findings") + vet_whole(evidence, first.items, counts, coding, calibrating),
+        coding=first.coding.recorded(layouts=coding.layouts),
         ignored_columns=every("ignored_columns"),
         inputs=[source for census in censuses for source in census.inputs],
     )

@@ -12,6 +12,9 @@ from gdmkit.base.problems import counted, listing
 from gdmkit.data.shards import Part, Shards
 from gdmkit.design.coding import Coding
 from gdmkit.io.disk import writing
+from gdmkit.io.response_tables import open_responses
+from gdmkit.io.selection import Wanted
+from gdmkit.io.shapes import has_rater_rows
 from gdmkit.io.sources import Source, expand_sources, first_bytes, path_of
 
 try:
@@ -62,7 +65,7 @@ def _sources(responses: Sequence[Source]) -> list[Source]:
 
 
 def _parts(sources: list[Source], coding: Coding) -> list[Part]:
-    if coding.long or len(sources) <= 1:
+    if coding.long or len(sources) <= 1 or _has_rater_rows(sources[0], coding):
         return [Part(0, sources, coding, whole=True)]
     layouts = coding.layouts
     if len(layouts) > 1 and len(layouts) != len(sources):
@@ -72,6 +75,14 @@ def _parts(sources: list[Source], coding: Coding) -> list[Part]:
         )
     codings = [coding.model_copy(update={"layouts": [layout]}) for layout in layouts] or [coding]
     return [Part(n, [source], codings[n % len(codings)], whole=False) for n, source in enumerate(sources)]
+
+
+def _has_rater_rows(source: Source, coding: Coding) -> bool:
+    """As in long files, an examinee's rows may then lie anywhere."""
+    if not coding.facets:
+        return False
+    first = coding.model_copy(update={"layouts": coding.layouts[:1]})
+    return has_rater_rows(open_responses([source], first, Wanted(None, None, None, True, None))[0][0], coding)
 
 
 def _stamps(part: Part) -> Stamps:

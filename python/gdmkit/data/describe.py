@@ -50,7 +50,7 @@ def describe(model_options: ModelOptions, spec: FitOptions, census: Census, codi
         "ratings": ratings,
         "groups": groups,
         "constraints": constraints.model_copy(update={"anchored_levels": anchored}),
-        "coding": coding.model_copy(update={"id": coding.id or census.id_column}),
+        "coding": census.coding,
     }
     return validated(Description, values)
 

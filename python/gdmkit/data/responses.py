@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from threading import Event
 
 import numpy as np
@@ -12,31 +13,26 @@ from numpy.typing import NDArray
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
-from gdmkit.base.problems import Problems, counted, quoted
+from gdmkit.base.problems import Problems, quoted
+from gdmkit.base.words import fold
 from gdmkit.design.coding import Coding
+from gdmkit.io.evidence import Content, ShardEvidence, content_of, refuse_copies, vet_whole
 from gdmkit.io.examinees import ExamineeColumns
-from gdmkit.io.fixed import FIXED_WIDTH
+from gdmkit.io.identity import possible_ids, with_id, with_long_id
 from gdmkit.io.long import read_long
 from gdmkit.io.qmatrix import QMatrix
-from gdmkit.io.ranges import count_categories, vet_scores
+from gdmkit.io.ranges import count_categories
 from gdmkit.io.reading import Job, RowsRead
+from gdmkit.io.response_tables import open_responses, vet_together
 from gdmkit.io.selection import Selection, Wanted
+from gdmkit.io.shapes import has_rater_rows, long_columns
 from gdmkit.io.sink import Sink
 from gdmkit.io.sources import Input, Source, digest, expand_sources, path_of
 from gdmkit.io.table import Table
-from gdmkit.io.tables import open_table
-from gdmkit.io.wide import read_wide, refuse_long
+from gdmkit.io.weights import spread_of
+from gdmkit.io.wide import read_wide
 
-__all__ = [
-    "Input",
-    "ResponseRows",
-    "Sink",
-    "Source",
-    "count_categories",
-    "expand_sources",
-    "read_responses",
-    "vet_scores",
-]
+__all__ = ["Input", "ResponseRows", "Sink", "Source", "read_responses"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +56,9 @@ class ResponseRows:
     findings: list[Finding]
     ignored_columns: list[str]
     inputs: list[Input]
+    coding: Coding
+    """As a model records it, with the columns that the files settled."""
+    evidence: ShardEvidence
 
 
 def read_responses(
@@ -84,57 +83,62 @@ def read_responses(
         source.collect() if isinstance(source, pl.LazyFrame) else source for source in expand_sources(sources)
     ]
     wanted = Wanted(q, items, known, bool(coding.facets), part)
-    tables = open_tables(expanded, coding, wanted)
+    opened = open_responses(expanded, coding, wanted)
+    tables = [table for sheets in opened for table in sheets]
+    stacked = coding.long or any(has_rater_rows(table, coding) for table in tables)
+    if part is None:
+        vet_together(tables, coding)
+        coding = _with_id(tables, coding, wanted, stacked)
     problems = Problems()
-    job = Job(
-        tables,
-        coding,
-        wanted,
-        ExamineeColumns(tables, coding, carry, known is not None, problems),
-        sink,
-        problems,
-    )
+    job = Job(tables, coding, wanted, ExamineeColumns(tables, coding, carry, problems), sink, problems)
     abandoned = Event()
     with ThreadPoolExecutor(1) as hasher:
         digests = [hasher.submit(digest, source, abandoned) for source in expanded]
+
+        def inputs() -> list[Input]:
+            return list(map(_input, expanded, opened, (sha.result() for sha in digests)))
+
         try:
-            outcome = read_long(job) if coding.long else read_wide(job)
-            inputs = [
-                Input(table.origin, sha.result(), table.description)
-                for table, sha in zip(tables, digests, strict=True)
-            ]
+            if stacked and len(expanded) > 1:  # A copy would show as repeated responses.
+                refuse_copies(_contents(inputs(), opened))
+            outcome = read_long(job) if stacked else read_wide(job)
+            records = inputs()
         finally:
             abandoned.set()
-    return _responses(job, outcome, inputs)
+    return _responses(job, outcome, records, _contents(records, opened))
 
 
-def open_tables(sources: Sequence[Source], coding: Coding, wanted: Wanted) -> list[Table]:
-    if not sources:
-        raise InputError("No responses were given. Name a response file.")
-    roles = [name for name in (coding.id or "id", coding.group, coding.weight, coding.frequency) if name]
-    names = [*roles, "item", "response", *(coding.facets if coding.long else wanted.names)]
-    tables, seen = [], set()
-    for at, source in enumerate(sources):
-        what = "the response table" if len(sources) == 1 else f"response table {at + 1}"
-        layout = coding.layouts[at % len(coding.layouts)] if coding.layouts else None
-        tables.append(open_table(source, what, names, layout))
-        if tables[-1].description.startswith(FIXED_WIDTH) and len(coding.layouts) not in (1, len(sources)):
-            raise InputError(
-                f"There are {len(coding.layouts)} layouts for {counted(len(sources), 'response file')}. "
-                "Give --layout once for all the files, or once for each in the same order."
-            )
-        if not coding.long:
-            refuse_long(tables[-1], wanted.names)
-        if path := path_of(source):
-            if path.resolve() in seen:
-                raise InputError(
-                    f"{path} is given twice, which would count its examinees twice. Name it once."
-                )
-            seen.add(path.resolve())
-    return tables
+def _with_id(tables: Sequence[Table], coding: Coding, wanted: Wanted, stacked: bool) -> Coding:
+    if not stacked:
+        return with_id(tables, [possible_ids(table, coding, wanted) for table in tables], coding)
+    taken = [tables[0].columns[at] for at in long_columns(tables[0], coding)] if coding.long else []
+    return with_long_id(tables, coding, wanted, taken)
 
 
-def _responses(job: Job, outcome: RowsRead, inputs: list[Input]) -> ResponseRows:
+def _input(source: Source, tables: list[Table], sha256: str) -> Input:
+    name = str(path_of(source) or tables[0].origin)
+    sheets = "".join(f", sheet {quoted(table.sheet)}" for table in tables[1:] if table.sheet)
+    return Input(name, sha256, tables[0].description + sheets)
+
+
+def _contents(inputs: list[Input], opened: list[list[Table]]) -> list[Content]:
+    """Parts with no rows are all alike."""
+    filled = (any(table.rows for table in tables) for tables in opened)
+    return list(map(content_of, compress(inputs, filled)))
+
+
+def _recorded(coding: Coding, table: Table, selection: Selection, id_column: str | None) -> Coding:
+    """The coding with all that a later file needs in order to be read as this one was."""
+    columns = []
+    if table.finds_header and not table.named and not (coding.long or has_rater_rows(table, coding)):
+        places = selection.places
+        stored = (name for name in table.columns if name not in table.constants)
+        columns = [selection.items[places[fold(name)]] if fold(name) in places else name for name in stored]
+    sections = [[selection.items[item] for item in section] for section in selection.sections]
+    return coding.recorded(id=coding.id or id_column, columns=columns, sections=sections)
+
+
+def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[Content]) -> ResponseRows:
     wanted, selection, frame, names = job.wanted, outcome.selection, outcome.examinees, job.examinees.names
     if not outcome.rows:
         if not wanted.part:
@@ -152,9 +156,19 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input]) -> ResponseRows
     answered = job.sink.answered()
     findings = outcome.marker.findings(calibrating)
     findings += wanted.q.findings if wanted.q else ()
+    weights = frame["weight"].to_numpy() if "weight" in names else None
+    frequencies = frame["frequency"].to_numpy() if "frequency" in names else None
+    evidence = ShardEvidence(
+        highest=outcome.marker.highest,
+        run_ends=outcome.marker.omissions.run_ends,
+        notations=list(job.examinees.notations.values()),
+        weights=None if weights is None else spread_of(weights, frequencies, answered, outcome.where),
+        contents=[*contents, *outcome.contents],
+    )
     if calibrating:
         _refuse_weightless(frame, names, answered)
-        findings += vet_scores(selection.items, counts, job.coding, outcome.marker.where_highest)
+    if not wanted.part:
+        findings += vet_whole([evidence], selection.items, counts, job.coding, calibrating)
     observed = count_categories(selection.items, counts, job.coding)
     return ResponseRows(
         items=selection.items,
@@ -168,19 +182,22 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input]) -> ResponseRows
         else pl.int_range(1, outcome.rows + 1, eager=True).cast(pl.String).alias("id"),
         numbered="id" not in names,
         groups=frame.get_column("group", default=None),
-        weights=frame["weight"].to_numpy() if "weight" in names else None,
-        frequencies=frame["frequency"].to_numpy() if "frequency" in names else None,
+        weights=weights,
+        frequencies=frequencies,
         carried=pl.DataFrame({name: frame[role] for role, name in names.items() if role.isdigit()}),
         id_column=names.get("id"),
         q_rows=selection.rows if wanted.q is not None and wanted.known is None else None,
         findings=[
-            *(finding for table in job.tables for finding in table.findings),
+            *dict.fromkeys(finding for table in job.tables for finding in table.findings),
+            *job.coding.findings,
             *selection.findings,
             *job.examinees.findings,
             *findings,
         ],
         ignored_columns=outcome.ignored,
         inputs=inputs,
+        coding=_recorded(job.coding, job.tables[0], selection, names.get("id")),
+        evidence=evidence,
     )
 
 

@@ -4,8 +4,10 @@ import re
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from gdmkit.base import limits
+from gdmkit.base.findings import Finding
 from gdmkit.base.words import code, fold
 
 _RANGE = re.compile(r"(.*?)(\d{1,9})\s*:\s*\1(\d{1,9})")
@@ -33,6 +35,10 @@ class LayoutField(BaseModel):
                     f"write {count} or 1"
                 )
         return self
+
+    @property
+    def end(self) -> int:
+        return self.start + self.width - 1
 
     def expanded(self) -> list["LayoutField"]:
         """A field for each item of a range; otherwise this field alone."""
@@ -71,6 +77,43 @@ class Coding(BaseModel):
     highest_scores: dict[str, int] = {}
     key: Key | None = None
     layouts: list[Annotated[Layout, Field(min_length=1)]] = []
+    ragged: bool = False
+    header: bool | None = None
+    """None expects one, and refuses a first row that could be an examinee's."""
+    columns: list[str] = []
+    """With no header: what each column of the calibration's files was."""
+    long_columns: list[str] = []
+    worksheets: list[str] = []
+    key_form: str | None = None
+    form_keys: dict[str, Key] = {}
+    sections: list[Annotated[list[str], Field(min_length=1)]] = []
+    """Each is its items, or ranges of them."""
+    equivalent_groups: bool = False
+
+    # These belong to one run, and are in no model file.
+    inherited: SkipJsonSchema[frozenset[str]] = Field(default=frozenset(), exclude=True)
+    """The fields that come from a saved model, and not from an option."""
+    findings: SkipJsonSchema[tuple[Finding, ...]] = Field(default=(), exclude=True)
+    """About the files of the key and the layouts."""
+
+    @property
+    def every_key(self) -> list[Key]:
+        """The key of each form, or the one key, or none."""
+        return [self.key] if self.key else list(self.form_keys.values())
+
+    @property
+    def keyed_items(self) -> list[str]:
+        return list(dict.fromkeys(item for key in self.every_key for item in key))
+
+    @property
+    def columns_named(self) -> list[str]:
+        """Those that an option gives a role, but for the ID."""
+        names = (self.group, self.weight, self.frequency, self.key_form, *self.facets, *self.long_columns)
+        return [name for name in names if name]
+
+    def recorded(self, **fields: object) -> Self:
+        """As a model holds it."""
+        return self.model_copy(update={"inherited": frozenset(), "findings": (), **fields})
 
     @model_validator(mode="after")
     def _each_code_has_one_meaning(self) -> Self:
@@ -80,7 +123,7 @@ class Coding(BaseModel):
             for cell in cells:
                 if (other := meanings.setdefault(code(cell), option)) != option:
                     raise ValueError(f"the code {cell!r} is given to both {other} and {option}; keep one")
-        for item, options in (self.key or {}).items():
+        for item, options in (entry for key in self.every_key for entry in key.items()):
             for cell, score in options.items():
                 if score and code(cell) in meanings:
                     raise ValueError(
@@ -92,7 +135,7 @@ class Coding(BaseModel):
     @model_validator(mode="after")
     def _highest_scores_are_possible(self) -> Self:
         declared = self.declared_categories()
-        keyed = {fold(item): max(options.values(), default=0) for item, options in (self.key or {}).items()}
+        keyed = self._highest_keyed()
         for item, highest in self.highest_scores.items():
             if not max(1, keyed.get(fold(item), 0)) < declared[fold(item)] <= limits.CATEGORIES:
                 raise ValueError(
@@ -118,9 +161,30 @@ class Coding(BaseModel):
             )
         return self
 
+    @model_validator(mode="after")
+    def _options_have_what_they_need(self) -> Self:
+        if self.long_columns and not (self.long and len(set(map(fold, self.long_columns))) == 2):
+            raise ValueError(
+                "--long-columns takes two columns of a long file, as in --long-columns item,resp"
+            )
+        if bool(self.key_form) != bool(self.form_keys) or (self.key and self.form_keys):
+            raise ValueError("--key-form needs a --key that has a column form")
+        if self.sections and not self.trailing_not_reached:
+            raise ValueError("--section serves --trailing-not-reached; add that, or leave it out")
+        if self.ragged and not self.layouts:
+            raise ValueError("--ragged is for fixed-width files; add --layout, or leave it out")
+        return self
+
+    def _highest_keyed(self) -> dict[str, int]:
+        highest: dict[str, int] = {}
+        for key in self.every_key:
+            for item, options in key.items():
+                highest[fold(item)] = max([highest.get(fold(item), 0), *options.values()])
+        return highest
+
     def declared_categories(self) -> dict[str, int]:
         """The number of categories of each item whose range the key or the spec fixes, by folded name."""
-        keyed = {fold(item): max([1, *options.values()]) + 1 for item, options in (self.key or {}).items()}
+        keyed = {item: max(1, highest) + 1 for item, highest in self._highest_keyed().items()}
         return keyed | {
             fold(item): highest + 1 - (0 if fold(item) in keyed else self.lowest_score)
             for item, highest in self.highest_scores.items()

@@ -73,18 +73,32 @@ def _refuse_cut_off(cohort: Cohort, given: Taken) -> None:
     answered = np.flatnonzero(given.any(axis=0)).tolist()
     if len({sets[at] for at in answered}) == 1:
         return
-    roots = _roots((sets[at], _identity(slots[at])) for at in answered)
+    description = cohort.compiled.description
+    equivalent = description.coding.equivalent_groups
+    links = [(sets[at], _identity(slots[at])) for at in answered]
+    # The forms that one population took are linked by its distribution. Latent classes are not: each form
+    # could number them in its own way.
+    if equivalent and description.classes == 1:
+        populations = given[:-1] if len(names) > 1 else given.any(axis=0, keepdims=True)
+        links += [(sets[at], ("group", group)) for group, at in np.argwhere(populations).tolist()]
+    roots = _roots(links)
     main = Counter(roots[sets[at]] for at in answered).most_common(1)[0][0]
     if apart := [at for at in answered if roots[sets[at]] != main]:
         items = listing(dict.fromkeys(slots[at].column for at in apart))
         linked = np.delete(given, apart, axis=1)
         groups = [name for g, name in enumerate(names) if given[g].any() and not linked[g].any()]
         whose = f", and with them the groups {listing(groups)}" if groups else ""
-        unfreed = " that --free does not name" if cohort.compiled.description.constraints.free else ""
+        unfreed = " that --free does not name" if description.constraints.free else ""
+        if description.classes > 1:
+            remedy = "--equivalent-groups cannot match latent classes across forms."
+        elif groups:
+            remedy = "--equivalent-groups links only forms that one --group took."
+        else:
+            remedy = "If the forms went at random to one population, add --equivalent-groups."
         raise InputError(
             f"These items are cut off from the rest{whose}: {items}. Their booklets share no item with the "
             "others, directly or by a chain, so nothing puts them on one scale. Fit them apart, or add "
-            f"common items{unfreed}."
+            f"common items{unfreed}. {remedy}"
         )
 
 

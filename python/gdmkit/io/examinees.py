@@ -1,4 +1,4 @@
-"""The columns that describe an examinee: ID, group, weight, frequency and any that are carried along."""
+"""The columns that describe an examinee: ID, group, weight, frequency, form and any that are carried."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,16 +10,14 @@ from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import SCREENFUL, Problems, counted, listing, nearest, quoted
-from gdmkit.base.words import BLANKS, fold, tidy
+from gdmkit.base.words import BLANKS, code, fold, tidy
 from gdmkit.design.coding import Coding
-from gdmkit.io.selection import expand_ranges
+from gdmkit.io.excel_errors import is_excel_error
+from gdmkit.io.names import ROW_NAMES, expand_ranges
+from gdmkit.io.shapes import has_rater_rows
 from gdmkit.io.table import Batch, Table, as_text
+from gdmkit.io.weights import THOUSANDS, Notation
 
-_THOUSANDS = r"^[1-9]\d{0,2}[.,]\d{3}$"
-_NO_EXAMINEES = (
-    *("total", "totals", "grand total", "sum", "mean", "average"),
-    *("key", "answer key", "answers", "points possible", "max", "maximum", "max score"),
-)
 _LEAST_WEIGHT = 1e-290
 """A smaller total cannot be rescaled."""
 _WITHOUT = {
@@ -33,30 +31,30 @@ class ExamineeColumns:
     """Reads and vets those columns. In its frames they are named by role, and carried ones by number."""
 
     def __init__(
-        self, tables: Sequence[Table], coding: Coding, carry: Sequence[str], scoring: bool, problems: Problems
+        self, tables: Sequence[Table], coding: Coding, carry: Sequence[str], problems: Problems
     ) -> None:
         self.findings: list[Finding] = []
         self.names: dict[str, str] = {}
+        self.notations: dict[tuple[str, int], Notation] = {}
         self._problems = problems
         self._groups: dict[str, str | None] = {}
-        self._marks: dict[tuple[str, int], set[str]] = {}
-        asked = {
-            "id": coding.id or "id",
-            "group": coding.group,
-            "weight": coding.weight,
-            "frequency": coding.frequency,
-        }
-        for role, name in asked.items():
+        self._forms = list(coding.form_keys)
+        stacked = coding.long or has_rater_rows(tables[0], coding)
+        # Only a column that a model recorded, and that nobody typed, may be absent.
+        may_lack_id = not stacked and (coding.id is None or "id" in coding.inherited)
+        self._assign("id", coding.id or "id", tables, may_lack_id)
+        for role, name in (
+            ("group", coding.group),
+            ("weight", coding.weight),
+            ("frequency", coding.frequency),
+        ):
             if name is not None:
-                optional = scoring or (role == "id" and coding.id is None)
-                self._assign(role, name, tables, optional and not (role == "id" and coding.long))
-        if "id" not in self.names and coding.id is not None and scoring:
-            self.findings.append(
-                note(
-                    "numbered_by_row",
-                    f"There is no column {quoted(coding.id)}, so the examinees are numbered by row.",
-                )
-            )
+                self._assign(role, name, tables, role in coding.inherited)
+        if coding.key_form is not None:
+            self._assign("key-form", coding.key_form, tables, optional=False)
+        if "id" not in self.names and coding.id is not None:
+            text = f"There is no column {quoted(coding.id)}, so the examinees are numbered by row."
+            self.findings.append(note("numbered_by_row", text))
         carried = expand_ranges(
             carry, [name for name in tables[0].columns if name], "An option", tables[0].origin
         )
@@ -67,17 +65,19 @@ class ExamineeColumns:
     def _assign(self, role: str, name: str, tables: Sequence[Table], optional: bool) -> None:
         lacking = [table for table in tables if table.find(name) is None]
         if not lacking:
-            self.names[role] = tables[0].columns[tables[0].find(name) or 0]
+            is_row_names = fold(name) == ROW_NAMES
+            self.names[role] = ROW_NAMES if is_row_names else tables[0].columns[tables[0].find(name) or 0]
         elif not optional or len(lacking) < len(tables):
             remedy = "Add it." if role.isdigit() else f"Add it, or name another with --{role}."
             for table in lacking:
+                hint = " --worksheet chooses among the sheets." if table.sheet and len(tables) > 1 else ""
                 self._problems.add(
-                    f"{table.origin} has no column {quoted(name)}. {nearest(name, table.columns)} {remedy}"
+                    f"{table.origin} has no column {quoted(name)}. {nearest(name, table.columns)} "
+                    f"{remedy}{hint}"
                 )
         elif role != "id":
-            self.findings.append(
-                look("column_absent", f"There is no {role} column {quoted(name)}, so {_WITHOUT[role]}.")
-            )
+            text = f"There is no {role} column {quoted(name)}, so {_WITHOUT[role]}."
+            self.findings.append(look("column_absent", text))
 
     def takes(self) -> set[str]:
         """The folded names of the columns."""
@@ -94,6 +94,8 @@ class ExamineeColumns:
                 columns[role] = ids.str.strip_chars().replace("", None) if table.typed_by_hand else ids
             elif role == "group":
                 columns[role] = self._labels(table, batch.column(at))
+            elif role == "key-form":
+                columns[role] = self._form_places(table, batch, at)
             else:
                 columns[role] = self._numbers(table, batch, at, role)
         return pl.DataFrame(columns)
@@ -103,19 +105,29 @@ class ExamineeColumns:
         distinct = cells.unique().drop_nulls()
         # pandas writes the group 1 as 1.0 once any value is missing.
         spelled = distinct.str.replace(r"^\s*(-?\d+)[.,]0+\s*$", "${1}").str.normalize("NFC")
-        labels = [None if fold(cell) in BLANKS else tidy(cell) for cell in spelled]
+        labels = [None if fold(cell) in BLANKS or is_excel_error(cell) else tidy(cell) for cell in spelled]
         self._groups.update(zip(distinct, labels, strict=True))
         if len(set(self._groups.values()) - {None}) > limits.GROUPS:
             raise InputError(
-                f"{table.origin}, column {quoted(self.names['group'])}: "
-                "there are more groups than the limit, "
-                f"{limits.GROUPS:,}. Merge some, or name another column with --group."
+                f"{table.origin}, column {quoted(self.names['group'])}: there are more groups than the "
+                f"limit, {limits.GROUPS:,}. Merge some, or name another column with --group."
             )
-        return (
-            cells
-            if labels == distinct.to_list()
-            else cells.replace(distinct, pl.Series(labels, dtype=pl.String))
-        )
+        if labels == distinct.to_list():
+            return cells
+        return cells.replace(distinct, pl.Series(labels, dtype=pl.String))
+
+    def _form_places(self, table: Table, batch: Batch, at: int) -> pl.Series:
+        """Each row's place among the key's forms; one past the last for a blank, as an absentee may have."""
+        cells = as_text(batch.column(at)).fill_null("")
+        known = {code(form): place for place, form in enumerate(self._forms)}
+        distinct = cells.unique(maintain_order=True)
+        if unknown := [cell for cell in distinct if code(cell) not in known and fold(cell) not in BLANKS]:
+            self._problems.add(
+                f"{table.where(batch.rows[cells.index_of(unknown[0]) or 0], at)}: the key has no such form; "
+                f"it has {listing(self._forms)}. Check --key and --key-form."
+            )
+        places = [known.get(code(cell), len(known)) for cell in distinct]
+        return cells.replace_strict(distinct, places, return_dtype=pl.UInt16)
 
     def _numbers(self, table: Table, batch: Batch, at: int, role: str) -> pl.Series:
         column = batch.column(at)
@@ -124,10 +136,10 @@ class ExamineeColumns:
             numbers = column.cast(pl.Float64)
         else:
             column = as_text(column).str.strip_chars()
-            self._note_decimal_marks(table, at, column)
+            self._note_decimal_marks(table, batch, at, column)
             numbers = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
             if role == "frequency":
-                ambiguous = column.str.contains(_THOUSANDS).fill_null(False).to_numpy()
+                ambiguous = column.str.contains(THOUSANDS).fill_null(False).to_numpy()
         values = numbers.to_numpy()
         bad = ~np.isfinite(values) | ambiguous
         if not role.isdigit():
@@ -141,37 +153,18 @@ class ExamineeColumns:
             )
         return numbers
 
-    def _note_decimal_marks(self, table: Table, at: int, cells: pl.Series) -> None:
-        """A comma is a decimal mark, unless the column shows that it may separate thousands."""
-        marks = self._marks.setdefault((table.origin, at), set())
-        was = set(marks)
-        comma, point = (cells.str.contains(mark, literal=True) for mark in ",.")
-        marked = cells.filter(comma)
-        kinds = {
-            "comma": comma.any(),
-            "point": point.any(),
-            "whole": (~comma & ~point).any(),
-            "decimal": not marked.str.contains(_THOUSANDS).all(),
-        }
-        marks.update(kind for kind, seen in kinds.items() if seen)
-        if {"comma", "point"} <= marks and not {"comma", "point"} <= was:
+    def _note_decimal_marks(self, table: Table, batch: Batch, at: int, cells: pl.Series) -> None:
+        notation = self.notations.setdefault((table.origin, at), Notation(fold(table.columns[at])))
+        was_mixed = {"comma", "point"} <= notation.kinds
+        notation.add(cells, lambda row: table.where(batch.rows[row], at))
+        if {"comma", "point"} <= notation.kinds and not was_mixed:
             self._problems.add(
-                f"{table.origin}, column {quoted(table.columns[at])}: "
-                "the numbers have both commas and points. "
-                "Write them with one decimal mark and no thousands separator."
+                f"{table.origin}, column {quoted(table.columns[at])}: the numbers have both commas and "
+                "points. Write them with one decimal mark and no thousands separator."
             )
 
     def vet(self, frame: pl.DataFrame) -> None:
         """The rules on all the examinees together."""
-        for (origin, _), marks in self._marks.items():
-            if marks == {"comma", "whole"}:
-                self.findings.append(
-                    look(
-                        "decimal_comma",
-                        f"{origin}: numbers such as 1,234 were read with a decimal comma. "
-                        "If the comma separates thousands, remove it.",
-                    )
-                )
         if "frequency" in frame and (total := frame["frequency"].sum()) > limits.FREQUENCY_TOTAL:
             raise InputError(
                 f"The frequencies in {quoted(self.names['frequency'])} sum to {total:,.0f}; the limit is "
@@ -182,41 +175,44 @@ class ExamineeColumns:
             raise InputError(
                 f"The weights in {quoted(self.names['weight'])} are too {size} to add. Rescale them."
             )
-        if words := sorted(
-            cell.strip() for cell, label in self._groups.items() if not label and cell.strip(" .")
-        ):
-            self.findings.append(
-                note("no_group_value", f"The group {listing(words)} was read as no group value.", words)
-            )
-        labels = sorted({label for label in self._groups.values() if label})
-        if "group" in frame and len(frame) and not labels:
-            self.findings.append(
-                look("empty_group_column", f"The column {quoted(self.names['group'])} holds no group value.")
-            )
-        spellings = Counter(map(fold, labels))
-        if alike := [label for label in labels if spellings[fold(label)] > 1]:
-            self.findings.append(
-                look(
-                    "groups_spelled_alike",
-                    f"The groups {listing(alike)} are kept apart, though spelled almost alike.",
-                    alike,
-                )
-            )
+        if "group" in frame and len(frame):
+            self.findings += self._odd_groups()
         if "id" in frame:
             self.findings += _odd_ids(frame["id"])
+
+    def _odd_groups(self) -> list[Finding]:
+        findings = []
+        words = sorted(cell.strip() for cell, label in self._groups.items() if not label and cell.strip(" ."))
+        if words:
+            text = f"The group {listing(words)} was read as no group value."
+            findings.append(note("no_group_value", text, words))
+        labels = sorted({label for label in self._groups.values() if label})
+        if not labels:
+            text = f"The column {quoted(self.names['group'])} holds no group value."
+            findings.append(look("empty_group_column", text))
+        spellings = Counter(map(fold, labels))
+        if alike := [label for label in labels if spellings[fold(label)] > 1]:
+            text = f"The groups {listing(alike)} are kept apart, though spelled almost alike."
+            findings.append(look("groups_spelled_alike", text, alike))
+        return findings
 
 
 def _complaint(role: str, cell: str, ambiguous: bool) -> str:
     if ambiguous:
         return f"{quoted(cell)} may have a thousands separator. Write --frequency counts as plain digits."
-    found = "the value is missing" if fold(cell) in BLANKS else f"{quoted(cell)} cannot be used"
+    if fold(cell) in BLANKS:
+        fault = "the value is missing"
+    elif len(cell) > 3 and not any(map(str.isdigit, cell)) and not is_excel_error(cell):
+        fault = "the cell holds text"  # It may be a name.
+    else:
+        fault = f"{quoted(cell)} cannot be used"
     if role == "weight":
         return (
-            f"{found}. A --weight is a finite number, 0 or more; give 0 to an examinee who should not count."
+            f"{fault}. A --weight is a finite number, 0 or more; give 0 to an examinee who should not count."
         )
     if role == "frequency":
-        return f"{found}. A --frequency is a whole number, 0 or more; for sampling weights, use --weight."
-    return f"{found}. The column needs a finite number in every row."
+        return f"{fault}. A --frequency is a whole number, 0 or more; for sampling weights, use --weight."
+    return f"{fault}. The column needs a finite number in every row."
 
 
 def _odd_ids(ids: pl.Series) -> list[Finding]:
@@ -224,14 +220,6 @@ def _odd_ids(ids: pl.Series) -> list[Finding]:
     if blank := ids.null_count():
         findings.append(look("blank_id", f"The ID is blank in {counted(blank, 'row')}; they are kept."))
         ids = ids.drop_nulls()
-    for end, at in (("first", 0), ("last", -1))[: len(ids)]:
-        if fold(ids[at]).rstrip(":") in _NO_EXAMINEES:
-            findings.append(
-                look(
-                    "total_row",
-                    f"The {end} row, {quoted(ids[at])}, was read as an examinee. If it is none, remove it.",
-                )
-            )
     # Sorted hashes find the repeats in a fraction of the memory that a table of the IDs would take.
     hashes = ids.hash().to_numpy(writable=True)
     hashes.sort()
@@ -240,10 +228,6 @@ def _odd_ids(ids: pl.Series) -> list[Finding]:
         suspects = ids.filter(ids.hash().is_in(pl.Series(twice[:1000]).implode()))
         if repeated := suspects.filter(suspects.is_duplicated()).unique(maintain_order=True).to_list():
             shown = ", ".join(map(quoted, repeated[:8]))
-            findings.append(
-                look(
-                    "repeated_id",
-                    f"An ID is repeated in {counted(len(twice), 'row')} ({shown}); every row is kept.",
-                )
-            )
+            text = f"An ID is repeated in {counted(len(twice), 'row')} ({shown}); every row is kept."
+            findings.append(look("repeated_id", text))
     return findings

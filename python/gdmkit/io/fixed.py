@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import Finding, look
+from gdmkit.base.findings import Finding
 from gdmkit.base.problems import SCREENFUL, quoted
 from gdmkit.base.words import tidy
 from gdmkit.design.coding import Layout, LayoutField
+from gdmkit.io.line_lengths import LineLengths
 from gdmkit.io.table import Batch, Request, Table
 from gdmkit.io.text import TextFile
-
-FIXED_WIDTH = "fixed-width text"
 
 
 def fields_of(layout: Layout) -> Layout:
@@ -28,42 +28,29 @@ def fields_of(layout: Layout) -> Layout:
     return sorted(fields, key=lambda field: field.start)
 
 
-def open_fixed(file: TextFile, layout: Layout) -> Table:
+def open_fixed(file: TextFile, layout: Layout, ragged: bool) -> Table:
     fields = fields_of(layout)
     names = [tidy(field.name) for field in fields]
-    description = f"{FIXED_WIDTH}, {file.description}"
     findings: list[Finding] = []
-    read = partial(_read, file, fields, findings)
-    return Table(str(file.path), description, names, file.lines, read, typed_by_hand=True, findings=findings)
+    read = partial(_read, file, fields, ragged, findings)
+    description = f"fixed-width text, {file.description}"
+    return Table(str(file.path), description, names, file.lines, read, "fixed", findings=findings)
 
 
-def _end(field: LayoutField) -> int:
-    return field.start + field.width - 1
-
-
-def _read(file: TextFile, fields: Layout, findings: list[Finding], request: Request) -> Iterator[Batch]:
+def _read(
+    file: TextFile, fields: Layout, ragged: bool, findings: list[Finding], request: Request
+) -> Iterator[Batch]:
     _refuse_overlaps(file, fields, request)
     cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
-    # Editors drop trailing blanks, so a line may end early, but not where the rest would be misread.
-    entire = [at for at in request.columns if at == request.id or fields[at].decimals]
-    first, last = 1, max(map(_end, fields))
+    items = [fields[at] for at in request.scores]
+    lengths = LineLengths(file.path, items, max(field.end for field in fields))
+    first = 1
     for piece in file.pieces():
         lines = pl.Series("line", piece.split("\n")[:-1], dtype=pl.String)
         filled = lines.str.strip_chars() != ""
         lines, rows = lines.filter(filled), first + np.flatnonzero(filled.to_numpy())
         first += len(filled)
-        lengths = lines.str.len_chars().to_numpy()
-        for at in entire:
-            field, is_id = fields[at], at == request.id
-            for row in np.flatnonzero((lengths < _end(field)) & (is_id | (lengths >= field.start)))[
-                : SCREENFUL + 1
-            ]:
-                request.problems.add(
-                    f"{file.path}, row {rows[row]}: the line ends at column {lengths[row]}, "
-                    f"{'inside' if lengths[row] >= field.start else 'before'} "
-                    f"{'the ID' if is_id else 'the field'} {quoted(field.name)} "
-                    f"(columns {field.start} to {_end(field)}). Mend the line or --layout."
-                )
+        _vet_ends(file, fields, lines, rows, request)
         for row in lines.str.contains("\t", literal=True).arg_true()[: SCREENFUL + 1]:
             request.problems.add(
                 f"{file.path}, row {rows[row]}: a tab makes the columns uncertain. Replace it with spaces."
@@ -73,27 +60,35 @@ def _read(file: TextFile, fields: Layout, findings: list[Finding], request: Requ
                 f"{file.path}, row {rows[row]}: the lines are of one length in bytes, but not in characters, "
                 "which --layout counts. Export the file in Windows-1252, or without letters beyond ASCII."
             )
-        if not findings and (row := _overlong(lines, last)) is not None:
-            findings.append(
-                look(
-                    "long_line",
-                    f"{file.path}, row {rows[row]}: unlike most, the line goes on past column {last}, where "
-                    "the layout ends. If a character was inserted, its responses are shifted.",
-                )
-            )
+        if items and not ragged:
+            lengths.add(lines, rows)
         yield Batch(lines.to_frame().select(cuts), rows)
+    findings += lengths.vet(request.problems)
+
+
+def _vet_ends(
+    file: TextFile, fields: Layout, lines: pl.Series, rows: NDArray[np.intp], request: Request
+) -> None:
+    """Editors drop trailing blanks, so a line may end early, but not where the rest would be misread."""
+    lengths = lines.str.len_chars().to_numpy()
+    for at in request.columns:
+        field, is_id = fields[at], at == request.id
+        if not (is_id or field.decimals):
+            continue
+        cut = (lengths < field.end) & (is_id | (lengths >= field.start))
+        for row in np.flatnonzero(cut)[: SCREENFUL + 1]:
+            request.problems.add(
+                f"{file.path}, row {rows[row]}: the line ends at column {lengths[row]}, "
+                f"{'inside' if lengths[row] >= field.start else 'before'} "
+                f"{'the ID' if is_id else 'the field'} {quoted(field.name)} "
+                f"(columns {field.start} to {field.end}). Mend the line or --layout."
+            )
 
 
 def _padded_in_bytes(lines: pl.Series) -> int | None:
     """A line that an accent shifts, in a file that was laid out in UTF-8 bytes as SAS and SPSS do."""
     sizes, lengths = lines.str.len_bytes(), lines.str.len_chars()
     return lengths.arg_min() if sizes.n_unique() == 1 < lengths.n_unique() else None
-
-
-def _overlong(lines: pl.Series, last: int) -> int | None:
-    """The first of a few lines that go on past the layout. If many do, it leaves out a field."""
-    beyond = (lines.str.strip_chars_end(" \x1a").str.len_chars() > last).arg_true()
-    return beyond[0] if 0 < len(beyond) < len(lines) / 2 else None
 
 
 def _cut(field: LayoutField) -> pl.Expr:
@@ -109,12 +104,11 @@ def _refuse_overlaps(file: TextFile, fields: Layout, request: Request) -> None:
     items = set(request.scores)
     furthest: int | None = None
     for at in request.columns:
-        if furthest is not None and fields[at].start <= _end(fields[furthest]) and items & {at, furthest}:
+        if furthest is not None and fields[at].start <= fields[furthest].end and items & {at, furthest}:
             request.problems.add(
                 f"{file.path}: the fields {quoted(fields[furthest].name)} and {quoted(fields[at].name)} "
-                "overlap "
-                f"at column {fields[at].start}. Mend --layout, whose columns count from 1."
+                f"overlap at column {fields[at].start}. Mend --layout, whose columns count from 1."
             )
-        if furthest is None or _end(fields[at]) > _end(fields[furthest]):
+        if furthest is None or fields[at].end > fields[furthest].end:
             furthest = at
     request.problems.refuse()

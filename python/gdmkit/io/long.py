@@ -1,7 +1,9 @@
-"""Files with a row a response. Time and memory follow the responses given, not the size of the item pool."""
+"""Files with a row a response, or a row an examinee and rater.
+
+Time and memory follow the responses given, not the size of the item pool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +12,15 @@ from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
-from gdmkit.base.problems import SCREENFUL, listing, quoted
-from gdmkit.base.words import fold, tidy
-from gdmkit.io.marking import MISSING, Marker, Marks, Vocabulary, encode
-from gdmkit.io.reading import Job, RowsRead
-from gdmkit.io.selection import select_items
+from gdmkit.base.problems import SCREENFUL, quoted
+from gdmkit.base.words import fold, stem, tidy
+from gdmkit.io.cells import MISSING, Marks, Vocabulary, encode
+from gdmkit.io.item_columns import choose_items, refuse_respelled
+from gdmkit.io.keyed import Forms
+from gdmkit.io.marking import Marker
+from gdmkit.io.reading import Job, RowPlaces, RowsRead
+from gdmkit.io.selection import Selection, select_items
+from gdmkit.io.shapes import long_columns
 from gdmkit.io.sink import idle_rows
 from gdmkit.io.sources import reading
 from gdmkit.io.table import Batch, Table, as_text
@@ -36,41 +42,73 @@ class _Gathered:
     runs: list[pl.DataFrame] = field(default_factory=list)
     """The examinees' columns, once for each run of rows in which they stay the same."""
     run_starts: list[NDArray[np.int64]] = field(default_factory=list)
-    batches: list[tuple[int, Table, int, range | NDArray[np.int64]]] = field(default_factory=list)
-    """Each batch's first response, table, response column and row numbers."""
-    count: int = 0
+    places: RowPlaces = field(default_factory=RowPlaces)
+    names_by_table: dict[str, set[int]] = field(default_factory=dict)
 
     def where(self, response: int, item: str | None = None) -> str:
-        first, table, column, rows = next(batch for batch in reversed(self.batches) if batch[0] <= response)
-        row = int(rows[response - first])
-        return table.where(row) if item is None else f"{table.where(row, column)} (item {quoted(item)})"
+        if item is None:
+            return self.places.where(response)
+        return f"{self.places.where(response, with_column=True)} (item {quoted(item)})"
 
 
 def read_long(job: Job) -> RowsRead:
-    job.limit_memory(_BYTES_A_RESPONSE)
+    criteria = None if job.coding.long else _criteria(job)
+    job.limit_memory(_BYTES_A_RESPONSE * (len(criteria.places) if criteria else 1))
     gathered, ignored = _Gathered(), []
     for table in job.tables:
-        ignored += _gather(job, table, gathered)
+        ignored += _gather(job, table, criteria, gathered)
     job.problems.refuse()
-    if not gathered.count:
+    if not gathered.places.count:
         raise InputError(f"{job.origin} has no rows below its header.")
-    selection = select_items(gathered.names, job.wanted, job.origin)
+    selection = _selection(job, gathered, criteria)
     marker, uncounted = job.tools(selection)
     examinees, owners = _examinees(job, gathered)
     unused = len(selection.items)
     places = np.array([selection.places.get(fold(name), unused) for name in gathered.names], dtype=np.uint16)
     items = places[_joined(gathered.items)]
-    scores = _scores(gathered, items, selection.items, marker)
+    forms = examinees["key-form"].to_numpy()[owners] if "key-form" in examinees else None
+    scores = marker.omissions.of_responses(_marks(gathered, items, selection.items, forms, marker), owners)
     order = _ordered(job, gathered, owners, items, selection.items, examinees["id"])
     job.problems.refuse()
-    owners, item_places, scores = owners[order], items[order].astype(np.uint32), scores[order]
+    sorted_owners, item_places, scores = owners[order], items[order].astype(np.uint32), scores[order]
     if (idle := idle_rows(examinees)) is not None:
-        uncounted.screen(item_places, scores, idle[owners])
-    _send(job, examinees.height, owners, item_places, scores)
+        uncounted.screen(item_places, scores, idle[sorted_owners])
+    _send(job, examinees.height, sorted_owners, item_places, scores)
     ignored += [name for name in gathered.names if fold(name) not in selection.places]
-    return RowsRead(
-        selection, marker, uncounted.counts, examinees.height, examinees, list(dict.fromkeys(ignored))
-    )
+
+    def where(examinee: int) -> str:
+        return gathered.where(int(np.argmax(owners == examinee)))
+
+    ignored = list(dict.fromkeys(ignored))
+    return RowsRead(selection, marker, uncounted.counts, examinees.height, examinees, ignored, where, [])
+
+
+def _criteria(job: Job) -> Selection:
+    """The items among the columns of files with a row for each examinee and rater."""
+    if job.coding.trailing_not_reached:
+        raise InputError(
+            f"--trailing-not-reached needs a row an examinee, and {job.origin} has one for each rater. "
+            "Give a code to --not-reached."
+        )
+    for table in job.tables:
+        if absent := [facet for facet in job.coding.facets if table.find(facet) is None]:
+            raise InputError(f"{table.origin} has no column {quoted(absent[0])}. Check --facet.")
+    return choose_items(job.tables, job.examinees, job.coding, replace(job.wanted, facets=False))[0]
+
+
+def _selection(job: Job, gathered: _Gathered, criteria: Selection | None) -> Selection:
+    wanted = job.wanted
+    if criteria and wanted.items:  # They were chosen among the columns, where a range has its meaning.
+        wanted = replace(wanted, items=[criteria.items[place] for place in criteria.places.values()])
+    selection = select_items(gathered.names, wanted, job.origin)
+    if not wanted.items and not criteria:
+        stems = Selection(list(wanted.known or dict.fromkeys(map(stem, selection.items))))
+        sources = (
+            (origin, [stem(gathered.names[place]) for place in sorted(places)])
+            for origin, places in gathered.names_by_table.items()
+        )
+        refuse_respelled(sources, stems, wanted)
+    return selection
 
 
 def _joined(parts: list[Indices]) -> Indices:
@@ -79,54 +117,62 @@ def _joined(parts: list[Indices]) -> Indices:
     return joined
 
 
-def _gather(job: Job, table: Table, gathered: _Gathered) -> list[str]:
+def _gather(job: Job, table: Table, criteria: Selection | None, gathered: _Gathered) -> list[str]:
     """Read one table, and return the columns that it does not use."""
-    response = "score" if table.find("response") is None and table.find("score") is not None else "response"
-    needed = ["item", *job.coding.facets, response]
-    if absent := [name for name in needed if table.find(name) is None]:
-        raise InputError(
-            f"{table.origin} has no column {listing(absent)}; its columns are {listing(table.columns)}. "
-            "With --long, name the columns item and response, and any others with --id and --facet. "
-            "Leave it out for a file with a column an item."
-        )
-    *naming, answer = (table.find(name) or 0 for name in needed)
+    answers: dict[int, str | int]
+    """For each column of responses, its item, or the column that names the item of each row."""
+    if criteria is None:
+        item, answer = long_columns(table, job.coding)
+        answers = {answer: item}
+    else:
+        places = {at: criteria.places.get(fold(name)) for at, name in enumerate(table.columns)}
+        answers = {at: criteria.items[place] for at, place in places.items() if place is not None}
+    facets = [table.find(facet) or 0 for facet in job.coding.facets]
+    naming = [item for item in answers.values() if isinstance(item, int)]
     positions = job.examinees.positions(table)
-    request = job.request(positions, [answer], naming)
+    request = job.request(positions, list(answers), [*naming, *facets])
     with reading(table.origin, "responses"):
         for batch in table.read(request):
             kept = batch.without_blank_rows()
-            if not len(rows := kept.rows):
+            if not len(kept.rows):
                 continue
-            regular = rows[-1] - rows[0] + 1 == len(rows)
-            gathered.batches.append(
-                (gathered.count, table, answer, range(rows[0], rows[-1] + 1) if regular else rows)
-            )
-            _gather_examinees(job, table, kept, positions, gathered)
-            gathered.items.append(_item_places(job, table, kept, naming, gathered))
-            codes, vocabulary = encode(kept.column(answer).to_frame())
-            cells = [
-                gathered.cell_places.setdefault(cell, len(gathered.cell_places)) for cell in vocabulary.cells
-            ]
-            gathered.cells.append(np.array(cells, dtype=np.uint32)[codes[0]])
-            gathered.count += len(rows)
+            runs, starts = _runs(job, table, kept, positions)
+            for answer, name in answers.items():
+                gathered.runs.append(runs)
+                gathered.run_starts.append(gathered.places.count + starts)
+                names = (
+                    kept.column(name)
+                    if isinstance(name, int)
+                    else pl.repeat(name, len(kept.rows), eager=True)
+                )
+                gathered.items.append(
+                    _item_places(job, table, kept, [names, *map(kept.column, facets)], gathered)
+                )
+                codes, vocabulary = encode(kept.column(answer).to_frame())
+                known = gathered.cell_places
+                cells = [known.setdefault(cell, len(known)) for cell in vocabulary.cells]
+                gathered.cells.append(np.array(cells, dtype=np.uint32)[codes[0]])
+                gathered.places.add(table, kept.rows, answer)
     return [name for at, name in enumerate(table.columns) if name and at not in request.columns]
 
 
-def _gather_examinees(
-    job: Job, table: Table, batch: Batch, positions: dict[str, int], gathered: _Gathered
-) -> None:
+def _runs(
+    job: Job, table: Table, batch: Batch, positions: dict[str, int]
+) -> tuple[pl.DataFrame, NDArray[np.int64]]:
+    """The examinees' columns in each row where they change, and those rows."""
     frame = job.examinees.read(table, batch, positions)
     for row in frame["id"].is_null().arg_true()[: SCREENFUL + 1]:
         job.problems.add(
             f"{table.where(batch.rows[row], positions['id'])}: the ID is blank. Each response needs one."
         )
     changes = frame.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
-    gathered.runs.append(frame.filter(changes))
-    gathered.run_starts.append(gathered.count + np.flatnonzero(changes.to_numpy()))
+    return frame.filter(changes), np.flatnonzero(changes.to_numpy())
 
 
-def _item_places(job: Job, table: Table, batch: Batch, naming: list[int], gathered: _Gathered) -> Indices:
-    parts = [as_text(batch.column(at)).fill_null("") for at in naming]
+def _item_places(
+    job: Job, table: Table, batch: Batch, naming: list[pl.Series], gathered: _Gathered
+) -> Indices:
+    parts = [as_text(column).fill_null("") for column in naming]
     # No name holds NUL, so it can join an item to its facets until they have been vetted.
     labels = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="\0")).to_series()
     distinct = labels.unique(maintain_order=True)
@@ -145,6 +191,7 @@ def _item_places(job: Job, table: Table, batch: Batch, naming: list[int], gather
             gathered.names.append(name)
         if len(gathered.names) > 10 * limits.ITEMS:
             raise InputError(f"{table.origin} has far more items than the limit, {limits.ITEMS:,}.")
+    gathered.names_by_table.setdefault(table.origin, set()).update(places)
     return np.array(places, dtype=np.uint32).take(codes)
 
 
@@ -168,13 +215,15 @@ def _examinees(job: Job, gathered: _Gathered) -> tuple[pl.DataFrame, Indices]:
                 f"{quoted(job.examinees.names[role])} differs from an earlier row of "
                 f"the ID {quoted(runs['id'][run])}. Give an examinee one value."
             )
-    return examinees, np.repeat(owners, np.diff(starts, append=gathered.count))
+    return examinees, np.repeat(owners, np.diff(starts, append=gathered.places.count))
 
 
-def _scores(gathered: _Gathered, items: NDArray[np.uint16], names: list[str], marker: Marker) -> Marks:
+def _marks(
+    gathered: _Gathered, items: NDArray[np.uint16], names: list[str], forms: Forms, marker: Marker
+) -> Marks:
     vocabulary, cells = Vocabulary(list(gathered.cell_places)), _joined(gathered.cells)
-    tables = marker.tables(vocabulary)
-    scores = np.full(len(items), MISSING, dtype=np.uint8)
+    meanings = marker.meanings(vocabulary)
+    marks = np.full(len(items), MISSING, dtype=np.uint8)
     ends = np.cumsum(np.bincount(items, minlength=len(names)))[: len(names)]
 
     def where(responses: NDArray[np.intp], name: str, at: int) -> str:
@@ -182,8 +231,9 @@ def _scores(gathered: _Gathered, items: NDArray[np.uint16], names: list[str], ma
 
     for item, responses in enumerate(np.split(np.argsort(items, kind="stable"), ends)[:-1]):
         locate: Callable[[int], str] = partial(where, responses, names[item])
-        scores[responses] = marker.mark_cells(item, cells[responses], vocabulary, tables, locate)
-    return scores
+        its_forms = None if forms is None else forms[responses]
+        marks[responses] = marker.mark_cells(item, cells[responses], vocabulary, meanings, its_forms, locate)
+    return marks
 
 
 def _ordered(

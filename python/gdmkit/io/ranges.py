@@ -1,6 +1,6 @@
 """The rules on the range of scores that a data set shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,10 @@ from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import Problems, listing, quoted
 from gdmkit.base.words import entry_for, fold, stem
 from gdmkit.design.coding import Coding
+from gdmkit.io.marking import Highest
+
+_MANY = 1000
+"""Among so many responses to an item, a score that occurs once is more likely a slip than not."""
 
 
 def _pools(items: Sequence[str], coding: Coding) -> dict[str, list[int]]:
@@ -35,7 +39,7 @@ def vet_scores(
     items: Sequence[str],
     counts: NDArray[np.int64],
     coding: Coding,
-    where_highest: Mapping[int, tuple[int, str]] | None = None,
+    highest: Mapping[int, Highest] | None = None,
 ) -> list[Finding]:
     """Refuse scores that look miscoded, and say what else is odd. `counts` is items x scores."""
     if not counts.any():
@@ -55,16 +59,27 @@ def vet_scores(
         )
     problems = Problems()
     _check_declared(items, coding, problems)
+
+    def where(item: str) -> str:
+        tops = [highest[place] for place in pools[item] if highest and place in highest]
+        return next((top.where for top in tops if top.score == used[item][-1]), f"Item {quoted(item)}")
+
     gaps: dict[str, str] = {}
     for item in free:
-        if leaps := [score for rank, score in enumerate(used[item]) if score - rank >= 2]:
-            places = [(where_highest or {}).get(place, (0, "")) for place in pools[item]]
-            where = next((where for score, where in places if score == leaps[-1]), f"Item {quoted(item)}")
-            problems.add(f"{where}: {_leap(used[item], leaps, lowest)}")
+        if len(used[item]) == counts[pools[item]].sum() >= 10 and not coding.frequency:
+            problems.add(
+                f"{where(item)}: no two rows have the same score, so the column seems to be an ID. Name it "
+                "with --id, or the items with --items. If it is an item, declare it in highest_scores."
+            )
+        elif leaps := [score for rank, score in enumerate(used[item]) if score - rank >= 2]:
+            problems.add(f"{where(item)}: {_leap(used[item], leaps, lowest)}")
         elif 1 < used[item][-1] == len(used[item]):
             unused = min(set(range(used[item][-1])) - set(used[item]))
             gaps[item] = f"{unused + lowest} on {quoted(item)}"
     problems.refuse()
+    if not coding.frequency:  # The counts are those of the rows.
+        tallies = {item: counts[pools[item]].sum(axis=0) for item in used if used[item]}
+        _refuse_lone_scores(tallies, free, lowest, where)
     findings = _without_variance(items, counts, used) + _unused_keys(items, coding)
     if gaps:
         more = f" and {len(gaps) - 8:,} more" if len(gaps) > 8 else ""
@@ -79,6 +94,32 @@ def vet_scores(
     return findings
 
 
+def _refuse_lone_scores(
+    tallies: Mapping[str, NDArray[np.int64]], free: Sequence[str], lowest: int, where: Callable[[str], str]
+) -> None:
+    """One cell or one row can raise an item's highest score, and so lower everybody's percent correct."""
+    tops = {item: int(np.flatnonzero(tally)[-1]) for item, tally in tallies.items()}
+    lone = {item: where(item) for item in free if tops[item] > 1 and tallies[item][tops[item]] == 1}
+    rows = {place.rpartition(", column")[0] for place in lone.values()}
+    if len(lone) == len(tallies) > 3 and len(rows) == 1 and min(map(np.sum, tallies.values())) >= 20:
+        raise InputError(
+            f"{rows.pop()}: on every item this row has a score above everybody else's, so it seems to "
+            "hold the points possible. Remove it; if it is an examinee, declare the spec's highest_scores."
+        )
+    common = max((tops[item] - (item in lone) for item in tallies), default=0)
+    problems = Problems()
+    for item in lone:
+        top, tally = tops[item], tallies[item]
+        # An essay's scores thin out towards the top, and its best may well occur once.
+        if top > common and tally.sum() >= _MANY and (top == 2 or tally[top - 1] >= tally.sum() / 20):
+            problems.add(
+                f"{where(item)}: {top + lowest} occurs once among {tally.sum():,} responses, and is no "
+                f"other item's usual score, so it seems to be a slip. Mend the cell, or add --missing "
+                f"{top + lowest}. If it is a score, declare it in the spec's highest_scores."
+            )
+    problems.refuse()
+
+
 def _leap(used: list[int], leaps: list[int], lowest: int) -> str:
     options = " ".join(f"--missing {score + lowest}" for score in leaps[-3:])
     scores = ", ".join(str(score + lowest) for score in used)
@@ -89,15 +130,16 @@ def _leap(used: list[int], leaps: list[int], lowest: int) -> str:
     )
 
 
-def _unmatched(names: Mapping[str, object], items: Sequence[str]) -> list[str]:
+def _unmatched(names: Iterable[str], items: Sequence[str]) -> list[str]:
     have = {fold(name) for item in items for name in (item, stem(item))}
     return [name for name in names if fold(name) not in have]
 
 
 def _check_declared(items: Sequence[str], coding: Coding, problems: Problems) -> None:
-    if coding.key and len(_unmatched(coding.key, items)) == len(coding.key):
+    keyed = coding.keyed_items
+    if keyed and len(_unmatched(keyed, items)) == len(keyed):
         problems.add(
-            f"The key names none of the items: it has {listing(coding.key, 4)}, and the items are "
+            f"The key names none of the items: it has {listing(keyed, 4)}, and the items are "
             f"{listing(items, 4)}. Use the same names in --key."
         )
 
@@ -105,7 +147,7 @@ def _check_declared(items: Sequence[str], coding: Coding, problems: Problems) ->
 def _unused_keys(items: Sequence[str], coding: Coding) -> list[Finding]:
     return [
         look("not_among_items", f"{what} names {listing(unknown)}, which are not among the items.", unknown)
-        for what, names in (("The key", coding.key or {}), ("highest_scores", coding.highest_scores))
+        for what, names in (("The key", coding.keyed_items), ("highest_scores", coding.highest_scores))
         if (unknown := _unmatched(names, items))
     ]
 

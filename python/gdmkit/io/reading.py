@@ -1,6 +1,7 @@
 """What the wide and the long reader share."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,11 @@ from gdmkit.base.memory import refuse_beyond
 from gdmkit.base.problems import Problems
 from gdmkit.base.words import entry_for
 from gdmkit.design.coding import Coding
+from gdmkit.io.cells import DECLARED, MISSING
+from gdmkit.io.evidence import Content
 from gdmkit.io.examinees import ExamineeColumns
 from gdmkit.io.marking import Marker
+from gdmkit.io.omissions import special_codes
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted
 from gdmkit.io.table import Request, Table, origin_of
@@ -47,7 +51,7 @@ class Job:
         wanted, categories = self.wanted, self.fixed_categories(selection)
         unnamed = wanted.q is None and not wanted.items and wanted.known is None and not self.coding.long
         advice = " If the column is no item, name the items with --items." if unnamed else ""
-        marker = Marker(self.coding, selection.items, categories, self.problems, advice)
+        marker = Marker(self.coding, selection, categories, self.problems, advice)
         highest = selection.highest or [limits.CATEGORIES if wanted.part else 1] * len(categories)
         return marker, Uncounted(self.sink, [n or top for n, top in zip(categories, highest, strict=True)])
 
@@ -55,7 +59,9 @@ class Job:
         self, roles: dict[str, int], scores: list[int], labels: Sequence[int] = (), blank: str | None = None
     ) -> Request:
         codes = [*self.coding.omitted, *self.coding.not_reached, *self.coding.missing]
-        return Request([*roles.values(), *labels], scores, blank, roles.get("id"), self.problems, codes)
+        declared = None if special_codes(self.coding)[""] == MISSING else DECLARED
+        labels = [*roles.values(), *labels]
+        return Request(labels, scores, blank, roles.get("id"), self.problems, codes, declared)
 
     @property
     def rows(self) -> int:
@@ -84,3 +90,26 @@ class RowsRead:
     rows: int
     examinees: pl.DataFrame
     ignored: list[str]
+    where: Callable[[int], str]
+    """The file and the row of an examinee."""
+    contents: list[Content]
+
+
+class RowPlaces:
+    """The file and the row of each of the rows that were read, which are counted from 0."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._firsts: list[int] = []
+        self._batches: list[tuple[Table, range | NDArray[np.int64], int | None]] = []
+
+    def add(self, table: Table, rows: NDArray[np.int64], column: int | None = None) -> None:
+        regular = rows[-1] - rows[0] + 1 == len(rows)
+        self._firsts.append(self.count)
+        self._batches.append((table, range(rows[0], rows[-1] + 1) if regular else rows, column))
+        self.count += len(rows)
+
+    def where(self, place: int, with_column: bool = False) -> str:
+        batch = bisect_right(self._firsts, place) - 1
+        table, rows, column = self._batches[batch]
+        return table.where(int(rows[place - self._firsts[batch]]), column if with_column else None)

@@ -10,7 +10,8 @@ from gdmkit.base.findings import Finding
 from gdmkit.base.problems import listing
 from gdmkit.base.tables import ResultFile, files_of
 from gdmkit.base.words import FORMULA, unprotected
-from gdmkit.io.sources import PARQUET, expand_sources, first_bytes, reading
+from gdmkit.io.parts import PARQUET
+from gdmkit.io.sources import expand_sources, first_bytes, reading
 from gdmkit.io.writing import write_table
 
 RUN_AGAIN = "Run the command that wrote the folder again."

@@ -10,6 +10,7 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, note
 from gdmkit.base.problems import Problems, counted, listing, nearest, quoted
 from gdmkit.base.words import fold, stem, whole
+from gdmkit.io.names import expand_ranges
 from gdmkit.io.qmatrix import QMatrix
 
 
@@ -30,6 +31,16 @@ class Wanted:
         ends = [end for name in self.items or () for end in {name, *name.split(":")}]
         return [*(self.known or ()), *(self.q.items or () if self.q else ()), *ends]
 
+    @property
+    def count(self) -> int:
+        """How many items there are, or 0 if nothing says."""
+        return len(self.known or ()) or (len(self.q.entries) if self.q else 0)
+
+    def are_among(self, columns: Sequence[str]) -> bool:
+        """Whether Q or the model names the items, and each is one of these columns."""
+        items = list(self.known or ()) or (self.q and self.q.items) or []
+        return bool(items) and set(map(fold, items)) <= set(map(fold, columns))
+
 
 @dataclass
 class Selection:
@@ -40,6 +51,8 @@ class Selection:
     rows: list[int] = field(default_factory=list)
     """Each item's place among the names that were asked for: its row of Q, or of the model."""
     findings: list[Finding] = field(default_factory=list)
+    sections: list[list[int]] = field(default_factory=list)
+    """The items of each separately timed part."""
     highest: list[int] | None = None
     """For a shard, each item's highest score in the rows of all shards that count, once that is known."""
 
@@ -48,34 +61,6 @@ class Selection:
             self.places[fold(column)] = len(self.items)
         self.items.append(item)
         self.rows.append(row)
-
-
-def expand_ranges(
-    asked: Sequence[str], names: Sequence[str], option: str, origin: str, lenient: bool = False
-) -> list[str]:
-    """The names that `asked` gives one by one or as ranges `first:last`. If lenient, unknown names pass."""
-    places: dict[str, int] = {}
-    for place, name in enumerate(names):
-        places.setdefault(fold(name), place)
-    problems = Problems()
-    chosen: list[str] = []
-    for entry in asked:
-        splits = [(entry[:at], entry[at + 1 :]) for at, mark in enumerate(entry) if mark == ":"]
-        ends = next(
-            (pair for pair in [(entry, entry), *splits] if all(fold(end) in places for end in pair)), None
-        )
-        if ends is not None:
-            first, last = (places[fold(end)] for end in ends)
-            if first > last:
-                problems.add(f"{option} {quoted(entry)} runs backwards in {origin}. Swap its ends.")
-            chosen += names[first : last + 1]
-        elif lenient and not splits:
-            chosen.append(entry)
-        else:
-            lost = next(end for end in (splits[0] if splits else [entry]) if fold(end) not in places)
-            problems.add(f"{option} names {quoted(lost)}, which {origin} lacks. {nearest(lost, names)}")
-    problems.refuse()
-    return list({fold(name): name for name in chosen}.values())
 
 
 def select_items(columns: list[str], wanted: Wanted, origin: str, named: bool = True) -> Selection:
@@ -147,7 +132,7 @@ def _for_q(
     items = q.items or []
     have = {fold(name) for column in columns for name in (column, stem(column))}
     if sum(fold(skill) in have for skill in q.skills) > max(1, sum(fold(item) in have for item in items)):
-        raise _transposed(q, f"its columns ({listing(q.skills, 3)}) are items of {origin}")
+        raise q.transposed(f"its columns ({listing(q.skills, 3)}) are items of {origin}")
     problems = Problems()
     rows = list(range(len(items)))
     if chosen is not None:
@@ -162,8 +147,7 @@ def _for_q(
     if len(absent) == len(rows) > 3:
         problems.add(
             f"{origin} lacks every item that {q.origin} names ({listing(absent, 4)}). "
-            f"{nearest(absent[0], spare)} "
-            "Use the same names in both; a fixed-width file needs --layout."
+            + _why_none(absent, spare)
         )
     else:
         for name in absent:
@@ -175,15 +159,30 @@ def _for_q(
     return selection
 
 
+def _why_none(items: list[str], columns: list[str]) -> str:
+    if len(columns) < 3:
+        return (
+            "It has too few columns to hold them. A fixed-width file needs --layout, and a long one --long."
+        )
+    if None not in map(whole, items):
+        return (
+            f"Q numbers its items, and the responses call theirs {listing(columns, 4)}. Use the same names "
+            "in both, or drop the numbers from Q to match its rows by position."
+        )
+    return (
+        f"{nearest(items[0], columns)} Use the same names in both. A file with no header needs --no-header."
+    )
+
+
 def _by_position(names: list[str], columns: list[str], q: QMatrix, wanted: Wanted, origin: str) -> Selection:
     if len(names) != len(q.entries):
         if len(names) == len(q.skills):
-            raise _transposed(q, f"it has {len(q.skills)} columns, and {origin} has as many items")
+            raise q.transposed(f"it has {len(q.skills)} columns, and {origin} has as many items")
         raise InputError(
             "Items without names are matched by position, "
             f"but {q.origin} has {counted(len(q.entries), 'row')} "
             f"and {origin} has {counted(len(names), 'item column')} ({listing(names)}). "
-            "Name the items in both, or choose the columns with --items."
+            "Name any other column with --id, --group or --weight, or choose the items with --items."
         )
     numbers = [number for number in map(whole, names) if number is not None]
     if q.items is None and not wanted.items and len(numbers) == len(names) and numbers != sorted(numbers):
@@ -194,12 +193,8 @@ def _by_position(names: list[str], columns: list[str], q: QMatrix, wanted: Wante
     selection = _by_name(names, columns, wanted)[0]
     if q.items is not None:
         selection.items = [q.items[row] for row in selection.rows]
-    selection.findings.append(
-        note(
-            "matched_by_position",
-            f"The rows of {q.origin} were matched to the items by position: {listing(names)}.",
-        )
-    )
+    text = f"The rows of the Q-matrix were matched to the columns by position: {listing(names)}."
+    selection.findings.append(note("matched_by_position", text))
     return selection
 
 
@@ -214,16 +209,13 @@ def _for_model(
         if len(columns) != len(known):
             raise InputError(
                 f"{origin} has {counted(len(columns), 'column')} with no names, and the model has "
-                f"{counted(len(known), 'item')}. Give a column for each item, or a frame with named columns."
+                f"{counted(len(known), 'item')}. Give a column for each item, name any other with --id, "
+                "or give the columns names."
             )
         selection = _by_name(columns, columns, wanted)[0]
         selection.items = known
-        selection.findings.append(
-            note(
-                "matched_by_position",
-                f"The columns of {origin} were matched to the model's items by position.",
-            )
-        )
+        text = f"The columns were matched to the model's items by position: {listing(columns)}."
+        selection.findings.append(note("matched_by_position", text))
         return selection
     selection, absent = _by_name(known, columns, wanted)
     if len(absent) == len(known):
@@ -232,20 +224,9 @@ def _for_model(
             f"it has {listing(columns) or 'no other column'}. Use the model's item names."
         )
     if absent:
-        selection.findings.append(
-            note(
-                "items_absent",
-                f"Taken as not given, because {origin} lacks them: the items {listing(absent)}.",
-                absent,
-            )
-        )
+        text = f"Taken as not given, because the responses lack them: the items {listing(absent)}."
+        selection.findings.append(note("items_absent", text, absent))
     return selection
-
-
-def _transposed(q: QMatrix, evidence: str) -> InputError:
-    return InputError(
-        f"{q.origin} seems to be transposed: {evidence}. Give it a row an item and a column a skill."
-    )
 
 
 def _refuse_idle_skills(q: QMatrix, rows: list[int]) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gdmkit.base import limits
-from gdmkit.io.marking import MISSING, Marks
+from gdmkit.io.cells import MISSING, Marks
 
 
 class Sink(Protocol):

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from numbers import Number
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import nearest
+from gdmkit.io.parts import parts_of
 
 
 class PandasFrame(Protocol):
@@ -26,9 +28,6 @@ class PandasFrame(Protocol):
 
 
 Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | NDArray[Any]
-
-PARQUET = (".parquet", ".pq")
-_OTHER_PARTS = (".csv", ".tsv", ".txt", ".dat", ".gz", ".xlsx", ".sav", ".zsav")
 
 
 class Input(NamedTuple):
@@ -43,33 +42,47 @@ def path_of(source: Source) -> Path | None:
     return Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None  # noqa: PTH111
 
 
-def expand_sources(sources: Sequence[Source]) -> list[Source]:
-    """The sources, with each folder replaced by its parts in order of name."""
-    if path_of(sources) is not None or hasattr(sources, "shape"):  # type: ignore[arg-type]
-        sources = [sources]  # type: ignore[list-item]
+def expand_sources(sources: Sequence[Any]) -> list[Source]:
+    """The sources, with each folder replaced by its parts, and examinees given one by one as a table."""
+    if isinstance(sources, str | os.PathLike | Mapping) or hasattr(sources, "shape"):
+        sources = [sources]
+    if sources and all(map(_is_cell, sources)):
+        return [np.array([sources], dtype=object)]
+    if sources and all(map(_is_row, sources)):
+        return [_from_rows(sources)]
     expanded: list[Source] = []
     for source in sources:
         path = path_of(source)
+        if isinstance(source, Mapping):
+            with reading("The responses", "a table"):
+                columns = {str(name): _series(np.array(cells, object)) for name, cells in source.items()}
+                source = pl.DataFrame(columns)
         with reading(str(path), "a file or folder"):
-            expanded.extend(_parts(path) if path and path.is_dir() else [source])
+            expanded.extend(parts_of(path) if path and path.is_dir() else [source])
     return expanded
 
 
-def _parts(folder: Path) -> list[Path]:
-    visible = [
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
-        and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
-    ]
-    for suffixes in (PARQUET, _OTHER_PARTS):
-        if parts := [path for path in visible if path.suffix.lower() in suffixes]:
-            return sorted(parts, key=_natural_order)
-    raise InputError(f"{folder}: the folder holds no Parquet or CSV parts. Name the files to read.")
+def _is_cell(value: object) -> bool:
+    return value is None or isinstance(value, Number | np.bool_)
 
 
-def _natural_order(path: Path) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()), path.as_posix()
+def _is_row(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and not value.dtype.names
+    if not isinstance(value, Mapping | list | tuple):
+        return False
+    cells = value.values() if isinstance(value, Mapping) else value
+    return all(_is_cell(cell) or isinstance(cell, str) for cell in cells)
+
+
+def _from_rows(rows: Sequence[Any]) -> Source:
+    if all(isinstance(row, Mapping) for row in rows):
+        names = dict.fromkeys(name for row in rows for name in row)
+        cells = {str(name): [_spelled(row.get(name)) for row in rows] for name in names}
+        return pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
+    if any(isinstance(row, Mapping) or len(row) != len(rows[0]) for row in rows):
+        raise InputError("Give every examinee as a dict, or every one as a list with a cell for each item.")
+    return np.array([list(row) for row in rows], dtype=object)
 
 
 def first_bytes(path: Path) -> bytes:
@@ -81,7 +94,7 @@ def first_bytes(path: Path) -> bytes:
         if not path.is_file():
             raise InputError(f"{path} is a folder, pipe or device. Save the table as a file and name that.")
         with path.open("rb") as file:
-            return file.read(8)
+            return file.read(32)
 
 
 @contextmanager
@@ -96,6 +109,14 @@ def reading(origin: str, form: str, *errors: type[Exception]) -> Iterator[None]:
     except caught as error:
         reason = (getattr(error, "strerror", None) or str(error)).strip().partition("\n")[0][:200]
         raise InputError(f"{origin} cannot be read as {form}: {reason}") from error
+
+
+def extra(module: str, name: str, path: Path, form: str) -> Any:
+    """The library of one of gdmkit's extras, which a file of this form needs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"{path} is {form}. To read it, run: pip install 'gdmkit[{name}]'") from None
 
 
 def digest(source: Source, abandoned: Event) -> str:
@@ -131,9 +152,9 @@ def as_frame(source: Any, origin: str) -> tuple[pl.DataFrame, list[str] | None]:
             return _from_columns(
                 list(np.asarray(source).T if isinstance(source, np.matrix) else source.T)
             ), None
-    found = f"an array of shape {source.shape}" if isinstance(source, np.ndarray) else type(source).__name__
+    given = f"an array of shape {source.shape}" if isinstance(source, np.ndarray) else type(source).__name__
     raise InputError(
-        f"Expected a path, a polars or pandas frame or a two-dimensional array, but got {found}."
+        f"Expected a path, a polars or pandas frame or a two-dimensional array, but got {given}."
     )
 
 

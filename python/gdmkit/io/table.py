@@ -1,8 +1,9 @@
 """What every format is opened as: named columns, and rows that come in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import median_low
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,10 +12,16 @@ from numpy.typing import NDArray
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems, quoted
-from gdmkit.base.words import fold, number, stem, tidy
+from gdmkit.base.words import fold, number
+from gdmkit.io.names import ROW_NAMES, names_an_id
+from gdmkit.io.sources import reading
 
-HEAD_ROWS = 60
-"""How far down a header is looked for."""
+_SAVED_ROW_NAMES = ("", ROW_NAMES, "rownames", "unnamed: 0", "...1")
+"""What R and pandas call the row names, also after reading them in and saving them again."""
+
+
+class MissingHeaderError(InputError):
+    """The row that should name the columns holds data."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Request:
     problems: Problems = field(default_factory=Problems)
     codes: Sequence[str] = ()
     """Codes to keep among the scores even if the file declares them missing."""
+    declared: str | None = None
+    """What to give for any other score that the file declares missing."""
 
     @property
     def columns(self) -> list[int]:
@@ -44,16 +53,19 @@ class Batch:
     def column(self, position: int) -> pl.Series:
         return self.cells.get_column(str(position))
 
-    def without_blank_rows(self) -> "Batch":
+    def only(self, kept: NDArray[np.bool_]) -> "Batch":
+        return self if kept.all() else Batch(self.cells.filter(pl.Series(kept)), self.rows[kept])
+
+    def without_blank_rows(self, ignoring: int | None = None) -> "Batch":
         blank = np.ones(len(self.rows), dtype=bool)
-        columns = self.cells.get_columns()
+        columns = [column for column in self.cells.get_columns() if column.name != str(ignoring)]
         if any(column.dtype.is_integer() and not column.has_nulls() for column in columns):
             return self
         for column in columns:
             blank &= (as_text(column).str.strip_chars().fill_null("") == "").to_numpy()
             if not blank.any():
                 return self
-        return Batch(self.cells.filter(pl.Series(~blank)), self.rows[~blank])
+        return self.only(~blank)
 
 
 @dataclass(frozen=True)
@@ -66,36 +78,85 @@ class Table:
     rows: int
     """At most so many."""
     read: Callable[[Request], Iterator[Batch]]
+    kind: Literal["delimited", "fixed", "sheet", "typed"] = "typed"
     named: bool = True
-    """False for an array, whose columns have only positions."""
-    typed_by_hand: bool = False
-    """Text and spreadsheets, in which spaces around cells and blank rows mean nothing."""
+    """False for an array or a file with no header, whose columns have only positions."""
     findings: Sequence[Finding] = ()
+    constants: Sequence[str] = ()
+    """The columns that come from the names of its folders."""
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
-        problems = Problems()
-        first: dict[str, int] = {}
+        places: dict[str, list[int]] = {}
         for position, name in enumerate(self.columns):
-            if name and (other := first.setdefault(fold(name), position)) != position:
-                if self.typed_by_hand and number(name) is not None:
-                    raise InputError(
-                        f"{self.origin}: two columns are named {quoted(name)}, so the header seems to be "
-                        "missing. Put a row of column names first."
-                    )
-                problems.add(
-                    f"{self.origin}: two columns are named {quoted(name)} "
-                    f"(columns {other + 1} and {position + 1}). Rename or remove one."
+            if name:
+                places.setdefault(fold(name), []).append(position)
+        repeated = [positions for positions in places.values() if len(positions) > 1]
+        maybe_data = repeated and self.finds_header and not any(map(names_an_id, self.columns))
+        problems = Problems()
+        for first, second, *_ in repeated:
+            name = self.columns[second]
+            text = f"{self.origin}: two columns are named {quoted(name)}"
+            if self.finds_header and (
+                number(name) is not None or (maybe_data and len(places[fold(name)]) > 2)
+            ):
+                raise MissingHeaderError(
+                    f"{text}, so the header seems to be missing. Add --no-header, or put a row of column "
+                    "names first."
                 )
+            hint = " If that row is an examinee's, add --no-header." if maybe_data else ""
+            problems.add(f"{text} (columns {first + 1} and {second + 1}). Rename or remove one.{hint}")
         problems.refuse()
+
+    @property
+    def typed_by_hand(self) -> bool:
+        """Text and spreadsheets, in which spaces around cells and blank rows mean nothing."""
+        return self.kind != "typed"
+
+    @property
+    def finds_header(self) -> bool:
+        """Whether the names of the columns, if they have any, are in a row like any other."""
+        return self.kind in ("delimited", "sheet")
+
+    @property
+    def name(self) -> str:
+        """What a finding calls it: findings are stored, so they hold no path."""
+        return Path(self.origin).name
+
+    @property
+    def row_names(self) -> int | None:
+        """The position of R's row names, or of a pandas index."""
+        if self.columns and fold(self.columns[0]) in _SAVED_ROW_NAMES:
+            return 0
+        return self.columns.index("") if not self.typed_by_hand and "" in self.columns else None
 
     def find(self, name: str) -> int | None:
         """The position of a column, in whatever letter case."""
         wanted = fold(name)
+        if wanted == ROW_NAMES and self.row_names is not None:
+            return self.row_names
         return next((at for at, column in enumerate(self.columns) if column and fold(column) == wanted), None)
 
     def where(self, row: int, position: int | None = None) -> str:
         place = f"{self.origin}, row {row}"
         return place if position is None else f"{place}, column {quoted(self.columns[position])}"
+
+    def texts(self, positions: Iterable[int]) -> Iterator[pl.DataFrame]:
+        """These columns as trimmed text, with null for a blank, a batch at a time."""
+        request = Request(list(positions))
+        with reading(self.origin, "a table"):
+            for batch in self.read(request):
+                columns = (as_text(batch.column(at)) for at in request.labels)
+                yield pl.DataFrame([column.str.strip_chars().replace("", None) for column in columns])
+
+    def first_rows(self, positions: Iterable[int], count: int) -> pl.DataFrame:
+        """The start of `texts`."""
+        frames: list[pl.DataFrame] = []
+        for frame in self.texts(positions):
+            frames.append(frame)
+            if sum(map(len, frames)) >= count:
+                break
+        return pl.concat(frames).head(count) if frames else pl.DataFrame()
 
 
 def origin_of(tables: Sequence[Table]) -> str:
@@ -107,6 +168,16 @@ def origin_of(tables: Sequence[Table]) -> str:
 def batch_rows(columns: int) -> int:
     """Rows to a batch: few enough to keep memory small, and enough to outweigh the cost of a column."""
     return max(1_000, min(200_000, 2_000_000 // max(columns, 1)))
+
+
+def batches_of(frames: Iterable[pl.DataFrame], request: Request, first_row: int = 1) -> Iterator[Batch]:
+    """Batches from frames that hold the requested columns, in order."""
+    names = [str(at) for at in request.columns]
+    for frame in frames:
+        for cells in frame.iter_slices(batch_rows(len(names))):
+            cells.columns = names
+            yield Batch(cells, np.arange(first_row, first_row + cells.height))
+            first_row += cells.height
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -121,44 +192,3 @@ def as_text(column: pl.Series) -> pl.Series:
         exact = (column == column.round()) & integers.is_not_null()
         return integers.zip_with(exact.fill_null(False), column.cast(pl.String))
     return column.cast(pl.String)
-
-
-def names_found(row: Sequence[str], wanted: set[str]) -> int:
-    """How many of the wanted names, which are folded, a row holds."""
-    return len(wanted.intersection(fold(name) for cell in set(row) for name in {cell, stem(cell)}))
-
-
-def find_header(rows: Sequence[Sequence[str]], names: Sequence[str], origin: str) -> int:
-    """The first row that holds the most of `names`; failing that, the first as full as the table's rows."""
-    filled = [[at for at, cell in enumerate(row) if cell.strip()] for row in rows]
-    # R and pandas leave the column of row names unnamed.
-    filled = [[0, *cells] if cells[:1] == [1] else cells for cells in filled]
-    candidates = [at for at, cells in enumerate(filled) if len(cells) > 1]
-    candidates = candidates or [at for at, cells in enumerate(filled) if cells]
-    if not candidates:
-        raise InputError(f"{origin} is empty. It needs a row of column names and rows below it.")
-    wanted = {fold(name) for name in names}
-    found = [names_found(rows[at], wanted) if wanted else 0 for at in candidates]
-    best = candidates[found.index(max(found))]
-    if max(found) > 1:
-        return best
-    count = median_low(len(filled[at]) for at in candidates)
-    width = median_low(filled[at][-1] + 1 for at in candidates)
-    full = [at for at in candidates if len(filled[at]) >= 0.75 * count and filled[at][-1] + 1 >= 0.75 * width]
-    # A single match proves little: a title may hold the word, and so may a cell further down.
-    if max(found) == 1 and _mostly_words(rows[best]) and filled[best][-1] + 1 >= width:
-        return best
-    return (full or candidates)[0]
-
-
-def _mostly_words(row: Sequence[str]) -> bool:
-    cells = [cell for cell in row if cell.strip()]
-    return sum(number(cell) is None for cell in cells) > max(1, len(cells) / 2)
-
-
-def header_names(row: Sequence[str]) -> list[str]:
-    """A header's names, without the empty ones at its end."""
-    names = [tidy(cell) for cell in row]
-    while names and not names[-1]:
-        names.pop()
-    return names

@@ -15,6 +15,7 @@ from gdmkit.base.errors import InputError
 from gdmkit.io.sources import first_bytes, reading
 
 _ENCODINGS = {"utf_16": "UTF-16", "utf_8": "UTF-8", "cp1252": "Windows-1252"}
+_R_DATA = (b"RDX2\n", b"RDX3\n", b"X\n\0\0\0")
 _BLOCK = 1 << 20
 PIECE = 2 << 20
 
@@ -26,14 +27,19 @@ class TextFile:
         self.path = path
         self._compressed = first_bytes(path).startswith(b"\x1f\x8b")
         self.lines = 0
-        telling = b""
+        telling, last = b"", b"\n"
         with self._reading(), self._bytes() as file:
             # Only bytes beyond ASCII tell encodings apart, and the first may come late.
             while self.lines <= limits.EXAMINEES + _BLOCK and (block := file.read(_BLOCK)):
                 if not telling and not block.isascii():
                     block += b"" if b"\0" in block else file.readline(_BLOCK)
                     telling = block
+                if not self.lines and block.startswith(_R_DATA):
+                    raise InputError(f"{path} is a data file of R. In R, save the table with write.csv.")
                 self.lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                last = block
+        if not last.endswith((b"\n", b"\n\0", b"\x1a")):
+            self.lines += 1
         self._encoding = self._encoding_of(telling) if telling else "utf_8"
         self.description = _ENCODINGS[self._encoding] + (", gzip" if self._compressed else "")
 
@@ -49,8 +55,8 @@ class TextFile:
 
     def _not_text(self) -> InputError:
         return InputError(
-            f"{self.path} is not text in UTF-8, UTF-16 or Windows-1252, nor a Parquet, Excel or SPSS file. "
-            "Save it as CSV in UTF-8."
+            f"{self.path} is not text in UTF-8, UTF-16 or Windows-1252, nor a Parquet, Excel, SPSS, Stata "
+            "or SAS file. Save it as CSV in UTF-8."
         )
 
     def _reading(self) -> AbstractContextManager[None]:

@@ -1,6 +1,8 @@
 """Files with a row an examinee, streamed to the sink."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,65 +12,50 @@ from gdmkit.base.findings import note
 from gdmkit.base.memory import examinee_bytes
 from gdmkit.base.problems import listing
 from gdmkit.base.words import fold
-from gdmkit.io.examinees import ExamineeColumns
-from gdmkit.io.marking import MISSING, Marker, Marks
-from gdmkit.io.reading import Job, RowsRead
-from gdmkit.io.selection import Selection, Wanted, select_items
+from gdmkit.io.cells import MISSING, Marks
+from gdmkit.io.evidence import Content, Fingerprint
+from gdmkit.io.extra_rows import ExtraRows
+from gdmkit.io.item_columns import choose_items
+from gdmkit.io.marking import Marker
+from gdmkit.io.reading import Job, RowPlaces, RowsRead
+from gdmkit.io.selection import Selection
 from gdmkit.io.sink import idle_rows
 from gdmkit.io.sources import reading
-from gdmkit.io.table import Table, batch_rows, origin_of
-
-
-def choose_items(
-    tables: Sequence[Table], examinees: ExamineeColumns, wanted: Wanted
-) -> tuple[Selection, list[str]]:
-    """The items among the columns of all the tables, and the columns that are left over."""
-    taken = examinees.takes()
-    if wanted.q and not wanted.items and (both := [n for n in wanted.q.items or () if fold(n) in taken]):
-        raise InputError(
-            f"{listing(both)} cannot be both an item of {wanted.q.origin} and a column that describes the "
-            "examinees. Check --id, --group, --weight and --frequency, or leave the item out with --items."
-        )
-    spelling: dict[str, str] = {}
-    for table in tables:
-        for name in filter(None, table.columns):
-            spelling.setdefault(fold(name), name)
-    columns = [name for folded, name in spelling.items() if folded not in taken]
-    selection = select_items(columns, wanted, origin_of(tables), all(table.named for table in tables))
-    return selection, [name for name in columns if fold(name) not in selection.places]
+from gdmkit.io.table import Batch, Table, batch_rows
+from gdmkit.io.weights import like_frequencies
 
 
 def read_wide(job: Job) -> RowsRead:
     job.limit_examinees(job.rows)
-    selection, ignored = choose_items(job.tables, job.examinees, job.wanted)
+    selection, ignored = choose_items(job.tables, job.examinees, job.coding, job.wanted)
     items = [_items_of(table, selection, job) for table in job.tables]
     marker, uncounted = job.tools(selection)
-    frames, rows = [], 0
+    frames, places = [], RowPlaces()
+    contents: list[Content] = []
     for table, its_items in zip(job.tables, items, strict=True):
-        for marks, examinees in _batches(job, table, its_items, len(selection.items), marker):
-            if not rows:
+        fingerprint = Fingerprint(table.origin, list(its_items.values()))
+        for batch, marks, examinees in _marked(job, table, its_items, marker):
+            if not places.count:
                 job.limit_memory(examinee_bytes(np.count_nonzero(marks != MISSING) / marks.shape[1]))
-            if (idle := idle_rows(examinees)) is not None:
-                uncounted.append(marks, idle)
-            else:
-                job.sink.append_dense(marks.T)
+                _look_at_weights(job, examinees, marks)
+            if len(job.tables) > 1 or job.wanted.part:
+                fingerprint.add(marks, examinees)
+            idle = idle_rows(examinees)
+            for rows, scores in _widened(marks, list(its_items.values()), len(selection.items)):
+                if idle is None:
+                    job.sink.append_dense(scores.T)
+                else:
+                    uncounted.append(scores, idle[rows])
             frames.append(examinees)
-            rows += marks.shape[1]
-            job.limit_examinees(rows)
+            places.add(table, batch.rows)
+            job.limit_examinees(places.count)
+        contents += fingerprint.contents()
     job.problems.refuse()
     uncounted.flush()
     everyone = pl.concat(frames, rechunk=False) if frames else pl.DataFrame()
-    return RowsRead(selection, marker, uncounted.counts, rows, everyone, ignored)
-
-
-def refuse_long(table: Table, names: list[str]) -> None:
-    """Refuse a long file that was given as a wide one."""
-    columns = {fold(name) for name in table.columns}
-    if "item" in columns and columns & {"response", "score"} and "item" not in map(fold, names):
-        raise InputError(
-            f"{table.origin} has the columns {listing(table.columns)}, so it seems to hold a row a response. "
-            "Read it with --long."
-        )
+    return RowsRead(
+        selection, marker, uncounted.counts, places.count, everyone, ignored, places.where, contents
+    )
 
 
 def _items_of(table: Table, selection: Selection, job: Job) -> dict[int, int]:
@@ -81,45 +68,58 @@ def _items_of(table: Table, selection: Selection, job: Job) -> dict[int, int]:
             f"{listing(table.columns)}. Use the same names in every file, or leave this one out."
         )
     if len(items) < len(places) and len(job.tables) <= 100:
-        absent = sorted(set(places.values()) - set(items.values()))
-        names = [selection.items[item] for item in absent]
-        selection.findings.append(
-            note(
-                "items_absent",
-                f"Taken as not given in {table.origin}, which lacks them: the items {listing(names)}.",
-                names,
-            )
-        )
+        names = [selection.items[item] for item in sorted(set(places.values()) - set(items.values()))]
+        text = f"Taken as not given in {table.name}, which lacks them: the items {listing(names)}."
+        selection.findings.append(note("items_absent", text, names))
     return items
 
 
-def _batches(
-    job: Job, table: Table, items: dict[int, int], count: int, marker: Marker
-) -> Iterator[tuple[Marks, pl.DataFrame]]:
-    """The scores, items x rows, and the examinees' columns."""
+def _marked(
+    job: Job, table: Table, items: dict[int, int], marker: Marker
+) -> Iterator[tuple[Batch, Marks, pl.DataFrame]]:
+    """The rows of the examinees, with their scores, columns × rows, and their other columns."""
     positions = job.examinees.positions(table)
-    columns, places = list(items), list(items.values())
+    columns = list(items)
     request = job.request(positions, columns, blank=marker.blank)
-    in_order = places == list(range(count))
+    # A row of totals or of points possible may have its label in the first column, and no ID.
+    label = 0 if table.finds_header and 0 not in request.columns else None
+    if label is not None:
+        request = replace(request, labels=[label, *request.labels])
+
+    def where(batch: Batch, at: int, row: int) -> str:
+        return table.where(batch.rows[row], columns[at])
+
     with reading(table.origin, "responses"):
-        for batch in table.read(request):
-            # With only items in it, a blank row is an examinee who answered nothing.
-            kept = batch.without_blank_rows() if table.typed_by_hand and positions else batch
-            if not len(kept.rows):
-                continue
-            examinees = job.examinees.read(table, kept, positions)
-            marks = marker.mark_columns(
-                kept.cells[[str(at) for at in columns]],
-                places,
-                lambda at, row, rows=kept.rows: table.where(rows[row], columns[at]),  # type: ignore[misc]
+        batches = table.read(request)
+        # With only items in it, a blank row is an examinee who answered nothing.
+        if table.typed_by_hand and positions:
+            batches = (batch.without_blank_rows(ignoring=label) for batch in batches)
+        for batch in ExtraRows(table, request, job.examinees.findings).without(batches):
+            examinees = job.examinees.read(table, batch, positions)
+            forms = examinees["key-form"].to_numpy() if "key-form" in examinees else None
+            cells = batch.cells[[str(at) for at in columns]]
+            yield (
+                batch,
+                marker.mark_columns(cells, [*items.values()], forms, partial(where, batch)),
+                examinees,
             )
-            if in_order:
-                yield marks, examinees
-                continue
-            # A booklet's few columns may be spread over a large pool, so they are widened in steps.
-            step = 4 * batch_rows(count)
-            for first in range(0, marks.shape[1], step):
-                some = marks[:, first : first + step]
-                scores = np.full((count, some.shape[1]), MISSING, dtype=np.uint8)
-                scores[places] = some
-                yield scores, examinees.slice(first, step)
+
+
+def _widened(marks: Marks, places: list[int], items: int) -> Iterator[tuple[slice, Marks]]:
+    """Some rows, and their scores on all the items. A booklet's few columns may lie in a large pool."""
+    if places == list(range(items)):
+        yield slice(None), marks
+        return
+    step = 4 * batch_rows(items)
+    for first in range(0, marks.shape[1], step):
+        some = marks[:, first : first + step]
+        scores = np.full((items, some.shape[1]), MISSING, dtype=np.uint8)
+        scores[places] = some
+        yield slice(first, first + step), scores
+
+
+def _look_at_weights(job: Job, examinees: pl.DataFrame, marks: Marks) -> None:
+    if "weight" in examinees and "frequency" not in examinees:
+        weights, column = examinees["weight"].to_numpy(), job.examinees.names["weight"]
+        if np.isfinite(weights).all():
+            job.examinees.findings += like_frequencies(column, weights[:5000], marks[:, :5000])

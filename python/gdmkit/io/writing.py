@@ -16,7 +16,7 @@ from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing
 from gdmkit.base.words import FORMULA
 from gdmkit.io.disk import writing
-from gdmkit.io.sources import PARQUET
+from gdmkit.io.parts import PARQUET
 
 _RUNS = rf"^(?:{FORMULA})"
 _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"

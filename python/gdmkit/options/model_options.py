@@ -142,12 +142,14 @@ def _q_matrix(spec: FitOptions, model: str, anchor: Description | None) -> QMatr
             "--model."
         )
     if spec.q is None:
+        if spec.skill_columns:
+            raise InputError("skill_columns names columns of the Q-matrix. Add --q, or leave it out.")
         if family == "lca" or (family == "irt" and (anchor is None or len(anchor.skills) == 1)):
             return None
         if anchor is None:
             raise InputError(f"--model {model} needs a Q-matrix. Add --q, or choose an IRT model or lca.")
         raise InputError("Add --q, with a row for each item of this form, anchored or new.")
-    q = read_q(spec.q)
+    q = read_q(spec.q, spec.skill_columns)
     if family == "lca":  # Q only names the items.
         return replace(q, skills=[], entries=q.entries[:, :0])
     if anchor is None:
@@ -219,6 +221,8 @@ def _skills(
 def _refuse_vast(skills: list[Skill], classes: int, q: QMatrix | None) -> None:
     profiles = classes * prod(len(skill.levels) for skill in skills)
     if profiles > PROFILES:
+        if q and len(q.skills) > len(q.entries):
+            raise q.transposed(f"it has {len(q.skills):,} columns for only {len(q.entries):,} rows")
         levels = max(len(skill.levels) for skill in skills)
         room = PROFILES // classes
         fewer_levels = int(room ** (1 / len(skills)) + 1e-9)

@@ -52,6 +52,9 @@ class MeaningOptions(Options):
         "dina, dino, gdina, lcdm, llm, acdm or rrum.",
         parse=folded,
     )
+    skill_columns: Option[Names, list[str]] = Option(
+        "NAMES", "The columns of Q that are skills.", default=[], parse=listed, flag=False
+    )
     item_models: Option[Mapping[str, str], "dict[str, ModelName]"] = Option(
         "TABLE", "By item, a model of its own.", default={}, parse=folded_values, flag=False
     )
@@ -118,6 +121,9 @@ class ConstraintOptions(Options):
         "Imagined responses a parameter; 1 keeps small samples off the bounds.",
         default=0.0,
         bounds={"ge": 0, "le": 1e6},
+    )
+    equivalent_groups: Option[bool, bool] = Option(
+        None, "Forms that share no item were given to one population.", default=False
     )
     anchor: Option[Place | ModelObject, Any] = Option(
         "MODEL", "Items that this model knows keep its parameters.", file="read"

@@ -12,7 +12,7 @@ _HEADING = "Reading the responses"
 class ResponseFiles(Options, kw_only=False):
     responses: Option[Tabulars, list[Any]] = Option(
         "RESPONSES...",
-        "CSV, TSV, Parquet, .xlsx, .sav or fixed-width files, or a folder.",
+        "Text, Parquet, Excel, SPSS, Stata or SAS files, or a folder.",
         default=[],
         repeatable=True,
         argument=True,
@@ -38,7 +38,7 @@ class CodingOptions(Options):
     heading = _HEADING
 
     id: Option[str, str | None] = Option(
-        "COLUMN", "The examinees' IDs (default: a column named id, else the row number)."
+        "COLUMN", "The examinees' IDs (default: the one column named like an ID, else the row number)."
     )
     group: Option[str, str | None] = Option("COLUMN", "The examinees' groups.")
     weight: Option[str, str | None] = Option("COLUMN", "Sampling weights.")
@@ -49,6 +49,9 @@ class CodingOptions(Options):
     key: Option[Tabular, Any] = Option(
         "FILE", "Scores raw options: a table item,key or item,option,score.", file="read"
     )
+    key_form: Option[str, str | None] = Option(
+        "COLUMN", "Each examinee's form, which picks the rows of a key with a column form."
+    )
     layout: Option[Tabulars, list[Any]] = Option(
         "FILE",
         "For fixed-width input: a table name,start,width. One, or one a file.",
@@ -56,12 +59,25 @@ class CodingOptions(Options):
         repeatable=True,
         file="read",
     )
+    ragged: Option[bool, bool] = Option(None, "Accept fixed-width lines of an odd length.", default=False)
+    header: Option[bool, bool | None] = Option(
+        None, "The first row names the columns. Without one they are V1, V2 and so on."
+    )
+    worksheet: Option[Names, list[str]] = Option(
+        "NAME",
+        "A sheet to read (default: every visible one that names the most items).",
+        default=[],
+        repeatable=True,
+    )
     lowest_score: Option[int, int] = Option("N", "The code of every item's lowest category.", default=0)
     highest_scores: Option[Mapping[str, int], dict[str, int]] = Option(
         "TABLE", "By item, its highest score.", default={}, flag=False
     )
     long: Option[bool, bool] = Option(
         None, "A row for each response, in columns id,item,response.", default=False, flag="--long/--wide"
+    )
+    long_columns: Option[Names, list[str]] = Option(
+        "ITEM,RESPONSE", "The columns of a long file. Implies --long.", default=[], parse=comma_separated
     )
     facet: Option[Names, list[str]] = Option(
         "COLUMN", "For --model facets: the rater's column, or a further facet's.", default=[], repeatable=True
@@ -81,6 +97,14 @@ class CodingOptions(Options):
     trailing_not_reached: Option[bool, bool] = Option(
         None, "A trailing run of blanks is not reached.", default=False
     )
+    section: Option[Names, list[str]] = Option(
+        "FIRST:LAST", "A separately timed part, for --trailing-not-reached.", default=[], repeatable=True
+    )
+
+    def _vet(self) -> None:
+        super()._vet()
+        if self.long_columns:
+            self.given.setdefault("long", True)
 
 
 class InputOptions(CodingOptions, ResponseFiles):

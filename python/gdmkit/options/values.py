@@ -25,7 +25,8 @@ class ModelObject(Protocol):
 
 Place: TypeAlias = str | os.PathLike[str]
 Tabular: TypeAlias = Place | Array | LazyFrame
-Tabulars: TypeAlias = Tabular | Iterable[Tabular]
+Row: TypeAlias = Mapping[str, Any] | Iterable[float | str | None]
+Tabulars: TypeAlias = Tabular | Row | Iterable[Tabular | Row]
 Names: TypeAlias = str | Iterable[str]
 Codes: TypeAlias = str | float | Iterable[str | float]
 Tables: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]

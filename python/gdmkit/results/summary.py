@@ -96,6 +96,8 @@ class Summary(RunRecord):
     """The examinees of each; None for fewer than `min_unit`."""
     skill_correlations: list[SkillCorrelation] | None = None
     """None in a folder of 0.1.0."""
+    id_column: str | None = None
+    """Empty if the rows were numbered. None in a folder that did not record it."""
     ignored_columns: list[str] = []
     seconds: Seconds
     settings: dict[str, Any]
@@ -130,6 +132,7 @@ def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = No
         items=[item.name for item in description.items],
         skills=description.skill_names,
         groups=sizes if len(names) > 1 else {names[0]: census.examinees},
+        id_column=census.id_column or "",
         ignored_columns=census.ignored_columns,
         **others,
     )

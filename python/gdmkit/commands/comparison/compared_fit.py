@@ -49,8 +49,8 @@ class ComparedFit:
     @property
     def id_column(self) -> str | None:
         """The folded name of the ID column: empty for row numbers, and None if that is not known."""
-        if isinstance(self.result, Scores):
-            return fold(self.result._examinees.cohort.census.id_column or "")
+        if self.summary.id_column is not None:
+            return fold(self.summary.id_column)
         return None if self.compiled is None else fold(self.compiled.description.coding.id or "")
 
     @property
@@ -115,7 +115,11 @@ def _treatment(coding: Coding) -> dict[str, object]:
         "--weight": fold(coding.weight or ""),
         "--frequency": fold(coding.frequency or ""),
         "--missing": set(map(code, coding.missing)),
-        "--key": coding.key,
+        "--key": (coding.key, coding.form_keys),
+        "--no-header": coding.header is False,
+        "--worksheet": list(map(fold, coding.worksheets)),
+        "--long-columns": list(map(fold, coding.long_columns)),
+        "--section": coding.sections,
         "--layout": coding.layouts,
         "--lowest-score": coding.lowest_score,
         "--trailing-not-reached": blanks,

@@ -248,11 +248,12 @@ def _of_forms(first: ComparedFit, second: ComparedFit) -> Comparison:
             f"{first.name!r} and {second.name!r} have no skill of the same name, so they are not two forms "
             "of a test. Name the skills alike in both Q-matrices."
         )
-    findings = []
     if (first.numbered or second.numbered) and first.hashes != second.hashes:
-        findings.append(
-            note("numbered_by_row", "A form has no ID column, so its row numbers stand for the IDs.")
+        raise InputError(
+            f"{(first if first.numbered else second).name!r} has no ID column, and the rows of two files "
+            "need not be the same examinees. Run both again with --id."
         )
+    findings = []
     if common := len(first.columns.keys() & second.columns.keys()):
         findings.append(
             note(

@@ -71,19 +71,23 @@ class Feedback(Displayed):
     notes: list[str]
     _lines: list[_Line]
     _header: list[str]
+    _title: str
+    """The ID; or `row 17`, which nobody takes for the student whose ID is 17."""
 
     def write(self, path: Place) -> None:
         """Write the sheet as one HTML file that prints on a page."""
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise InputError(f"Cannot write {path}: a feedback sheet is a page. Name an .html file.")
-        page = render("feedback.html", id=self.id, lines=self._lines, header=self._header, notes=self.notes)
+        page = render(
+            "feedback.html", id=self._title, lines=self._lines, header=self._header, notes=self.notes
+        )
         with replacing_file(path) as new:
             new.write_text(page, "utf-8", "replace")
 
     def _passages(self) -> list[Passage]:
         table = TextTable(self._header, [line[:5] for line in self._lines])
         notes = (Passage(textwrap.wrap(note, 100)) for note in self.notes)
-        return [Passage([f"Feedback for {self.id}"], table), *notes]
+        return [Passage([f"Feedback for {self._title}"], table), *notes]
 
 
 def _find(outcome: Outcome, wanted: str, occurrence: int | None) -> dict[str, Any]:
@@ -265,7 +269,8 @@ def feedback(
         notes.insert(0, _MISFIT)
     estimate = "probability of mastery" if all(map(outcome.binary, skills)) else "estimate"
     header = [outcome.noun if skills else "", "result", estimate, "how sure we are", "points earned"]
-    sheet = Feedback(str(id), pl.DataFrame(standings, _SCHEMA, orient="row"), notes, lines, header)
+    title = f"row {id}" if outcome.summary.id_column == "" else str(id)
+    sheet = Feedback(str(id), pl.DataFrame(standings, _SCHEMA, orient="row"), notes, lines, header, title)
     if out is not None:
         sheet.write(out)
     return sheet

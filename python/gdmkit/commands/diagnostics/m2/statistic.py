@@ -13,7 +13,7 @@ from gdmkit.commands.diagnostics.m2.moments import MarginModel, Moments
 from gdmkit.commands.diagnostics.m2.solving import conjugate_gradients, least_squares, whitened
 from gdmkit.commands.diagnostics.margins import Margins
 from gdmkit.commands.diagnostics.population import Population, Stratum
-from gdmkit.commands.diagnostics.testing import FEWEST, ChiSquare, UnavailableError
+from gdmkit.commands.diagnostics.testing import FEWEST, ChiSquare, UnavailableError, ratio
 from gdmkit.measures.sample_sizes import squared
 
 _IN_A_GROUP, _IN_ALL, _TABLE = 5050, 50_000, 25_000_000
@@ -45,11 +45,15 @@ class M2:
         self._chosen: dict[int, Chosen] = {}
         """By the stratum's place."""
         self._reason: str | None = None
+        self._effective = 0.0
+        """The largest effective sample of any item in any stratum."""
 
     def add(self, place: int, margins: Margins) -> None:
         population = self._population
         if self._reason or population.strata[place].groups == [population.unknown]:
             return
+        effective = ratio(margins.weights.diagonal() ** 2, margins.squares.diagonal())
+        self._effective = max(self._effective, float(effective.max().round(6)))
         chosen = choose(population.curves.starts, margins, margins.expected, FEWEST, _SPARSE)
         self._reason = self._too_large(chosen, sum(len(other.observed) for other in self._chosen.values()))
         if self._testable(chosen):
@@ -83,6 +87,11 @@ class M2:
         return MarginModel(population.refitted() if population.new_sitting else population)
 
     def result(self) -> Overall:
+        if not self._reason and self._effective < FEWEST:
+            raise UnavailableError(
+                f"M2 needs an effective sample of {FEWEST} in a group, and the largest is "
+                f"{self._effective:.1f}. If the weights count examinees, give them to --frequency."
+            )
         if self._reason or not self._chosen:
             raise UnavailableError(self._reason or _NO_DF)
         model = self._model()
