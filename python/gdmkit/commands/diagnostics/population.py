@@ -26,6 +26,8 @@ _GIVEN = 0.1
 """A group was given an item if more than this share of it answered."""
 _DIRECTIONS, _PER_DIRECTION = 40, 50
 """Directions beyond the skills' own are added up to so many, and while each has so many examinees."""
+_ENTRIES = 1 << 22
+"""The most groups × item parameters × directions."""
 _NEAR_MAXIMUM = SearchOptions(tolerance=1e-3, max_iterations=100)
 
 
@@ -203,15 +205,16 @@ def _directions(compiled: Compiled, examinees: float) -> Floats:
     skills = columns[: len(shape)]
     columns += [skills[k] ** 2 for k, levels in enumerate(shape) if levels > 2]
     room = min(_DIRECTIONS, examinees / _PER_DIRECTION)
+    memory = _ENTRIES / (len(compiled.description.groups) * len(compiled.items.values))
     for degree in (2, 3):
         products = [
             factors
             for factors in combinations_with_replacement(range(len(shape)), degree)
             if all(factors.count(k) < shape[k] for k in factors) and factors != (factors[0],) * 2
         ]
-        if len(columns) + len(products) <= room:
+        if len(columns) + len(products) <= min(room, memory):
             columns += [np.prod([skills[k] for k in factors], axis=0) for factors in products]
-        elif len(columns) + 1 <= room:
+        elif products and len(columns) + 1 <= room:
             # The product that matters most, since groups mostly differ in all the skills together.
             columns.append(np.mean(skills, axis=0) ** degree)
     return np.reshape(columns, (len(columns), compiled.profiles)).T

@@ -15,7 +15,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.commands.diagnostics.curves import Places
 from gdmkit.commands.diagnostics.m2.chosen import NO_SCORE, Chosen, choose
 from gdmkit.commands.diagnostics.m2.moments import MarginModel
-from gdmkit.commands.diagnostics.m2.solving import Columns, whitened
+from gdmkit.commands.diagnostics.m2.solving import PANEL, Columns, whitened
 from gdmkit.commands.diagnostics.margins import Margins
 from gdmkit.commands.diagnostics.population import Population, groups_of_rows
 from gdmkit.commands.diagnostics.testing import UnavailableError
@@ -105,7 +105,7 @@ def completed_columns(model: MarginModel, chosen: Chosen, share: float, seed: in
         covariance += t @ t.T
         sums += t @ (np.vstack([of_priors, of_items, np.ones(len(rows))]) * roots).T
     columns = Columns(sums[:, : len(tilts)], model.allowed(sums[:, len(tilts) : -1]), sums[:, -1])
-    return whitened(covariance, columns)
+    return whitened([covariance[at : at + PANEL, : at + PANEL] for at in range(0, len(sums), PANEL)], columns)
 
 
 def _tilts(model: MarginModel, priors: Floats) -> Floats:

@@ -15,7 +15,7 @@ from gdmkit.commands.diagnostics.m2.chosen import NO_SCORE, Chosen
 from gdmkit.commands.diagnostics.m2.solving import PANEL, Columns, orthonormal
 from gdmkit.commands.diagnostics.population import Population, Stratum
 
-_PATTERNS = 1024
+_PATTERNS = 512
 """The patterns of gaps that are multiplied at a time."""
 
 
@@ -111,32 +111,31 @@ class Moments:
         residuals = self._chosen.observed - self._implied
         return Columns(distribution * roots[:, None], model.allowed(by_parameter.T), residuals * roots)
 
-    def covariance(self, answered: NDArray[np.bool_], weights: Floats) -> Floats:
+    def covariance(self, answered: NDArray[np.bool_], weights: Floats) -> list[Floats]:
         """Σ, in panels. `answered` is slots × patterns of gaps, and `weights` their squared weights."""
-        size = len(self._implied)
         table = self._model.table
-        covariance = np.zeros((size, size))
-        panels = [slice(first, first + PANEL) for first in range(0, size, PANEL)]
-        for rows in panels:
-            covariance[rows, : rows.stop] = (self._centred[rows] * self._prior) @ self._centred[: rows.stop].T
+        spans = [slice(first, first + PANEL) for first in range(0, len(self._implied), PANEL)]
+        panels = [(self._centred[rows] * self._prior) @ self._centred[: rows.stop].T for rows in spans]
         # Margins that share an item are not independent given the profile.
         for slot in np.unique(self._chosen.slots).tolist():
             margins, scores, others, partners = self._with_slot(slot)
             compatible = (scores[:, None] == scores) & (partners[:, None] != partners)
             together = (table[others] * table[scores] * self._prior) @ table[others].T * compatible
             implied = self._implied[margins]
-            covariance[np.ix_(margins, margins)] = together + np.diag(implied) - np.outer(implied, implied)
+            block = together + np.diag(implied) - np.outer(implied, implied)
+            for rows, panel in zip(spans, panels, strict=True):
+                start, stop = margins.searchsorted([rows.start, rows.stop])
+                panel[margins[start:stop, None] - rows.start, margins[:stop]] = block[start:stop, :stop]
         if len(weights) > 1:
-            first, second = self._chosen.slots
-            sums = ((answered * weights) @ answered.T)[first, second]
+            sums = ((answered * weights) @ answered.T)[*self._chosen.slots]
             scales = 1 / np.sqrt(sums.clip(1e-100))
-            for rows in panels:
+            for rows, panel in zip(spans, panels, strict=True):
                 overlap = self._overlap(rows, answered, weights)
                 overlap *= scales[rows, None]
                 overlap *= scales[: rows.stop]
                 np.fill_diagonal(overlap[:, rows], 1)
-                covariance[rows, : rows.stop] *= overlap
-        return covariance
+                panel *= overlap
+        return panels
 
     def _overlap(self, rows: slice, answered: NDArray[np.bool_], weights: Floats) -> Floats:
         """n_both, for a panel."""

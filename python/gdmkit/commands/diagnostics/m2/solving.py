@@ -8,9 +8,10 @@ import numpy as np
 from gdmkit.base.engine import Floats
 from gdmkit.commands.diagnostics.testing import ChiSquare, UnavailableError, ratio
 
-PANEL = 512
-"""A covariance is worked on in panels of so many rows. Nothing to the right of a panel's square is read."""
+PANEL = 256
+"""A covariance is held as panels of so many rows, each ending at the diagonal: half the whole matrix."""
 _RANK = 1e-7
+_JITTER = 1e-10
 _PRECISION, _STEPS = 1e-14, 5000
 _SINGULAR = "Some margins follow from the others, so they have no joint test."
 
@@ -45,20 +46,25 @@ def _orthonormaliser(triangle: Floats, lengths: Floats) -> Floats:
     return transform
 
 
-def whitened(covariance: Floats, columns: Columns) -> Columns:
-    """L⁻¹ times the columns, for Σ = L Lᵀ. L overwrites Σ: numpy's own Cholesky would hold three copies."""
+def whitened(panels: list[Floats], columns: Columns) -> Columns:
+    """L⁻¹ times the columns, for Σ = L Lᵀ. L overwrites Σ: numpy's own Cholesky would hold it three times."""
     stacked = np.column_stack(columns)
-    covariance[np.diag_indices_from(covariance)] *= 1 + 1e-10
-    for first in range(0, len(covariance), PANEL // 2):
-        rows = slice(first, first + PANEL // 2)
-        done = covariance[rows, :first]
-        strip = covariance[first:, rows] - covariance[first:, :first] @ done.T
+    inverses: list[Floats] = []
+    first = 0
+    for panel in panels:
+        for earlier, inverse in zip(panels, inverses, strict=False):
+            start = earlier.shape[1] - len(earlier)
+            block = panel[:, start : earlier.shape[1]]
+            block[:] = (block - panel[:, :start] @ earlier[:, :start].T) @ inverse.T
+        done, square = np.split(panel, [first], axis=1)
         try:
-            inverse = np.linalg.inv(np.linalg.cholesky(strip[: len(done)]))
+            factor = np.linalg.cholesky(square + np.diag(_JITTER * square.diagonal()) - done @ done.T)
         except np.linalg.LinAlgError:
             raise UnavailableError(_SINGULAR) from None
-        covariance[first:, rows] = strip @ inverse.T
-        stacked[rows] = inverse @ (stacked[rows] - done @ stacked[:first])
+        inverses.append(np.linalg.inv(factor))
+        rows = slice(first, first + len(panel))
+        stacked[rows] = inverses[-1] @ (stacked[rows] - done @ stacked[:first])
+        first = rows.stop
     width = columns.distribution.shape[1]
     return Columns(stacked[:, :width], stacked[:, width:-1], stacked[:, -1])
 
