@@ -95,17 +95,17 @@ def _information(compiled: Compiled, parameters: Floats, margins: list[Floats]) 
 
 def _precisions(scores: list[Floats], prior: Floats, margins: list[Floats]) -> Floats:
     """The diagonal of the inverse of the traits' covariance."""
-    centred = [points - points @ margin for points, margin in zip(scores, margins, strict=True)]
-    axes = list(range(len(scores)))
-    covariance = np.array(
-        [[np.einsum(prior, axes, centred[k], [k], centred[m], [m], []) for m in axes] for k in axes]
-    )
-    precisions: Floats = np.diag(np.linalg.inv(covariance + 1e-6 * np.eye(len(axes))))
+    count = len(scores)
+    centred = np.ix_(*(points - points @ margin for points, margin in zip(scores, margins, strict=True)))
+    covariance = np.array([[(prior * (first * second)).sum() for second in centred] for first in centred])
+    precisions: Floats = np.diag(np.linalg.inv(covariance + 1e-6 * np.eye(count)))
     return precisions.clip(max=_MOST_PRECISION)
 
 
 def fineness(description: Description, deviations: Floats) -> Floats:
-    return deviations / np.array([np.diff(skill.levels).max() for skill in description.skills])
+    steps = [np.diff(skill.levels).max() for skill in description.skills]
+    ratios: Floats = deviations / np.array(steps)
+    return ratios
 
 
 def _covering_spans(compiled: Compiled, parameters: Floats, least_share: float) -> list[Span]:
