@@ -1,6 +1,8 @@
 """Findings agree with each other, in the summary, the model file, the report and the sheets."""
 
 import json
+from importlib import import_module
+from pathlib import Path
 
 import gdmkit
 import numpy as np
@@ -182,3 +184,12 @@ def test_the_warnings_of_an_old_summary_still_withhold(two_items, tmp_path):
     del summary["findings"], summary["skill_correlations"]
     (tmp_path / "summary.json").write_text(json.dumps(summary))
     assert gdmkit.feedback(tmp_path, "p0").skills["level"].is_null().to_list() == [False, False, True]
+
+
+def test_clean_samples_draw_no_concern():
+    """A small run of benches/false_alarms.py."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path(__file__).parents[2] / "benches")
+        study = import_module("false_alarms")
+    findings = set().union(*(study.findings_of(name, 1, diagnose=True) for name in study.DESIGNS))
+    assert [code for _, severity, code in findings if severity == "concern"] == []
