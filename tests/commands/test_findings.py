@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from gdmkit.base.findings import subjects_of
 from gdmkit.commands.reporting import fit_sections
+from gdmkit.io.marking import Marker
 from polars.testing import assert_frame_equal
 
 from tests.support.files import run
@@ -193,3 +194,10 @@ def test_clean_samples_draw_no_concern():
         study = import_module("false_alarms")
     findings = set().union(*(study.findings_of(name, 1, diagnose=True) for name in study.DESIGNS))
     assert [code for _, severity, code in findings if severity == "concern"] == []
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_responses(monkeypatch):
+    monkeypatch.setattr(Marker, "mark_columns", lambda *_: np.zeros(2) + np.zeros(3))
+    with pytest.raises(ValueError, match="broadcast") as caught:
+        gdmkit.fit(sitting(), Q)
+    assert not isinstance(caught.value, gdmkit.InputError)

@@ -22,7 +22,6 @@ from gdmkit.io.reading import Job, RowPlaces, RowsRead
 from gdmkit.io.selection import Selection, select_items
 from gdmkit.io.shapes import long_columns
 from gdmkit.io.sink import idle_rows
-from gdmkit.io.sources import reading
 from gdmkit.io.table import Batch, Table, as_text
 
 Indices = NDArray[np.uint32]
@@ -131,28 +130,25 @@ def _gather(job: Job, table: Table, criteria: Selection | None, gathered: _Gathe
     naming = [item for item in answers.values() if isinstance(item, int)]
     positions = job.examinees.positions(table)
     request = job.request(positions, list(answers), [*naming, *facets])
-    with reading(table.origin, "responses"):
-        for batch in table.read(request):
-            kept = batch.without_blank_rows()
-            if not len(kept.rows):
-                continue
-            runs, starts = _runs(job, table, kept, positions)
-            for answer, name in answers.items():
-                gathered.runs.append(runs)
-                gathered.run_starts.append(gathered.places.count + starts)
-                names = (
-                    kept.column(name)
-                    if isinstance(name, int)
-                    else pl.repeat(name, len(kept.rows), eager=True)
-                )
-                gathered.items.append(
-                    _item_places(job, table, kept, [names, *map(kept.column, facets)], gathered)
-                )
-                codes, vocabulary = encode(kept.column(answer).to_frame())
-                known = gathered.cell_places
-                cells = [known.setdefault(cell, len(known)) for cell in vocabulary.cells]
-                gathered.cells.append(np.array(cells, dtype=np.uint32)[codes[0]])
-                gathered.places.add(table, kept.rows, answer)
+    for batch in table.batches(request, "responses"):
+        kept = batch.without_blank_rows()
+        if not len(kept.rows):
+            continue
+        runs, starts = _runs(job, table, kept, positions)
+        for answer, name in answers.items():
+            gathered.runs.append(runs)
+            gathered.run_starts.append(gathered.places.count + starts)
+            names = (
+                kept.column(name) if isinstance(name, int) else pl.repeat(name, len(kept.rows), eager=True)
+            )
+            gathered.items.append(
+                _item_places(job, table, kept, [names, *map(kept.column, facets)], gathered)
+            )
+            codes, vocabulary = encode(kept.column(answer).to_frame())
+            known = gathered.cell_places
+            cells = [known.setdefault(cell, len(known)) for cell in vocabulary.cells]
+            gathered.cells.append(np.array(cells, dtype=np.uint32)[codes[0]])
+            gathered.places.add(table, kept.rows, answer)
     return [name for at, name in enumerate(table.columns) if name and at not in request.columns]
 
 

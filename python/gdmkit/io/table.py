@@ -141,13 +141,21 @@ class Table:
         place = f"{self.origin}, row {row}"
         return place if position is None else f"{place}, column {quoted(self.columns[position])}"
 
+    def batches(self, request: Request, form: str) -> Iterator[Batch]:
+        """What fails in here is the source's fault. What fails in the caller's loop is ours, and shows so."""
+        with reading(self.origin, form):
+            for batch in self.read(request):
+                for name, dtype in batch.cells.schema.items():
+                    if not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum)):
+                        as_text(batch.cells[name])  # It refuses what is neither numbers nor text.
+                yield batch
+
     def texts(self, positions: Iterable[int]) -> Iterator[pl.DataFrame]:
         """These columns as trimmed text, with null for a blank, a batch at a time."""
         request = Request(list(positions))
-        with reading(self.origin, "a table"):
-            for batch in self.read(request):
-                columns = (as_text(batch.column(at)) for at in request.labels)
-                yield pl.DataFrame([column.str.strip_chars().replace("", None) for column in columns])
+        for batch in self.batches(request, "a table"):
+            columns = (as_text(batch.column(at)) for at in request.labels)
+            yield pl.DataFrame([column.str.strip_chars().replace("", None) for column in columns])
 
     def first_rows(self, positions: Iterable[int], count: int) -> pl.DataFrame:
         """The start of `texts`."""

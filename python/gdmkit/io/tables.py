@@ -16,7 +16,7 @@ from gdmkit.io.fixed import fields_of, open_fixed
 from gdmkit.io.header import Expected, names_found
 from gdmkit.io.parquet import open_parquet
 from gdmkit.io.separators import separator_of
-from gdmkit.io.sources import Source, as_frame, first_bytes, path_of, reading
+from gdmkit.io.sources import Source, as_frame, first_bytes, path_of
 from gdmkit.io.statistical import open_statistical, statistical_format
 from gdmkit.io.table import Batch, MissingHeaderError, Request, Table, as_text, batches_of
 from gdmkit.io.text import TextFile
@@ -126,14 +126,13 @@ def whole_table(table: Table, what: str, keep_blank_rows: bool = False) -> Sheet
     request = Request(range(len(table.columns)))
     rows: list[int] = []
     columns: list[list[str]] = [[] for _ in table.columns]
-    with reading(table.origin, what):
-        for batch in table.read(request) if columns else ():
-            kept = batch if keep_blank_rows else batch.without_blank_rows()
-            rows += kept.rows.tolist()
-            if len(rows) * len(columns) > _MOST_CELLS:
-                raise InputError(f"{table.origin} has over {_MOST_CELLS:,} cells, too many for {what}.")
-            for at, cells in enumerate(columns):
-                cells += map(tidy, as_text(kept.column(at)).fill_null("").to_list())
+    for batch in table.batches(request, what) if columns else ():
+        kept = batch if keep_blank_rows else batch.without_blank_rows()
+        rows += kept.rows.tolist()
+        if len(rows) * len(columns) > _MOST_CELLS:
+            raise InputError(f"{table.origin} has over {_MOST_CELLS:,} cells, too many for {what}.")
+        for at, cells in enumerate(columns):
+            cells += map(tidy, as_text(kept.column(at)).fill_null("").to_list())
     request.problems.refuse()
     if not rows:
         raise InputError(f"{table.origin} has no rows below its header.")

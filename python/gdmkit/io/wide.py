@@ -20,7 +20,6 @@ from gdmkit.io.marking import Marker
 from gdmkit.io.reading import Job, RowPlaces, RowsRead
 from gdmkit.io.selection import Selection
 from gdmkit.io.sink import idle_rows
-from gdmkit.io.sources import reading
 from gdmkit.io.table import Batch, Table, batch_rows
 from gdmkit.io.weights import like_frequencies
 
@@ -89,20 +88,19 @@ def _marked(
     def where(batch: Batch, at: int, row: int) -> str:
         return table.where(batch.rows[row], columns[at])
 
-    with reading(table.origin, "responses"):
-        batches = table.read(request)
-        # With only items in it, a blank row is an examinee who answered nothing.
-        if table.typed_by_hand and positions:
-            batches = (batch.without_blank_rows(ignoring=label) for batch in batches)
-        for batch in ExtraRows(table, request, job.examinees.findings).without(batches):
-            examinees = job.examinees.read(table, batch, positions)
-            forms = examinees["key-form"].to_numpy() if "key-form" in examinees else None
-            cells = batch.cells[[str(at) for at in columns]]
-            yield (
-                batch,
-                marker.mark_columns(cells, [*items.values()], forms, partial(where, batch)),
-                examinees,
-            )
+    batches = table.batches(request, "responses")
+    # With only items in it, a blank row is an examinee who answered nothing.
+    if table.typed_by_hand and positions:
+        batches = (batch.without_blank_rows(ignoring=label) for batch in batches)
+    for batch in ExtraRows(table, request, job.examinees.findings).without(batches):
+        examinees = job.examinees.read(table, batch, positions)
+        forms = examinees["key-form"].to_numpy() if "key-form" in examinees else None
+        cells = batch.cells[[str(at) for at in columns]]
+        yield (
+            batch,
+            marker.mark_columns(cells, [*items.values()], forms, partial(where, batch)),
+            examinees,
+        )
 
 
 def _widened(marks: Marks, places: list[int], items: int) -> Iterator[tuple[slice, Marks]]:
