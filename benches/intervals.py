@@ -1,12 +1,13 @@
 """How often the 95% intervals of indices.csv hold the index's value in the population.
 
-python benches/intervals.py [--replications 100] [--bootstrap 50] [--seed 1] [--out FOLDER]
+python benches/intervals.py [--replications 400] [--intervals fit] [--designs 0 1] [--seed 1] [--out FOLDER]
 """
 
 import argparse
 import logging
 from itertools import combinations, product
 from pathlib import Path
+from typing import NamedTuple
 
 import gdmkit
 import numpy as np
@@ -15,17 +16,45 @@ from tables import show
 
 SKILLS = ["a", "b", "c"]
 ROWS = [[1, 0, 0], [0, 1, 0], [0, 0, 1]] * 2 + [[1, 1, 0], [0, 1, 1], [1, 0, 1]] * 2
-DESIGNS = [("dina", 12, 500, False), ("dina", 12, 2000, False), ("gdm", 24, 2000, True)]
-"""The model, the items, the examinees, and whether they have weights."""
 KEYS = ["group", "target", "index", "method"]
 DRAWS = 10_000
+SCHOOL = 20
+
+
+class Design(NamedTuple):
+    model: str
+    length: int
+    examinees: int
+    sample: str = ""
+    """`weighted`, `in schools` or neither."""
+    rule: dict | None = None
+
+    def __str__(self):
+        rule = "".join(f", {name} {value}" for name, value in (self.rule or {}).items())
+        return f"{self.model}, {self.length} items, {self.examinees:,} {self.sample}".strip() + rule
+
+
+DESIGNS = [
+    Design("dina", 12, 500),
+    Design("dina", 12, 2000),
+    Design("gdm", 24, 2000, "weighted"),
+    Design("gdina at bounds", 24, 1000),
+    Design("dina", 12, 2000, "in schools"),
+    Design("gdm", 24, 1000, rule={"cutoff": 0.7}),
+]
 
 
 def true_model(model, length):
     rng, q = np.random.default_rng(length), pl.DataFrame(ROWS * (length // 12), SKILLS, orient="row")
     names = pl.DataFrame({"item": [f"I{j + 1}" for j in range(length)]})
     values = dict(zip(("guess", "slip"), rng.uniform(0.1, 0.25, (2, length)), strict=True))
-    if model == "gdina":
+    if model == "gdina at bounds":
+        # A DINA written as a G-DINA: the main effects of the items of two skills are 0.
+        model, rise = "gdina", pl.Series(1 - values["slip"] - values["guess"])
+        effects = {f"slope_{s}": q[s] * rise * (q.sum_horizontal() == 1) for s in SKILLS}
+        effects |= {f"interaction_{s}:{t}": q[s] * q[t] * rise for s, t in combinations(SKILLS, 2)}
+        values = {"intercept": values["guess"]} | effects
+    elif model == "gdina":
         rise = pl.Series(1 - values["slip"] - values["guess"]) / q.sum_horizontal() ** 2
         effects = {f"slope_{s}": q[s] * rise for s in SKILLS}
         effects |= {f"interaction_{s}:{t}": q[s] * q[t] * 2 * rise for s, t in combinations(SKILLS, 2)}
@@ -41,29 +70,57 @@ def true_model(model, length):
     return gdmkit.build(names.with_columns(**values), q, profiles=profiles, model=model), q
 
 
-def coverage(model, length, examinees, weighted, replications=100, bootstrap=50, seed=1):
+def schools(true, seed):
+    """A population in schools, which account for about 30% of the variance in the skills mastered."""
+    drawn = true.simulate(500_000, seed)
+    mastered = drawn.truth.select(pl.sum_horizontal("^.*_level$")).to_series().to_numpy()
+    order = np.argsort(mastered + np.random.default_rng(seed).normal(0, 1.8, len(mastered)))
+    return drawn.responses[order].with_columns(school=pl.int_range(pl.len()) // SCHOOL)
+
+
+def some_schools(population, examinees, rng):
+    chosen = rng.choice(len(population) // SCHOOL, examinees // SCHOOL, replace=False)
+    return population[(chosen[:, None] * SCHOOL + np.arange(SCHOOL)).ravel()]
+
+
+def coverage(design, replications=400, intervals=("score", "fit"), seed=1):
     """A row for each replication, kind of interval and index."""
-    (true, q), rng, tables = true_model(model, length), np.random.default_rng(seed), []
-    short = length <= 12
-    truth = gdmkit.plan(true, cui_draws=None if short else 2_000_000).indices.select(*KEYS, truth="estimate")
+    true, q = true_model(design.model, design.length)
+    rng = np.random.default_rng(seed)
+    short = design.length <= 12
+    rule = design.rule or {}
+    planned = gdmkit.plan(true, cui_draws=None if short else 2_000_000, **rule)
+    truth = planned.indices.select(*KEYS, truth="estimate")
+    population = schools(true, seed) if design.sample == "in schools" else None
+    tables = []
     for _ in range(replications):
-        options = {"seed": int(rng.integers(2**31)), "cui_draws": None if short else DRAWS, "weight": "w"}
-        responses = true.simulate(examinees, options["seed"]).responses
-        responses = responses.with_columns(w=rng.lognormal(0, 0.4 * weighted, examinees))
-        results = {
-            "parameters known": true.score(responses, **options),
-            "fitted": gdmkit.fit(responses, q, model=model, se=False, **options),
-        }
-        if bootstrap:
-            results["bootstrap"] = gdmkit.fit(responses, q, model=model, bootstrap=bootstrap, **options)
-        tables += [result.indices.with_columns(intervals=pl.lit(name)) for name, result in results.items()]
-    design = f"{model}, {length} items, {examinees:,}" + " weighted" * weighted
+        options = {
+            "seed": int(rng.integers(2**31)),
+            "cui_draws": None if short else DRAWS,
+            "threads": 1,
+        } | rule
+        if population is None:
+            responses = true.simulate(design.examinees, options["seed"]).responses
+        else:
+            responses = some_schools(population, design.examinees, rng)
+            options["psu"] = "school"
+        if design.sample == "weighted":
+            responses = responses.with_columns(w=rng.lognormal(0, 0.4, design.examinees))
+            options["weight"] = "w"
+        for name in intervals:
+            if name == "score":
+                result = true.score(responses, **options)
+            else:
+                refits = 50 if name == "bootstrap" else 0
+                model = design.model.split()[0]
+                result = gdmkit.fit(responses, q, model=model, starts=1, bootstrap=refits, **options)
+            tables.append(result.indices.with_columns(intervals=pl.lit(name)))
     covered = pl.col("truth").is_between("lower", "upper")
-    return (
-        pl.concat(tables)
-        .join(truth, KEYS, maintain_order="left")
-        .with_columns(design=pl.lit(design), covered=covered)
+    # What `corrected` estimates differs from sample to sample; benches/corrected.py measures it.
+    results = (
+        pl.concat(tables).filter(pl.col("method") != "corrected").join(truth, KEYS, maintain_order="left")
     )
+    return results.with_columns(design=pl.lit(str(design)), covered=covered)
 
 
 def summary(results):
@@ -75,14 +132,18 @@ def summary(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replications", type=int, default=100)
-    parser.add_argument("--bootstrap", type=int, default=50, help="refits in each replication; 0 for none")
+    parser.add_argument("--replications", type=int, default=400)
+    parser.add_argument(
+        "--intervals", nargs="+", choices=["score", "fit", "bootstrap"], default=["score", "fit"]
+    )
+    parser.add_argument("--designs", nargs="+", type=int, default=range(len(DESIGNS)), help="counted from 0")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--out", type=Path, help="a folder for the tables as CSV")
     options = vars(parser.parse_args())
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
     out = options.pop("out")
-    results = pl.concat(coverage(*design, **options) for design in DESIGNS)
+    designs = [DESIGNS[number] for number in options.pop("designs")]
+    results = pl.concat(coverage(design, **options) for design in designs)
     by_index = results.group_by("design", "intervals", "target", "index", "method", maintain_order=True).agg(
         truth=pl.col("truth").first(),
         bias=(pl.col("estimate") - pl.col("truth")).mean(),

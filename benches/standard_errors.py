@@ -1,21 +1,30 @@
-"""How often an estimate ± 1.96 standard errors holds the true value.
+"""How often an estimate ± 1.96 standard errors holds the true value, and what a large run's shortcuts do.
 
-python benches/standard_errors.py [--replications 300] [--seed 1] [--out FOLDER]
+python benches/standard_errors.py [--replications 400] [--designs 0 1] [--seed 1] [--out FOLDER]
+python benches/standard_errors.py --large toefl8 booklets [--data FOLDER]
 """
 
 import argparse
 import logging
-from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import gdmkit
 import numpy as np
 import polars as pl
-from intervals import true_model
+import workloads
+from gdmkit.measures.standard_errors import directions, sums
+from intervals import Design, schools, some_schools, true_model
 from tables import show
 
-DESIGNS = [("dina", 12, 500), ("dina", 12, 2000), ("gdina", 24, 2000), ("gdm", 24, 2000), ("2pl", 24, 2000)]
-"""The model, the items and the examinees."""
+DESIGNS = [
+    Design("dina", 12, 500),
+    Design("dina", 12, 2000, "in schools"),
+    Design("gdina", 24, 2000, "weighted"),
+    Design("gdina at bounds", 24, 1000),
+    Design("gdm", 24, 2000),
+    Design("2pl", 24, 2000, "weighted"),
+]
 
 
 def truth_of(model, length):
@@ -60,42 +69,83 @@ def true_values(true, model):
     return values | {f"all{skill}": rate for skill, rate in zip("abc", rates, strict=True)}
 
 
-def coverage(model, length, examinees, weighted, replications=300, seed=1):
+def coverage(design, replications=400, seed=1):
     """A row for each replication and estimate. One that is fixed is left out; an empty `se` is a miss."""
-    (true, q), rng, tables = truth_of(model, length), np.random.default_rng(seed), []
-    options = {"group": "group" if model == "2pl" else None, "weight": "weight" if weighted else None}
+    true, q = truth_of(design.model, design.length)
+    rng = np.random.default_rng(seed)
+    model = design.model.split()[0]
+    weighted = design.sample == "weighted"
+    population = schools(true, seed) if design.sample == "in schools" else None
+    options = {
+        "group": "group" if model == "2pl" else None,
+        "weight": "weight" if weighted else None,
+        "psu": None if population is None else "school",
+    }
+    tables = []
     for _ in range(replications):
-        fit = gdmkit.fit(sample(true, examinees, weighted, rng), q, model=model, cui=False, **options)
+        if population is None:
+            responses = sample(true, design.examinees, weighted, rng)
+        else:
+            responses = some_schools(population, design.examinees, rng)
+        fit = gdmkit.fit(responses, q, model=model, cui=False, starts=1, threads=1, **options)
         tables.append(estimates(fit.items, fit.skills, fit.structure))
     error = pl.col("estimate") - pl.col("name").replace_strict(true_values(true, model), default=None)
+    covered = (error.abs() <= 1.96 * pl.col("se")).fill_null(False)
     return (
         pl.concat(tables)
-        .with_columns(
-            design=pl.lit(f"{model}, {length} items, {examinees:,}"),
-            sample=pl.lit("weighted" if weighted else "equal"),
-            covered=(error.abs() <= 1.96 * pl.col("se")).fill_null(False),
-        )
+        .with_columns(design=pl.lit(str(design)), covered=covered)
         .filter(error.is_not_null())
+    )
+
+
+def shortcuts(folder, options):
+    """The errors by default, and with a further shortcut, over those of everybody's whole posteriors."""
+
+    def errors():
+        fit = gdmkit.fit(folder / "responses.parquet", folder / "q.csv", cui=False, starts=1, **options)
+        return fit.summary.standard_errors, {"items": fit.items["se"], "mastery rates": fit.skills["se"]}
+
+    with patch.multiple(sums, FEWEST_SAMPLED=1e12, _EXACT_POSTERIORS=1e12, _FEWEST_POINTS=1000):
+        _, whole = errors()
+    runs = {"default": errors()}
+    with patch.object(directions, "MOST_INDICATORS", 0):
+        runs["margins and products"] = errors()
+    rows = []
+    for shortcut, (method, by_kind) in runs.items():
+        for kind, rough in by_kind.items():
+            ratios = rough / whole[kind]
+            within = ((ratios - 1).abs() <= 0.1).fill_null(False).mean()
+            rows.append((folder.name, shortcut, method, kind, ratios.min(), ratios.max(), within))
+    return pl.DataFrame(
+        rows, ["workload", "run", "method", "kind", "least", "most", "within 10%"], orient="row"
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replications", type=int, default=300)
+    parser.add_argument("--replications", type=int, default=400)
+    parser.add_argument("--designs", nargs="+", type=int, default=range(len(DESIGNS)), help="counted from 0")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--large", nargs="+", choices=workloads.OPTIONS, help="study these workloads instead")
     parser.add_argument("--out", type=Path, help="a folder for the tables as CSV")
-    options = vars(parser.parse_args())
+    workloads.add_folder(parser)
+    given = parser.parse_args()
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
-    out = options.pop("out")
-    results = pl.concat(coverage(*design, w, **options) for design, w in product(DESIGNS, (False, True)))
-    by_estimate = results.group_by("design", "sample", "kind", "name", maintain_order=True).agg(
+    if given.large:
+        tables = [
+            shortcuts(workloads.workload(given.data, name), workloads.OPTIONS[name]) for name in given.large
+        ]
+        show(pl.concat(tables), "shortcuts", given.out)
+        return
+    results = pl.concat(coverage(DESIGNS[number], given.replications, given.seed) for number in given.designs)
+    by_estimate = results.group_by("design", "kind", "name", maintain_order=True).agg(
         coverage=pl.col("covered").mean(), se_over_sd=pl.col("se").mean() / pl.col("estimate").std()
     )
-    show(by_estimate, "by_estimate", out)
-    summary = by_estimate.group_by("design", "sample", "kind", maintain_order=True).agg(
+    show(by_estimate, "by_estimate", given.out)
+    summary = by_estimate.group_by("design", "kind", maintain_order=True).agg(
         pl.col("coverage", "se_over_sd").mean(), lowest_coverage=pl.col("coverage").min()
     )
-    show(summary, "summary", out)
+    show(summary, "summary", given.out)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def test_the_standard_errors_are_the_spread_over_fresh_samples():
         ratios = getattr(resampled, name)["se"] / getattr(analytic, name)["se"]
         assert ratios.is_between(0.7, 1.4).all(ignore_nulls=False)
         assert not (ratios == 1).any()
-    assert (resampled.indices["se"] / analytic.indices["se"]).median() > 1.2
+    assert (resampled.indices["se"] / analytic.indices["se"]).median() == pytest.approx(1, abs=0.1)
 
 
 def test_a_bootstrap_repeats_and_leaves_a_fixed_parameter_without_an_error():

@@ -1,4 +1,4 @@
-"""Standard errors against cross-products of numerical derivatives, and each approximation against them."""
+"""Errors by cross-products, against those of numerical derivatives. They show that the scores are right."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from gdmkit.measures import standard_errors
 from polars.testing import assert_frame_equal
 from scipy.linalg import null_space
 from scipy.special import softmax
 
-from tests.support.plain_models import GRID, Q2, Q3, estimates, example, fit, normal, warned
+from tests.support.plain_models import GRID, Q2, estimates, example, fit, normal, warned
 
 
 def two_groups(model, weighted, examinees=600, **design):
@@ -90,6 +89,9 @@ def indicators(truth):
     return np.column_stack([profiles[:, k] == a for k, own in enumerate(truth.levels) for a in own])
 
 
+CROSS_PRODUCTS = {"se": True, "se_method": "cross-products"}
+
+
 @pytest.mark.parametrize("weighted", [False, True], ids=["equal", "weighted"])
 @pytest.mark.parametrize(
     ("model", "design", "options"),
@@ -102,7 +104,7 @@ def indicators(truth):
 )
 def test_items_and_mastery_rates(model, design, options, weighted):
     truth, responses = two_groups(model, weighted, **design)
-    result = truth.fit(responses, se=True, tolerance=1e-7, **options)
+    result = truth.fit(responses, **CROSS_PRODUCTS, tolerance=1e-7, **options)
     method = "sandwich of " * weighted + "cross-products, items and distributions jointly"
     assert result.summary.standard_errors == method
     expected, levels = Numerical(truth, result, responses), indicators(truth)
@@ -122,7 +124,7 @@ def test_items_and_mastery_rates(model, design, options, weighted):
 
 def test_latent_classes_and_their_proportions():
     truth, responses = two_groups("lca", True, q=[[]] * 7, classes=3, categories=3)
-    result = truth.fit(responses, se=True, starts=2, tolerance=1e-7)
+    result = truth.fit(responses, **CROSS_PRODUCTS, starts=2, tolerance=1e-7)
     expected = Numerical(truth, result, responses)
     assert errors_of(result.items) == close(expected.items)
     assert errors_of(result.structure) == close(expected.errors(lambda p: np.concatenate([p["x"], p["y"]])))
@@ -132,7 +134,7 @@ def test_a_normal_trait_in_two_groups():
     truth, responses = two_groups("2pl", True, q=[[1]] * 8, levels=[GRID[::2]])
     truth.priors = {"x": normal(truth.levels), "y": normal(truth.levels, 0.5, 1.4)}
     responses = truth.draw(600).with_columns(responses["weight"])
-    result = truth.fit(responses, se=True)
+    result = truth.fit(responses, **CROSS_PRODUCTS)
 
     def priors(values):
         return {"x": truth.priors["x"], "y": normal(truth.levels, values[0], values[1] ** 2)}
@@ -146,7 +148,7 @@ def test_examinees_of_unknown_group_inform_every_group():
     truth, responses = two_groups("dina", False, q=Q2)
     unknown = pl.int_range(pl.len()) % 3 == 0
     hidden = responses.with_columns(group=pl.when(~unknown).then("group"))
-    result = fit(hidden, truth.q_frame, model="dina", group="group", se=True, tolerance=1e-7)
+    result = fit(hidden, truth.q_frame, model="dina", group="group", **CROSS_PRODUCTS, tolerance=1e-7)
     expected = Numerical(truth, result, hidden.with_columns(pl.col("group").fill_null("all")))
     assert errors_of(result.items) == close(expected.items)
     rates = expected.errors(lambda priors: priors["y"] @ indicators(truth))
@@ -157,7 +159,7 @@ def test_raters_severities():
     truth = example("facets", [[1]] * 3, [GRID[::2]], {"all": normal([GRID[::2]])}, categories=3)
     truth.severities = {"a": -0.3, "b": 0.0, "c": 0.3}
     responses = truth.draw(600, columns=[f"{item}|{rater}" for item in truth.names for rater in "abc"])
-    result = truth.fit(responses, facet=["rater"], se=True)
+    result = truth.fit(responses, facet=["rater"], **CROSS_PRODUCTS)
     expected = Numerical(
         truth,
         result,
@@ -178,7 +180,7 @@ def test_fixed_equal_and_mean_parameters():
     truth, responses = two_groups("gdm", False, q=Q2)
     result = truth.fit(
         responses,
-        se=True,
+        **CROSS_PRODUCTS,
         fixed={"items": ["i1"], "parameter": "intercept", "value": 0.1},
         equal={"items": ["i3", "i5"], "parameter": "slope_A"},
         mean_intercept=0,
@@ -193,7 +195,7 @@ def test_fixed_equal_and_mean_parameters():
 
 
 def test_guess_and_slip_of_ecpe(data, shared):
-    items = fit(*data("ecpe"), model="dina", monotone=False, se=True).items
+    items = fit(*data("ecpe"), model="dina", monotone=False, **CROSS_PRODUCTS).items
     reference = pl.read_csv(shared / "reference" / "ecpe_dina_items.csv")
     for name in ("guess", "slip"):
         found = errors_of(items.filter(parameter=name))
@@ -227,34 +229,3 @@ def test_what_the_data_do_not_determine_has_no_error(weights):
     assert result.skills.filter(pl.col("se").is_null())["skill"].to_list() == ["B", "B"]
     assert warned(result, "standard errors", "i7")
     assert warned(result, "standard errors", "mastery rates")
-
-
-def ratios(monkeypatch, truth, responses, words, **limits):
-    """Of the approximate standard errors to those of the whole matrix and all the examinees."""
-    monkeypatch.setattr(standard_errors, "_SAMPLE", len(responses))
-    whole = fit(responses, truth.q_frame, model=truth.model, group="group", weight="weight", se=True)
-    for name, limit in limits.items():
-        monkeypatch.setattr(standard_errors, name, limit)
-    rough = fit(responses, truth.q_frame, model=truth.model, group="group", weight="weight", se=True)
-    assert words in rough.summary.standard_errors
-    assert words not in whole.summary.standard_errors
-    assert warned(rough, "too small", "--bootstrap") == (words == "item by item")
-    return np.concatenate(
-        [errors_of(getattr(rough, n)) / errors_of(getattr(whole, n)) for n in ("items", "skills")]
-    )
-
-
-def test_the_margins_stand_in_for_many_profiles(monkeypatch):
-    truth, responses = two_groups("gdm", True, 2000, q=Q3 * 2)
-    assert ratios(monkeypatch, truth, responses, "margins", _DIRECTIONS=0) == pytest.approx(1, abs=0.03)
-
-
-def test_a_long_test_may_be_taken_item_by_item(monkeypatch):
-    truth, responses = two_groups("gdm", True, 4000, q=Q3 * 5)
-    assert ratios(monkeypatch, truth, responses, "item by item", _JOINT=0) == pytest.approx(1, abs=0.1)
-
-
-def test_a_sample_stands_in_for_a_large_file_with_a_small_group_and_a_rare_item(monkeypatch):
-    truth, responses = two_groups("gdm", True, 40_000, q=Q3 * 2)
-    responses = responses[:40_060].with_columns(i1=pl.when(pl.int_range(pl.len()) < 4000).then("i1"))
-    assert ratios(monkeypatch, truth, responses, "% of the", _SAMPLE=1000) == pytest.approx(1, abs=0.1)

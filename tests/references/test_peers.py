@@ -49,7 +49,7 @@ def test_likelihood_and_parameter_count_at_the_default_stopping_rule(fitted, nam
 @each_fit_in("items")
 def test_item_parameters_and_their_standard_errors(fitted, name):
     reference = PEERS["items"].filter(fit=name)
-    items = fitted(name, tolerance=1e-7, se=True).items
+    items = fitted(name, tolerance=1e-7, se=True, se_method="cross-products").items
     items = reference["item", "parameter"].join(items, ["item", "parameter"], maintain_order="left")
     assert items["estimate"].to_list() == pytest.approx(reference["estimate"].to_list(), abs=1e-4)
     if not reference["se"].has_nulls():

@@ -23,19 +23,23 @@ from gdmkit._core import (
     cross_table,
     cui,
     expected_counts,
+    held_constraints,
     information,
     instructions,
     item_moments,
     item_products,
     person_fit,
     plausible,
+    prior_information,
     residual_products,
+    retest_gradients,
     score,
     set_threads,
     simulate,
     split_variances,
     t_critical,
     t_tail,
+    unit_totals,
 )
 from gdmkit.base.errors import catching_panics
 
@@ -55,18 +59,22 @@ __all__ = [
     "cross_table",
     "cui",
     "expected_counts",
+    "held_constraints",
     "information",
     "instructions",
     "item_moments",
     "item_products",
     "person_fit",
     "plausible",
+    "prior_information",
     "residual_products",
+    "retest_gradients",
     "score",
     "simulate",
     "split_variances",
     "t_critical",
     "t_tail",
+    "unit_totals",
 ]
 
 __version__ = VERSION
@@ -114,13 +122,15 @@ class Sampling(NamedTuple):
 
 
 class InformationRequest(NamedTuple):
-    """Which cross-products `information` sums; see `InformationRequest` in the core."""
+    """What the passes for standard errors sum; see `InformationRequest` in the core."""
 
-    share: float
+    parameters: Floats
     columns: list[int | None]
-    directions: list[tuple[list[int], Floats, Floats]]
-    sandwich: bool
-    size: int | None
+    directions: Sequence[object]
+    rule: RuleArguments
+    targets: list[int]
+    fine_step: float
+    coarse_step: float
 
 
 @contextmanager

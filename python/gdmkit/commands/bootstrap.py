@@ -1,4 +1,4 @@
-"""Standard errors from refits to resampled examinees, for the indices and for the parameters."""
+"""Standard errors from refits to resampled examinees or clusters, for the indices and for the parameters."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -8,13 +8,16 @@ import polars as pl
 
 from gdmkit.base.engine import Floats
 from gdmkit.base.findings import Finding, look
+from gdmkit.base.problems import counted
 from gdmkit.commands.scoring import classify_and_assess
 from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.psus import groups_in_one_psu, psu_codes, psu_labels
 from gdmkit.design.compiled import Compiled
 from gdmkit.estimation.refits import refit
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.measures.classification import Sums
 from gdmkit.measures.indices import KEYS
+from gdmkit.measures.standard_errors import MOST_ITEM_PARAMETERS, few_psus
 from gdmkit.options.commands import FitOptions
 from gdmkit.results import parameter_tables
 from gdmkit.results.summary import Seconds
@@ -31,16 +34,30 @@ _ESTIMATES = {"items": "estimate", "skills": "proportion", "structure": "estimat
 class Bootstrap:
     refits: list[dict[str, pl.DataFrame]]
     """The tables of each refit, by name."""
+    item_parameters: list[Floats]
+    """Of each refit, as the engine holds them."""
+    psus: int | None
+    unvaried: list[str]
+    """The groups that lie in one cluster."""
     findings: list[Finding]
 
     @property
     def method(self) -> str:
-        return f"bootstrap of {len(self.refits)} refits"
+        method = f"bootstrap of {len(self.refits)} refits"
+        return method if self.psus is None else f"{method} over {counted(self.psus, 'PSU')}"
+
+    @property
+    def item_covariance(self) -> Floats | None:
+        if len(self.refits) < 2 or len(self.item_parameters[0]) > MOST_ITEM_PARAMETERS:
+            return None
+        deviations = np.array(self.item_parameters) - self.item_parameters[0]
+        return np.atleast_2d(np.cov(deviations, rowvar=False))
 
     def indices(self, table: pl.DataFrame) -> pl.DataFrame:
         """The indices with their standard deviation over the refits as `se`. A refit may lack a group."""
         drawn = pl.concat([table.clear(), *(tables["indices"] for tables in self.refits)])
-        spreads = drawn.filter(pl.col("estimate").is_finite()).group_by(KEYS).agg(se=pl.col("estimate").std())
+        drawn = drawn.filter(pl.col("estimate").is_finite(), ~pl.col("group").is_in(self.unvaried))
+        spreads = drawn.group_by(KEYS).agg(se=pl.col("estimate").std())
         return (
             table.drop("se").join(spreads, on=KEYS, how="left", maintain_order="left").select(table.columns)
         )
@@ -50,30 +67,39 @@ class Bootstrap:
         if len(self.refits) < 2:
             return table.with_columns(se=pl.lit(None, pl.Float64))
         spread = np.std([tables[name][_ESTIMATES[name]].to_numpy() for tables in self.refits], 0, ddof=1)
+        if name != "items":
+            spread[table["group"].is_in(self.unvaried).to_numpy()] = 0
         return table.with_columns(se=pl.Series(np.where(spread > _UNMOVED, spread, np.nan), nan_to_null=True))
 
 
 def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap:
-    refits, unconverged = [], 0
+    psus = psu_labels(cohort)
+    refits = []
+    item_parameters = []
+    unconverged = 0
     for replicate in range(spec.bootstrap):
         log.debug("refit %d of %d", replicate + 1, spec.bootstrap)
-        resampled = cohort.changed(_resampled, spec.seed, replicate)
+        if psus is None:
+            resampled = cohort.changed(_resampled, spec.seed, replicate)
+        else:
+            resampled = cohort.changed(_resampled_psus, psus, spec.seed, replicate)
         if not len(resampled.sittings):
             continue
         # A refit starts at the estimate and keeps its labels. Ordering its classes anew could swap them.
-        found = refit(resampled, parameters, SearchOptions(tolerance=spec.tolerance))
+        estimate = refit(resampled, parameters, SearchOptions(tolerance=spec.tolerance))
         options = spec.replaced(seed=spec.seed + replicate + 1)
-        classified = classify_and_assess(resampled, found.parameters, options, None, Seconds())
+        classified = classify_and_assess(resampled, estimate.parameters, options, None, Seconds())
         compiled = _with_shares(cohort.compiled, classified.sums)
         tables = {
             "indices": classified.indices,
-            "items": parameter_tables.items_table(compiled, found.parameters, None).select("estimate"),
-            "skills": parameter_tables.skills_table(compiled, found.parameters, None),
-            "structure": parameter_tables.structure_table(compiled, found.parameters, None),
+            "items": parameter_tables.items_table(compiled, estimate.parameters, None).select("estimate"),
+            "skills": parameter_tables.skills_table(compiled, estimate.parameters, None),
+            "structure": parameter_tables.structure_table(compiled, estimate.parameters, None),
         }
         refits.append(tables)
-        unconverged += not found.converged
-    findings = []
+        item_parameters.append(estimate.parameters[: len(compiled.items.values)])
+        unconverged += not estimate.converged
+    findings = few_psus(psus)
     if unconverged:
         text = f"{unconverged} of the bootstrap's {len(refits)} refits did not converge."
         findings.append(look("refits_not_converged", text))
@@ -84,7 +110,9 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap
                 f"So few refits give rough standard errors. Raise --bootstrap to {_ENOUGH} or more.",
             )
         )
-    return Bootstrap(refits, findings)
+    if psus is None:
+        return Bootstrap(refits, item_parameters, None, [], findings)
+    return Bootstrap(refits, item_parameters, len(psus), groups_in_one_psu(cohort, psus), findings)
 
 
 def _resampled(sample: Sample, seed: int, replicate: int) -> Sample:
@@ -92,6 +120,13 @@ def _resampled(sample: Sample, seed: int, replicate: int) -> Sample:
     rng = np.random.default_rng([seed, replicate, sample.number])
     counts = rng.poisson(1 if sample.frequencies is None else sample.frequencies, len(sample.ids))
     return replace(sample, frequencies=counts.astype(float))
+
+
+def _resampled_psus(sample: Sample, psus: pl.Series, seed: int, replicate: int) -> Sample:
+    """G − 1 of the G clusters are drawn with replacement (Rao and Wu, 1988). Every shard draws the same."""
+    drawn = np.random.default_rng([seed, replicate]).integers(len(psus), size=len(psus) - 1)
+    counts = np.bincount(drawn, minlength=len(psus))[psu_codes(sample, psus)].astype(float)
+    return replace(sample, frequencies=counts if sample.frequencies is None else counts * sample.frequencies)
 
 
 def _with_shares(compiled: Compiled, sums: Sums) -> Compiled:

@@ -14,8 +14,8 @@ from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import announce
 from gdmkit.base.gate import enforce
-from gdmkit.commands.bootstrap import bootstrap
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
+from gdmkit.commands.fit_errors import with_errors
 from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
@@ -38,7 +38,6 @@ from gdmkit.measures import indices
 from gdmkit.measures.correlations import alike_skills
 from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.measures.sample_sizes import with_sample_sizes
-from gdmkit.measures.standard_errors import standard_errors
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import FitOptions
@@ -194,26 +193,11 @@ def _result(
     description = with_sample_sizes(compiled.described(calibration.estimate.parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
-    errors = None
-    if options.se and not options.bootstrap:
-        with seconds.phase("standard_errors", "Computing the standard errors"):
-            errors = standard_errors(cohort, parameters)
-            summary.standard_errors = errors.method
     classified = classify_and_assess(cohort, parameters, options, folder, seconds)
-    table, summary.cui_draws = classified.indices, classified.cui_draws
-    tables = {
-        "items": parameter_tables.items_table(compiled, parameters, errors),
-        "skills": parameter_tables.skills_table(compiled, parameters, errors),
-        "structure": parameter_tables.structure_table(compiled, parameters, errors),
-    }
-    if options.bootstrap:
-        with seconds.phase("bootstrap", "Bootstrapping"):
-            refits = bootstrap(cohort, parameters, options)
-        table = refits.indices(table)
-        tables = {name: refits.parameters(name, own) for name, own in tables.items()}
-        summary.intervals = summary.standard_errors = refits.method
-        summary.add_findings(refits.findings)
-    table = indices.with_intervals(table)
+    summary.cui_draws = classified.cui_draws
+    errors = with_errors(cohort, parameters, description, classified.indices, options, summary)
+    description = errors.description
+    table = indices.with_intervals(errors.indices)
     known_form = known_form_of(cohort, parameters, bool(summary.converged))
     about_model = [
         *calibration.findings,
@@ -228,9 +212,7 @@ def _result(
         about_model += model_findings.inherited(as_model(options.anchor)._compiled, description.skill_names)
     about_model = list(dict.fromkeys(about_model))
     summary.keep_correlations(classified.correlations)
-    summary.add_findings(
-        [*about_model, *(errors.findings if errors else ()), *empty_indices(table), *classified.findings]
-    )
+    summary.add_findings([*about_model, *errors.findings, *empty_indices(table), *classified.findings])
     result = Fit(
         summary=summary,
         indices=table,
@@ -239,7 +221,7 @@ def _result(
         profiles=parameter_tables.profiles_table(compiled, parameters),
         _description=description.model_copy(update={"findings": about_model, "calibration": known_form}),
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
-        **tables,
+        **errors.tables,
     )
     if folder:
         result._write_rest(folder, [])

@@ -29,6 +29,7 @@ from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
 from gdmkit.measures.correlations import FEWEST_EXAMINEES
 from gdmkit.measures.index_findings import contrary_findings, empty_indices, weak_in_sitting
+from gdmkit.measures.standard_errors import scored_indices
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import ClassifyingOptions, ScoreOptions
@@ -195,7 +196,9 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference},
                 inputs=input_records(cohort.census, options, model=model_path, spec=options.spec),
             )
-            table = without_small_groups(indices.with_intervals(classified.indices), cohort)
+            table, method = scored_indices(cohort, parameters, classified.indices)
+            summary.intervals = method or summary.intervals
+            table = without_small_groups(indices.with_intervals(table), cohort)
             confusion = without_small_groups(indices.confusion(compiled, classified.sums), cohort)
             call.note_hashes(summary.inputs)
             examinees = ExamineeTable(cohort, parameters, options, call)

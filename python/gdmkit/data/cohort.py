@@ -40,6 +40,8 @@ class Sample:
     labels: pl.Series | None
     """The groups as they were given."""
     carried: pl.DataFrame
+    psus: pl.Series | None = None
+    """The sampled clusters."""
 
     def __getstate__(self) -> dict[str, object]:
         return _without_caches(self)
@@ -173,7 +175,16 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
     weights = None if read.weights is None else read.weights * scale
     frequencies = None if read.frequencies is None else np.ascontiguousarray(read.frequencies)
     return Sample(
-        shard.number, compiled, scores, groups, weights, frequencies, ids, read.groups, read.carried
+        shard.number,
+        compiled,
+        scores,
+        groups,
+        weights,
+        frequencies,
+        ids,
+        read.groups,
+        read.carried,
+        read.psus,
     )
 
 

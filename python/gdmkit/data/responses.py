@@ -50,6 +50,7 @@ class ResponseRows:
     groups: pl.Series | None
     weights: NDArray[np.float64] | None
     frequencies: NDArray[np.float64] | None
+    psus: pl.Series | None
     carried: pl.DataFrame
     id_column: str | None
     q_rows: list[int] | None
@@ -144,7 +145,7 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[
         if not wanted.part:
             raise InputError(f"{job.origin} has no rows below its header.")
         frame = pl.DataFrame(
-            schema={role: pl.String if role in ("id", "group") else pl.Float64 for role in names}
+            schema={role: pl.String if role in ("id", "group", "psu") else pl.Float64 for role in names}
         )
     calibrating = wanted.known is None and not wanted.part
     job.examinees.vet(frame)
@@ -184,6 +185,7 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[
         groups=frame.get_column("group", default=None),
         weights=weights,
         frequencies=frequencies,
+        psus=frame.get_column("psu", default=None),
         carried=pl.DataFrame({name: frame[role] for role, name in names.items() if role.isdigit()}),
         id_column=names.get("id"),
         q_rows=selection.rows if wanted.q is not None and wanted.known is None else None,

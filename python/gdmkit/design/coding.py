@@ -65,6 +65,7 @@ class Coding(BaseModel):
     group: str | None = None
     weight: str | None = None
     frequency: str | None = None
+    psu: str | None = None
     missing: list[str] = []
     lowest_score: int = Field(default=0, ge=-(10**9), le=10**9)
     long: bool = False
@@ -108,8 +109,8 @@ class Coding(BaseModel):
     @property
     def columns_named(self) -> list[str]:
         """Those that an option gives a role, but for the ID."""
-        names = (self.group, self.weight, self.frequency, self.key_form, *self.facets, *self.long_columns)
-        return [name for name in names if name]
+        roles = (self.group, self.weight, self.frequency, self.psu, self.key_form)
+        return [name for name in (*roles, *self.facets, *self.long_columns) if name]
 
     def recorded(self, **fields: object) -> Self:
         """As a model holds it."""

@@ -60,6 +60,23 @@ class Skill(Record):
     levels: Levels = Field(description="The score of each level.")
 
 
+class ItemErrors(Record):
+    """The error of an item's calibration, on the scales of items.csv."""
+
+    parameters: list[str]
+    covariance: list[list[float]] = Field(description="Of those parameters.")
+    common: list[list[float]] = Field(
+        description="For each of them, its loadings on the errors that items share; those left out are 0. "
+        "The sum of two parameters' products of loadings is their covariance, if they are of different items."
+    )
+
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        sizes = {len(self.covariance), len(self.common), *map(len, self.covariance)}
+        _require(sizes == {len(self.parameters)}, "`errors` needs a row and a column for each parameter")
+        return self
+
+
 class Item(Record):
     name: str
     model: ModelName
@@ -78,6 +95,7 @@ class Item(Record):
     examinees: int | None = Field(
         default=None, ge=0, description="The effective size of its calibration sample."
     )
+    errors: ItemErrors | None = None
     parameters: list[Values] = Field(default=[], description="For each latent class, as in items.csv.")
     by_group: dict[str, list[Values]] = Field(
         default={}, description="For each latent class, the parameters that a group has to itself."

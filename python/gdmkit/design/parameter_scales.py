@@ -63,15 +63,20 @@ class ParameterScales:
         internal[self._exponential] = np.log(internal[self._exponential])
         return internal
 
-    def variances(self, internal: Floats, covariance: Floats) -> Floats:
-        """Of the reported values, by the delta method. NaN where the engine's value has none."""
-        if not self._exponential:
-            return covariance.diagonal()
+    def jacobian(self, internal: Floats) -> Floats:
+        """Of the reported values in the engine's."""
         reported = self.reported(internal)
         jacobian = np.eye(len(internal))
         jacobian[self._exponential, self._exponential] = reported[self._exponential]
         for places in self._shares:
             jacobian[np.ix_(places, places)] -= np.outer(reported[places], reported[places])
+        return jacobian
+
+    def variances(self, internal: Floats, covariance: Floats) -> Floats:
+        """Of the reported values, by the delta method. NaN where the engine's value has none."""
+        if not self._exponential:
+            return covariance.diagonal()
+        jacobian = self.jacobian(internal)
         variances = ((jacobian @ np.nan_to_num(covariance)) * jacobian).sum(axis=1)
         return np.where(np.isfinite(covariance.diagonal()), variances, np.nan)
 

@@ -1,4 +1,4 @@
-"""The columns that describe an examinee: ID, group, weight, frequency, form and any that are carried."""
+"""The columns that describe an examinee: ID, group, weight, frequency, PSU, form and any that are carried."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,14 @@ _WITHOUT = {
     "group": "every examinee takes the mixture of the groups",
     "weight": "the examinees are not weighted",
     "frequency": "each row counts once",
+    "psu": "the intervals take the examinees to be drawn one by one",
 }
+
+
+def _labels_of(cells: pl.Series) -> list[str | None]:
+    # pandas writes the group 1 as 1.0 once any value is missing.
+    spelled = cells.str.replace(r"^\s*(-?\d+)[.,]0+\s*$", "${1}").str.normalize("NFC")
+    return [None if fold(cell) in BLANKS or is_excel_error(cell) else tidy(cell) for cell in spelled]
 
 
 class ExamineeColumns:
@@ -47,6 +54,7 @@ class ExamineeColumns:
             ("group", coding.group),
             ("weight", coding.weight),
             ("frequency", coding.frequency),
+            ("psu", coding.psu),
         ):
             if name is not None:
                 self._assign(role, name, tables, role in coding.inherited)
@@ -94,6 +102,8 @@ class ExamineeColumns:
                 columns[role] = ids.str.strip_chars().replace("", None) if table.typed_by_hand else ids
             elif role == "group":
                 columns[role] = self._labels(table, batch.column(at))
+            elif role == "psu":
+                columns[role] = self._psus(table, batch, at)
             elif role == "key-form":
                 columns[role] = self._form_places(table, batch, at)
             else:
@@ -103,9 +113,7 @@ class ExamineeColumns:
     def _labels(self, table: Table, column: pl.Series) -> pl.Series:
         cells = as_text(column)
         distinct = cells.unique().drop_nulls()
-        # pandas writes the group 1 as 1.0 once any value is missing.
-        spelled = distinct.str.replace(r"^\s*(-?\d+)[.,]0+\s*$", "${1}").str.normalize("NFC")
-        labels = [None if fold(cell) in BLANKS or is_excel_error(cell) else tidy(cell) for cell in spelled]
+        labels = _labels_of(distinct)
         self._groups.update(zip(distinct, labels, strict=True))
         if len(set(self._groups.values()) - {None}) > limits.GROUPS:
             raise InputError(
@@ -115,6 +123,17 @@ class ExamineeColumns:
         if labels == distinct.to_list():
             return cells
         return cells.replace(distinct, pl.Series(labels, dtype=pl.String))
+
+    def _psus(self, table: Table, batch: Batch, at: int) -> pl.Series:
+        cells = as_text(batch.column(at))
+        distinct = cells.unique().drop_nulls()
+        labels = cells.replace(distinct, pl.Series(_labels_of(distinct), dtype=pl.String))
+        for row in labels.is_null().arg_true()[: SCREENFUL + 1]:
+            self._problems.add(
+                f"{table.where(batch.rows[row], at)}: the value is missing. Every row needs its --psu; "
+                "give an examinee who was sampled alone one of their own."
+            )
+        return labels
 
     def _form_places(self, table: Table, batch: Batch, at: int) -> pl.Series:
         """Each row's place among the key's forms; one past the last for a blank, as an absentee may have."""

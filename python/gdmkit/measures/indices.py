@@ -37,10 +37,7 @@ class Target(NamedTuple):
     formulas: Formulas
     parts: Floats
     """The engine's outcomes × the entries of its vector z (see `wang.rs`) × the totals that they add to."""
-
-    @property
-    def method(self) -> str:
-        return "eap" if self.formulas is trait_indices else "wang"
+    method: str = "wang"
 
 
 def _pattern(name: str, place: int) -> Target:
@@ -63,7 +60,7 @@ def _skill(name: str, place: int, levels: int) -> Target:
 
 
 def _trait(name: str, place: int) -> Target:
-    return Target(name, place, trait_indices, np.roll(np.eye(4), -1, axis=1)[None])
+    return Target(name, place, trait_indices, np.roll(np.eye(4), -1, axis=1)[None], "eap")
 
 
 def targets_of(compiled: Compiled) -> list[Target]:

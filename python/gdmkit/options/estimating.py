@@ -1,7 +1,10 @@
 """The options of the search for the maximum, and of the estimates' errors."""
 
+from typing import Literal
+
 from gdmkit.base.errors import InputError
 from gdmkit.options.declaration import Option, Options
+from gdmkit.options.values import folded
 
 _HEADING = "Estimation"
 
@@ -24,6 +27,9 @@ class ErrorOptions(Options):
     heading = _HEADING
 
     se: Option[bool, bool] = Option(None, "Standard errors.", default=True)
+    se_method: Option[str, Literal["sandwich", "observed", "cross-products"]] = Option(
+        "METHOD", "sandwich, observed or cross-products.", default="sandwich", parse=folded, flag=False
+    )
     bootstrap: Option[int, int] = Option(
         "N",
         "Take intervals and standard errors from this many refits.",
@@ -35,3 +41,5 @@ class ErrorOptions(Options):
         super()._vet()
         if self.bootstrap == 1:
             raise InputError("--bootstrap: one refit shows no spread; ask for 200 or so.")
+        if self.bootstrap and self.se_method != "sandwich":
+            raise InputError("`se_method` and --bootstrap each give the standard errors. Keep one.")

@@ -43,6 +43,7 @@ class CodingOptions(Options):
     group: Option[str, str | None] = Option("COLUMN", "The examinees' groups.")
     weight: Option[str, str | None] = Option("COLUMN", "Sampling weights.")
     frequency: Option[str, str | None] = Option("COLUMN", "Counts: a row stands for that many examinees.")
+    psu: Option[str, str | None] = Option("COLUMN", "The sampled clusters, such as schools, for the errors.")
     missing: Option[Codes, list[str]] = Option(
         "CODE", "A further response code that means missing.", default=[], repeatable=True, takes_blank=True
     )

@@ -24,36 +24,30 @@ def reported_groups(compiled: Compiled) -> dict[str, int]:
 
 def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:
     rows: list[tuple[object, ...]] = []
-    variances: dict[int, float] = {}
-    seen = set()
-    for number, slot in enumerate(compiled.slots):
-        variant, design, width = (
-            slot.variant,
-            slot.variant.design,
-            len(slot.indices) // slot.variant.design.classes,
-        )
-        covariance = errors.items[number] if errors else np.zeros((len(slot.indices),) * 2)
-        variances |= dict(zip(slot.indices, covariance.diagonal().tolist(), strict=True))
-        for latent, indices in enumerate(variant.indices if id(variant) not in seen else ()):
-            own = slice(latent * width, latent * width + len(indices))
-            spread = design.scales.variances(parameters[indices], covariance[own, own])
+
+    def covariance(places: list[int]) -> Floats:
+        return errors.covariance.of_items[np.ix_(places, places)] if errors else np.zeros((len(places),) * 2)
+
+    for variant in {id(slot.variant): slot.variant for slot in compiled.slots}.values():
+        scales = variant.design.scales
+        for latent, places in enumerate(variant.indices, 1):
+            estimates = scales.reported(parameters[places])
+            variances = scales.variances(parameters[places], covariance(places))
             rows += [
-                (variant.item.name, name, estimate, root(variance), latent + 1, variant.group)
-                for name, estimate, variance in zip(
-                    design.names, design.scales.reported(parameters[indices]), spread, strict=True
-                )
+                (variant.item.name, name, estimate, root(variance), latent, variant.group)
+                for name, estimate, variance in zip(variant.design.names, estimates, variances, strict=True)
                 if name in variant.own
             ]
-        seen.add(id(variant))
     for facet, levels in compiled.items.severities.items():
         rows += [
-            (f"{facet}|{level}", "severity", parameters[index], root(variances.get(index, 0)), None, None)
+            (f"{facet}|{level}", "severity", parameters[index], root(covariance([index])[0, 0]), None, None)
             for level, index in levels.items()
         ]
     schema = {"item": pl.String, "parameter": pl.String, "estimate": pl.Float64, "se": pl.Float64}
     table = pl.DataFrame(rows, schema | {"class": pl.Int64, "group": pl.String}, orient="row")
-    mixture = compiled.description.classes > 1
-    return table.select(*schema, *["class"] * mixture, *["group"] * table["group"].is_not_null().any())
+    if compiled.description.classes == 1:
+        table = table.drop("class")
+    return table if table["group"].is_not_null().any() else table.drop("group")
 
 
 def profiles_table(compiled: Compiled, parameters: Floats) -> pl.DataFrame:
@@ -92,20 +86,21 @@ def skills_table(compiled: Compiled, parameters: Floats, errors: Errors | None) 
 
 
 def structure_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:
-    rows, classes, variances = [], compiled.description.classes, errors.structure if errors else {}
-    for group, name in enumerate(compiled.description.group_names):
+    rows = []
+    classes = compiled.description.classes
+    for group, label in enumerate(compiled.description.group_names):
+        named = []
         for latent in range(classes):
-            named = [("proportion", compiled.proportions(group).start + latent)] * (classes > 1)
-            named += zip(
-                compiled.family.names,
-                range(compiled.distribution(group, latent).start, len(parameters)),
-                strict=False,
-            )
-            rows += [
-                (name, parameter, parameters[at], root(variances.get(at, 0)), latent + 1)
-                for parameter, at in named
-            ]
+            if classes > 1:
+                named.append(("proportion", compiled.proportions(group).start + latent, latent + 1))
+            first = compiled.distribution(group, latent).start
+            named += [(name, place, latent + 1) for place, name in enumerate(compiled.family.names, first)]
+        places = [place for _, place, _ in named]
+        variances = errors.of_places(places) if errors and places else np.zeros(len(places))
+        rows += [
+            (label, name, parameters[place], root(variance), latent)
+            for (name, place, latent), variance in zip(named, variances, strict=True)
+        ]
     schema = {"group": pl.String, "parameter": pl.String, "estimate": pl.Float64, "se": pl.Float64}
-    return pl.DataFrame(rows, schema | {"class": pl.Int64}, orient="row").select(
-        *schema, *["class"] * (classes > 1)
-    )
+    table = pl.DataFrame(rows, schema | {"class": pl.Int64}, orient="row")
+    return table if classes > 1 else table.drop("class")

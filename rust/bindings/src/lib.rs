@@ -25,7 +25,9 @@ mod _core {
     #[pymodule_export]
     use super::estimation::{Blocks, Em};
     #[pymodule_export]
-    use super::information::information;
+    use super::information::{
+        held_constraints, information, prior_information, retest_gradients, unit_totals,
+    };
     #[pymodule_export]
     use super::link::Link;
     #[pymodule_export]

@@ -24,7 +24,10 @@ pub use inference::diagnostics::products::ProductsRequest;
 pub use inference::diagnostics::residuals::residual_products;
 pub use inference::diagnostics::sample;
 pub use inference::diagnostics::splits::SplitsRequest;
-pub use inference::information::{Directions, InformationRequest};
+pub use inference::information::{
+    Arrow, DirectionValues, Directions, HeldConstraint, Information, InformationRequest, RetestSums,
+    held_constraints,
+};
 pub use kernel::block::{Blocks, Selection};
 pub use math::distributions::{noncentral_chi_square_sf, t_critical, t_tail};
 pub use math::error::{Error, Result};

@@ -23,7 +23,7 @@ _MOST_INPUTS = 20
 _MARKS = {"concern": "Concern", "look": "Look into", "note": "Note", "sound": "Sound", "result": "Result"}
 """In the order in which they are listed."""
 _SETTINGS = (
-    *("model", "structure", "hierarchy", "monotone", "prior", "rule", "group", "weight", "frequency"),
+    *("model", "structure", "hierarchy", "monotone", "prior", "rule", "group", "weight", "frequency", "psu"),
     *("missing", "starts", "seed", "tolerance"),
 )
 

@@ -1,172 +1,222 @@
-"""Standard errors from the cross-products of the examinees' score vectors. See docs/standard-errors.md."""
+"""Standard errors of a fit's parameters, rates and indices. See docs/standard-errors.md.
 
-from dataclasses import dataclass, replace
+For the covariance of any parameters, or of a function of them, see `Covariance` and `covariance_of`."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
-from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.findings import Finding, look
-from gdmkit.base.problems import listing
-from gdmkit.data.cohort import Cohort, Sample
-from gdmkit.design.compiled import Compiled
-from gdmkit.measures.standard_errors.covariance import solve_jointly, solve_separately
-from gdmkit.measures.standard_errors.directions import (
-    Directions,
-    group_directions,
-    level_rates,
-    rate_slopes,
-    unknown_group,
-)
+from gdmkit.base.problems import counted, listing
+from gdmkit.data.cohort import Cohort
+from gdmkit.data.psus import psu_labels
+from gdmkit.measures.standard_errors import intervals
+from gdmkit.measures.standard_errors.covariance import Covariance, Information, Method
+from gdmkit.measures.standard_errors.directions import level_rates
+from gdmkit.measures.standard_errors.sums import MOST_ITEM_PARAMETERS, Passes
 
-_JOINT = 1500
-"""The most parameters whose whole covariance is computed."""
-_DIRECTIONS = 1 << 22
-"""The most entries in all the groups' tables of profiles × parameters."""
-_SAMPLE = 20_000
-_EACH = 1000
-"""The fewest examinees of a group, or responses to an item, that may stand for the rest."""
-_PER_PARAMETER = 25
+__all__ = [
+    "MOST_ITEM_PARAMETERS",
+    "Covariance",
+    "Errors",
+    "covariance_of",
+    "few_psus",
+    "fitted_indices",
+    "scored_indices",
+    "standard_errors",
+    "withheld_findings",
+]
+
+_AGREEMENT = 0.1
+_LARGER_SAMPLE = 8
+_ENOUGH_SAMPLED = 1_000_000
+_QUICK_EFFORT = 0.5
+_MOST_QUICKLY = 1500
+"""For the intervals alone: the sample's size beside the usual one, and the most item parameters."""
+_FEW_PSUS = 30
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Variances, with NaN or 0 for what is fixed or what the data do not determine."""
+    """Variances, with 0 for what is fixed and NaN for what the data do not determine."""
 
     method: str
-    items: list[Floats]
-    """For each slot, the covariance of its design's parameters."""
-    structure: dict[int, float]
-    """By place in the parameter vector."""
+    covariance: Covariance
     rates: Floats
     """Groups, and then all together, × the skills' levels end to end."""
     findings: list[Finding]
 
+    @property
+    def interval_method(self) -> str:
+        psus = self.covariance.information.psus
+        over = "" if psus is None else f" over {counted(len(psus), 'PSU')}"
+        return f"delta method{over}, with the estimation of the parameters"
 
-def standard_errors(cohort: Cohort, parameters: Floats) -> Errors:
-    compiled, weighted = cohort.compiled, cohort.census.weighted
-    free = np.flatnonzero((compiled.lower < compiled.upper)[: len(compiled.items.values)])
-    columns: list[int | None] = [None] * len(parameters)
-    for column, index in enumerate(free.tolist()):
-        columns[index] = column
-    priors, structural = compiled.priors(parameters), compiled.free_parameters - len(free)
-    exact = structural * compiled.profiles <= _DIRECTIONS and len(free) + structural <= _JOINT
-    directions = group_directions(cohort, parameters, priors, len(free), exact)
-    size = len(free) + sum(len(group.columns) for group in directions)
-    joint = size <= _JOINT
-    every = [*directions, unknown_group(cohort, directions, priors, _DIRECTIONS * joint)]
-    sizes = _group_sizes(cohort)
-    shares = _sampled_shares(cohort, sizes, directions, size * joint)
-    request = engine.InformationRequest(
-        1, columns, [group[:3] for group in every], weighted, size if joint else None
-    )
-    products = np.sum(cohort.shards.gather(_information, parameters, request, shares), axis=0)
+    def of_places(self, places: list[int]) -> Floats:
+        """The variances of some places in the engine's parameter vector."""
+        return self.covariance.of_parameters(places).diagonal()
 
-    slopes = [rate_slopes(compiled, prior, group) for prior, group in zip(priors, directions, strict=False)]
-    solve = solve_jointly if joint else solve_separately
-    items, by_group, overall = solve(
-        compiled, products.reshape(1 + weighted, -1), columns, directions, slopes
+
+def covariance_of(cohort: Cohort, parameters: Floats, method: Method = "sandwich") -> Covariance | None:
+    """None if the model is too large.
+
+    A large file is sampled. The observed information is the noisier matrix, so the sample is enough once
+    the errors from it agree with those from the cross-products, which have the same expectation."""
+    passes, psus = Passes(cohort, parameters), psu_labels(cohort)
+    if not passes.affordable:
+        return None
+    effort = 1.0
+    while True:
+        information = Information(passes, psus, effort)
+        share = information.sums.share
+        if method == "cross-products" or share == 1 or share * cohort.census.examinees >= _ENOUGH_SAMPLED:
+            return information.covariance(method)
+        rough = _reported(information.covariance("cross-products"))
+        covariance = information.covariance(method)
+        both = np.array([rough, _reported(covariance)])
+        ratios = np.sqrt(np.divide(*both[:, (both > 0).all(axis=0)]))
+        if (abs(ratios - 1) > _AGREEMENT).sum() <= 0.01 * len(ratios):
+            return covariance
+        effort *= _LARGER_SAMPLE
+
+
+def _rough_covariance(cohort: Cohort, parameters: Floats, method: Method) -> Covariance | None:
+    passes = Passes(cohort, parameters)
+    if passes.items > _MOST_QUICKLY or not passes.affordable:
+        return None
+    return Information(passes, psu_labels(cohort), _QUICK_EFFORT).covariance(method)
+
+
+def _reported(covariance: Covariance) -> Floats:
+    if covariance.information.passes.cohort.compiled.description.continuous:
+        return covariance.of_items.diagonal()
+    return np.concatenate([covariance.of_items.diagonal(), _rate_variances(covariance)[-1]])
+
+
+def standard_errors(cohort: Cohort, parameters: Floats, method: Method, quickly: bool) -> Errors | None:
+    """None if the model is too large. `quickly` is enough for the indices' intervals."""
+    covariance = (_rough_covariance if quickly else covariance_of)(cohort, parameters, method)
+    if covariance is None:
+        return None
+    rates = _rate_variances(covariance)
+    findings = few_psus(covariance.information.psus)
+    if not quickly:
+        findings += _empty_findings(covariance, rates)
+    return Errors(_method(covariance.information, method), covariance, rates, findings)
+
+
+def _rate_variances(covariance: Covariance) -> Floats:
+    """The rates of everybody together also vary with the groups' shares."""
+    passes = covariance.information.passes
+    compiled = passes.cohort.compiled
+    rates = level_rates(compiled, passes.priors)
+    no_items = np.zeros((rates.shape[1], passes.items))
+    weight = sum(
+        totals[0] for group, totals in covariance.information.totals.items() if group < len(rates) - 1
     )
-    within = [((slope @ cov) * slope).sum(axis=1) for slope, cov in zip(slopes, by_group, strict=True)]
-    variances, classes = np.array([*within, overall]), compiled.description.classes
-    rates, proportions = variances[:, :-classes], variances[:, -classes:]
-    rates[-1] += _between_groups(cohort, priors)
-    variances[variances > 0.25] = np.nan
-    structure = _structure(compiled, directions, by_group, proportions)
-    lacking = dict.fromkeys(
-        slot.variant.item.name
-        for slot, cov in zip(compiled.slots, items, strict=True)
-        if np.isnan(cov.diagonal()).any()
-    )
-    findings = [
-        look(
-            "empty_errors",
-            f"Some standard errors of {subject} are empty: the data do not determine those estimates.",
-            items_named,
-        )
-        for subject, items_named, empty in (
-            (listing(lacking), list(lacking), bool(lacking)),
-            ("mastery rates", [], np.isnan(rates).any()),
-        )
-        if empty
+    variances = np.empty(rates.shape)
+    together = {}
+    for number, group in enumerate(compiled.description.groups):
+        directions = passes.directions[number]
+        prior = passes.priors[number].reshape(compiled.description.classes, *compiled.lattice.shape)
+        slopes = np.vstack([np.empty((0, len(directions))), *directions.margin_slopes(prior)[1:]])
+        rows = np.hstack([np.zeros((len(slopes), passes.terms)), slopes])
+        variances[number] = covariance.variances(passes.layout.gradient(no_items, {number: rows}))
+        together[number] = group.share * rows
+        together[number][:, 0] = (rates[number] - rates[-1]) / weight
+    variances[-1] = covariance.variances(passes.layout.gradient(no_items, together))
+    # No proportion can vary more.
+    return np.where(variances > 0.25, np.nan, variances)
+
+
+def fitted_indices(table: pl.DataFrame, errors: Errors | None) -> pl.DataFrame:
+    """The indices of a fit, with errors that include the estimation of the parameters, or with none."""
+    if errors is None:
+        return intervals.with_variances(table, None, ())
+    description = errors.covariance.information.passes.cohort.compiled.description
+    variances = [intervals.wang_variances(errors.covariance)]
+    if (table["method"] == "cui").any():
+        variances.append(intervals.cui_variances(errors.covariance))
+    by_skill = np.split(errors.rates[-1], np.cumsum(description.shape)[:-1])
+    unknown = [
+        skill
+        for skill, rates in zip(description.skill_names, by_skill, strict=False)
+        if np.isnan(rates).any()
     ]
-    if not joint:
-        findings.append(
-            look(
-                "approximate_errors",
-                f"With over {_JOINT:,} parameters the standard errors are taken item by item and group by "
-                "group, and are too small, above all for mastery rates. Use --bootstrap for any that you "
-                "publish.",
-            )
-        )
-    share = 1 - (1 - shares) @ sizes / sizes.sum()
-    return Errors(_method(weighted, share, exact, joint), items, structure, rates, findings)
+    if unknown:
+        unknown.append("profile")
+    table = intervals.with_variances(table, pl.concat(variances), unknown)
+    return intervals.with_optimism(table, errors.covariance)
 
 
-def _group_sizes(cohort: Cohort) -> Floats:
-    """The examinees of each group, and last those of unknown group."""
-    census, names = cohort.census, cohort.compiled.description.group_names
-    known = [census.groups[name].examinees for name in names] if len(names) > 1 else [census.examinees]
-    return np.array([*known, max(census.examinees - sum(known), 0)], dtype=float)
+def scored_indices(
+    cohort: Cohort, parameters: Floats, table: pl.DataFrame
+) -> tuple[pl.DataFrame, str | None]:
+    """The indices under given parameters. If the examinees were sampled in clusters their errors allow for
+    that, and the method is named."""
+    psus = psu_labels(cohort)
+    if psus is None or psus.is_empty():
+        return table, None
+    information = Information(Passes(cohort, parameters, estimated=False), psus, _QUICK_EFFORT)
+    variances = intervals.wang_variances(information.covariance("cross-products"))
+    method = f"delta method over {counted(len(psus), 'PSU')}, with the parameters taken as known"
+    return intervals.with_design_effects(table, variances), method
 
 
-def _sampled_shares(cohort: Cohort, sizes: Floats, directions: list[Directions], parameters: int) -> Floats:
-    """The share of each group that is enough. Few of them differ, since each takes a pass over the file."""
-    census = cohort.census
-    responses = census.counts.sum(axis=1) * census.examinees / sum(census.rows)
-    least = max(_SAMPLE, _PER_PARAMETER * parameters) / census.examinees
-    least = max(least, _EACH / responses[responses > 0].min())
-    needed = np.array([*(max(_EACH, _PER_PARAMETER * len(group.columns)) for group in directions), 0])
-    doublings = np.ceil(np.log2(np.maximum(needed / np.maximum(sizes, 1) / least, 1)))
-    return np.asarray(np.minimum(least * 2**doublings, 1))
-
-
-def _information(
-    sample: Sample, parameters: Floats, request: engine.InformationRequest, shares: Floats
-) -> Floats:
-    def of(part: Sample, share: float) -> Floats:
-        own = request._replace(share=share)
-        return engine.information(part.compiled.engine, parameters, part.responses, own)
-
-    if sample.groups is None or len(set(shares)) == 1:
-        return of(sample, shares[0])
-    frequencies, by_row = 1.0 if sample.frequencies is None else sample.frequencies, shares[sample.groups]
-    parts = (of(replace(sample, frequencies=frequencies * (by_row == s)), s) for s in np.unique(shares))
-    return sum(parts, next(parts))
-
-
-def _between_groups(cohort: Cohort, priors: Floats) -> Floats:
-    """The variance that the overall rates owe to the groups' shares, which are estimates too."""
-    levels = level_rates(cohort.compiled, priors)
-    if len(levels) == 2:
-        return np.zeros(levels.shape[1])
-    weights, squares = np.sum(cohort.shards.gather(_group_weights), axis=0)
-    return np.asarray(squares @ (levels[:-1] - levels[-1]) ** 2 / weights.sum() ** 2)
-
-
-def _group_weights(sample: Sample) -> Floats:
-    """Each known group's sum of weights, and of their squares."""
-    assert sample.groups is not None
-    groups = len(sample.compiled.description.groups)
-    weights = (sample.scores.answered() > 0) * (1.0 if sample.weights is None else sample.weights)
-    counted = weights if sample.frequencies is None else weights * sample.frequencies
-    return np.array([np.bincount(sample.groups, w, groups)[:groups] for w in (counted, counted * weights)])
-
-
-def _structure(
-    compiled: Compiled, directions: list[Directions], covariances: list[Floats], proportions: Floats
-) -> dict[int, float]:
-    variances: dict[int, float] = {}
-    for group, (own, covariance) in enumerate(zip(directions, covariances, strict=True)):
-        variances |= dict(enumerate(proportions[group].tolist(), compiled.proportions(group).start))
-        variances |= {index: float(covariance[at, at]) for index, at in own.parameters.items()}
-    return {index: variance for index, variance in variances.items() if variance < 1e6}
-
-
-def _method(weighted: bool, share: float, exact: bool, joint: bool) -> str:
-    method = "sandwich of cross-products" if weighted else "cross-products"
-    if not joint:
-        method += ", item by item and group by group"
+def _method(information: Information, method: Method) -> str:
+    passes = information.passes
+    if method == "cross-products":
+        name = "cross-products" if information.independent else "sandwich of cross-products"
     else:
-        method += ", items and " + ("distributions jointly" if exact else "the skills' margins jointly")
-    return method + (f", from {share:.1%} of the examinees" if share < 1 else "")
+        name = "observed information" if method == "observed" and information.independent else "sandwich"
+    if information.psus is not None:
+        name += f" over {counted(len(information.psus), 'PSU')}"
+    exact = passes.directions[0].kind != "products"
+    name += ", items and " + (
+        "distributions jointly" if exact else "the skills' margins and products jointly"
+    )
+    if information.sums.share < 1:
+        name += f", from {information.sums.share:.1%} of the examinees"
+    return name
+
+
+def withheld_findings(with_errors: bool) -> list[Finding]:
+    """Why `standard_errors` gave none."""
+    if with_errors:
+        text = (
+            "There are no standard errors, and the indices' intervals are their whole range: the model has "
+            f"over {MOST_ITEM_PARAMETERS:,} item parameters, or too many groups for its size. "
+            "--bootstrap 50 gives them."
+        )
+    else:
+        text = "The indices' intervals are their whole range: so large a model gets none under --no-se."
+    return [look("no_errors", text)]
+
+
+def few_psus(psus: pl.Series | None) -> list[Finding]:
+    if psus is None or len(psus) >= _FEW_PSUS:
+        return []
+    text = (
+        f"The standard errors rest on only {counted(len(psus), 'PSU')}, so they are rough, and "
+        "intervals of 1.96 of them cover too seldom. One PSU gives none."
+    )
+    return [look("few_psus", text)]
+
+
+def _empty_findings(covariance: Covariance, rates: Floats) -> list[Finding]:
+    passes = covariance.information.passes
+    compiled = passes.cohort.compiled
+    lost = np.isnan(covariance.of_items.diagonal())
+    items = list(dict.fromkeys(slot.variant.item.name for slot in compiled.slots if lost[slot.indices].any()))
+    findings = []
+    reason = "are empty: the data do not determine those estimates."
+    if items:
+        findings.append(look("empty_errors", f"Some standard errors of {listing(items)} {reason}", items))
+    if np.isnan(rates).any():
+        findings.append(look("empty_errors", f"Some standard errors of mastery rates {reason}"))
+    if compiled.family.names and passes.directions[0].kind == "products":
+        text = "On so many profiles only --bootstrap gives standard errors of --structure's parameters."
+        findings.append(look("no_errors", text))
+    return findings

@@ -1,111 +1,180 @@
 """The ways in which the groups' distributions can change, and how the reported rates change with them."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from math import comb, prod
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled
 
+MOST_INDICATORS = 1024
+MOST_TABULATED = 1 << 25
+"""The most entries in all the groups' tables of profiles × directions."""
+_MOST_PRODUCTS = 256
+_EMPTY = 0.01
+"""A class of profiles that expects fewer examinees is at its bound of 0, and is held there."""
+_NO_TABLE = np.empty((0, 0))
 
-class Directions(NamedTuple):
-    """The ways in which a group's log prior can change."""
 
-    columns: list[int]
-    matrix: Floats
-    """Profiles × columns, to be taken less the centre."""
+@dataclass(frozen=True)
+class Directions:
+    """In direction d a group's log prior changes by f_d(profile) − `centre[d]`. The engine reads f from
+    `indicators`, or else as a product of a row's factor and a column's, with the lattice seen as a matrix."""
+
+    kind: Literal["saturated", "parametric", "products"]
     centre: Floats
-    parameters: dict[int, int]
-    """For the parameters of a parametric structure, their places among the columns."""
+    indicators: NDArray[np.uint32] | None = None
+    rows: Floats = field(default_factory=_NO_TABLE.copy)
+    columns: Floats = field(default_factory=_NO_TABLE.copy)
+    parameters: dict[int, int] = field(default_factory=dict)
+    """For the places of a parametric structure's parameters, their directions."""
+
+    def __len__(self) -> int:
+        return len(self.centre)
+
+    def at(self, profiles: NDArray[np.intp]) -> Floats:
+        """Profiles × directions, centred."""
+        if self.indicators is not None:
+            return np.asarray((self.indicators[profiles, None] == np.arange(len(self))) - self.centre)
+        row, column = np.divmod(profiles, len(self.columns))
+        return np.asarray(self.rows[row] * self.columns[column] - self.centre)
+
+    def products(self, weights: Floats) -> Floats:
+        """Σ weight × (f − centre)(f − centre)ᵀ over the profiles."""
+        if self.indicators is None:
+            values = self.at(np.arange(len(weights)))
+            return np.asarray(values.T * weights @ values)
+        sums = np.bincount(self.indicators, weights, len(self) + 1)[:-1]
+        mixed = np.outer(sums - weights.sum() * self.centre / 2, self.centre)
+        return np.asarray(np.diag(sums) - mixed - mixed.T)
+
+    def margin_slopes(self, prior: Floats) -> list[Floats]:
+        """For each axis of `prior`, the class first, the slope of each level's rate: levels × directions."""
+        if self.indicators is not None:
+            grids = np.indices(prior.shape, sparse=True)
+            cells = (grid * (len(self) + 1) + self.indicators.reshape(prior.shape) for grid in grids)
+            sums = [
+                np.bincount(cell.ravel(), prior.ravel(), levels * (len(self) + 1)).reshape(levels, -1)[:, :-1]
+                for cell, levels in zip(cells, prior.shape, strict=True)
+            ]
+        else:
+            matrix = prior.reshape(len(self.rows), len(self.columns))
+            split = next(axis for axis in range(prior.ndim + 1) if prod(prior.shape[:axis]) == len(matrix))
+            by_row = (matrix @ self.columns * self.rows).reshape(*prior.shape[:split], len(self))
+            by_column = (matrix.T @ self.rows * self.columns).reshape(*prior.shape[split:], len(self))
+            sums = _margins(by_row) + _margins(by_column)
+        rates = _margins(prior[..., None])
+        return [of_levels - rate * self.centre for of_levels, rate in zip(sums, rates, strict=True)]
+
+
+def _margins(table: Floats) -> list[Floats]:
+    """For each axis but the last, the sums over the others: levels × the last."""
+    axes = range(table.ndim - 1)
+    return [table.sum(axis=tuple(other for other in axes if other != axis)) for axis in axes]
 
 
 def level_rates(compiled: Compiled, tables: Floats) -> Floats:
     """The sum of each row of profiles over each level of each skill."""
-    tables = tables.reshape(len(tables), compiled.description.classes, *compiled.lattice.shape)
-    axes = range(1, tables.ndim)
-    sums = [tables.sum(axis=tuple(other for other in axes if other != axis)) for axis in axes[1:]]
-    return np.concatenate([np.empty((len(tables), 0)), *sums], axis=1)
+    table = tables.T.reshape(compiled.description.classes, *compiled.lattice.shape, len(tables))
+    return np.vstack([np.empty((0, len(tables))), *_margins(table)[1:]]).T
 
 
-def rate_slopes(compiled: Compiled, prior: Floats, directions: Directions) -> Floats:
-    """How each level's rate, and then each latent class's proportion, changes in each direction."""
-    classes = compiled.description.classes
-    slopes = np.empty((sum(compiled.lattice.shape) + classes, len(directions.columns)))
-    for slope, column, centre in zip(slopes.T, directions.matrix.T, directions.centre, strict=True):
-        change = (prior * (column - centre)).reshape(1, classes, -1)
-        slope[:] = np.hstack([level_rates(compiled, change), change.sum(axis=2)])
-    return slopes
+def no_directions(compiled: Compiled) -> Directions:
+    return Directions("saturated", np.empty(0), np.zeros(compiled.profiles, np.uint32))
 
 
-def group_directions(
-    cohort: Cohort, parameters: Floats, priors: Floats, first: int, exact: bool
-) -> list[Directions]:
-    compiled, directions = cohort.compiled, []
-    margins = None if exact else _margins(compiled, skills=True)
-    for group, prior in enumerate(priors[:-1]):
-        places: dict[int, int] = {}
-        if margins is not None:
-            matrix = margins
-        elif compiled.family.names:
-            matrix, places = _parametric(compiled, parameters, group)
-        else:
-            matrix = _saturated(compiled, prior, cohort.census.examinees)
-        directions.append(
-            Directions(list(range(first, first + matrix.shape[1])), matrix, prior @ matrix, places)
-        )
-        first += matrix.shape[1]
-    return directions
+def exact_directions(
+    compiled: Compiled, parameters: Floats, priors: Floats, examinees: Floats
+) -> list[Directions] | None:
+    """A direction for each free parameter of each group, unless they are too many."""
+    groups = range(len(compiled.description.groups))
+    if not compiled.family.names:
+        directions = [_saturated(compiled, priors[group], examinees[group]) for group in groups]
+        return directions if max(map(len, directions)) <= MOST_INDICATORS else None
+    free = (compiled.lower < compiled.upper)[len(compiled.items.values) :]
+    if free.sum() * compiled.profiles > MOST_TABULATED:
+        return None
+    return [_parametric(compiled, parameters, priors[group], group) for group in groups]
 
 
-def _margins(compiled: Compiled, skills: bool) -> Floats:
-    """Indicators of the latent classes and, with `skills`, of the skills' levels, each but the lowest.
-    A wide grid has its score and the square instead."""
-    lattice, classes = compiled.lattice, compiled.description.classes
-    profiles = np.arange(compiled.profiles)
-    functions = [(profiles // lattice.size, np.eye(classes)[:, 1:])]
-    for k, scores in enumerate(lattice.scores if skills else ()):
-        table = np.eye(len(scores))[:, 1:] if len(scores) <= 8 else np.column_stack([scores, scores**2])
-        functions.append((lattice.level(k, profiles).astype(np.min_scalar_type(len(scores))), table))
-    matrix, first = np.empty((len(profiles), sum(table.shape[1] for _, table in functions))), 0
-    for levels, table in functions:
-        matrix[:, first : first + table.shape[1]] = table[levels]
-        first += table.shape[1]
-    return matrix
+def _saturated(compiled: Compiled, prior: Floats, examinees: float) -> Directions:
+    """Indicators of the equivalence classes, less the largest and those that are empty."""
+    admissible = compiled.equivalence != engine.NONE
+    classes = compiled.equivalence[admissible]
+    totals = np.bincount(classes, prior[admissible])
+    moves = totals * examinees > _EMPTY
+    moves[totals.argmax()] = False
+    indicators = np.full(len(prior), moves.sum(), np.uint32)
+    indicators[admissible] = np.where(moves, moves.cumsum() - 1, moves.sum())[classes]
+    return Directions("saturated", totals[moves], indicators)
 
 
-def _saturated(compiled: Compiled, prior: Floats, examinees: int) -> Floats:
-    """Indicators of the equivalence classes, less the largest and those whose probability has run to 0."""
-    classes, admissible = compiled.equivalence, compiled.equivalence != engine.NONE
-    totals = np.bincount(classes[admissible], prior[admissible])
-    kept = np.setdiff1d(np.flatnonzero(totals * examinees > 0.01), totals.argmax())
-    return np.asarray(classes[:, None] == kept, float)
-
-
-def _parametric(compiled: Compiled, parameters: Floats, group: int) -> tuple[Floats, dict[int, int]]:
-    """The derivatives of the log prior, by central differences."""
+def _parametric(compiled: Compiled, parameters: Floats, prior: Floats, group: int) -> Directions:
+    """The derivatives of the log prior, by central differences, and indicators of the latent classes."""
     places = np.arange(compiled.proportions(group).stop, compiled.proportions(group + 1).start)
     inside = np.minimum(parameters - compiled.lower, compiled.upper - parameters) > 1e-5
-    places, columns = places[inside[places]].tolist(), []
-    for place in places:
+    free = places[inside[places]].tolist()
+    classes = compiled.description.classes
+    table = np.empty((len(prior), len(free) + classes - 1))
+    for direction, place in enumerate(free):
         step = np.zeros(len(parameters))
         step[place] = 1e-6
         above, below = (compiled.engine.prior(parameters + sign * step, group) for sign in (1, -1))
-        columns.append(np.log(np.maximum(above, 1e-300) / np.maximum(below, 1e-300)) / 2e-6)
-    matrix = np.column_stack([*columns, _margins(compiled, skills=False)])
-    return np.ascontiguousarray(matrix), {place: at for at, place in enumerate(places)}
+        table[:, direction] = np.log(np.maximum(above, 1e-300) / np.maximum(below, 1e-300)) / 2e-6
+    table[:, len(free) :] = np.eye(classes)[:, 1:].repeat(compiled.lattice.size, axis=0)
+    by_place = {place: direction for direction, place in enumerate(free)}
+    return Directions("parametric", prior @ table, None, np.ones((1, table.shape[1])), table, by_place)
 
 
-def unknown_group(cohort: Cohort, directions: list[Directions], priors: Floats, room: int) -> Directions:
-    """Those of unknown group inform each group in proportion to its part in their prior, if that takes no
-    more than `room` entries."""
-    groups, columns = cohort.compiled.description.groups, [c for group in directions for c in group.columns]
-    present = len(groups) > 1 and cohort.census.groups.get(None, (0, 0))[1]
-    if not (present and len(columns) * priors.shape[1] <= room):
-        return Directions([], np.empty((priors.shape[1], 0)), np.empty(0), {})
-    parts = [
-        (own.matrix - own.centre) * (group.share * prior / np.maximum(priors[-1], 1e-300))[:, None]
-        for own, group, prior in zip(directions, groups, priors, strict=False)
+def product_directions(compiled: Compiled, priors: Floats) -> list[Directions]:
+    """In place of too many parameters: within each latent class, each skill's levels and the products of
+    two skills' scores, and of three if those are few. A wide grid has its score and the square as levels."""
+    lattice, classes = compiled.lattice, compiled.description.classes
+    skills = range(len(lattice.shape))
+    centred = [(scores - scores.mean()) / scores.std() for scores in lattice.scores]
+    terms: list[dict[int, Floats]] = [{}]
+    for skill, scores in enumerate(centred):
+        functions = np.eye(len(scores))[1:] if len(scores) <= 8 else [scores, scores**2]
+        terms += [{skill: function} for function in functions]
+    few = len(terms) + comb(len(skills), 2) + comb(len(skills), 3) <= _MOST_PRODUCTS
+    for degree in (2, 3) if few and not compiled.description.continuous else (2,):
+        terms += [{skill: centred[skill] for skill in subset} for subset in combinations(skills, degree)]
+
+    # The first class's constant is no direction: the probabilities sum to 1.
+    factors = [np.eye(classes).repeat(len(terms), axis=1)[:, 1:]]
+    for skill, levels in enumerate(lattice.shape):
+        factors.append(np.column_stack([term.get(skill, np.ones(levels)) for term in terms] * classes)[:, 1:])
+    sizes = np.cumprod([1, *map(len, factors)])
+    split = int(np.argmin(sizes + compiled.profiles // sizes))
+    count = factors[0].shape[1]
+    rows, columns = _by_combination(factors[:split], count), _by_combination(factors[split:], count)
+    shared = Directions("products", np.empty(0), None, rows, columns)
+    return [
+        replace(shared, centre=(prior.reshape(len(rows), -1) @ columns * rows).sum(axis=0))
+        for prior in priors[:-1]
     ]
-    return Directions(columns, np.ascontiguousarray(np.hstack(parts)), np.zeros(len(columns)), {})
+
+
+def _by_combination(factors: list[Floats], count: int) -> Floats:
+    table = np.ones((1, count))
+    for factor in factors:
+        table = (table[:, None] * factor).reshape(len(table) * len(factor), count)
+    return table
+
+
+def mixed_directions(compiled: Compiled, directions: list[Directions], priors: Floats) -> Directions:
+    """Those of unknown group inform each group's directions in proportion to its part in their prior."""
+    profiles = np.arange(compiled.profiles)
+    mixture = np.maximum(priors[-1], 1e-300)
+    table = np.hstack(
+        [
+            of_group.at(profiles) * (group.share * prior / mixture)[:, None]
+            for of_group, group, prior in zip(directions, compiled.description.groups, priors, strict=False)
+        ]
+    )
+    return Directions("products", np.zeros(table.shape[1]), None, np.ones((1, table.shape[1])), table)

@@ -54,7 +54,10 @@ impl Design {
     }
 
     pub fn curves(&self, values: &[f64]) -> Curves {
-        let predictors = self.predictors(values);
+        self.curves_at(self.predictors(values))
+    }
+
+    pub(crate) fn curves_at(&self, predictors: Vec<f64>) -> Curves {
         let mut p = vec![0.0; self.cell_count() * self.categories];
         let mut log_p = p.clone();
         let cells = p.chunks_exact_mut(self.categories).zip(log_p.chunks_exact_mut(self.categories));
