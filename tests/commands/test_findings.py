@@ -1,6 +1,7 @@
 """Findings agree with each other, in the summary, the model file, the report and the sheets."""
 
 import json
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.base.findings import subjects_of
-from gdmkit.commands.reporting import fit_sections
+from gdmkit.commands.reporting import fit_sections, index_section
+from gdmkit.commands.reporting.outcome import as_outcome
 from gdmkit.io.marking import Marker
+from gdmkit.measures.index_findings import weak_skills
+from gdmkit.results.model_findings import hit_rates
 from polars.testing import assert_frame_equal
 
 from tests.support.files import run
@@ -201,3 +205,20 @@ def test_a_fault_of_ours_is_not_blamed_on_the_responses(monkeypatch):
     with pytest.raises(ValueError, match="broadcast") as caught:
         gdmkit.fit(sitting(), Q)
     assert not isinstance(caught.value, gdmkit.InputError)
+
+
+def test_the_corrected_rates_lead_and_decide_what_is_weak():
+    """Skill A has a corrected hit rate, far below wang's, and B only an interval."""
+    fit = gdmkit.fit(sitting(), Q, **QUICK)
+    rows = {"target": ["A", "B"], "estimate": [0.7, None], "lower": [0.68, 0.6], "upper": [0.72, 0.95]}
+    corrected = pl.DataFrame(rows | {"group": "all", "index": "accuracy", "method": "corrected"})
+    table = pl.concat([fit.indices.filter(pl.col("method") != "corrected"), corrected], how="diagonal")
+    assert subjects_of(weak_skills(table), "weak") == ["A"]
+    fit.summary.findings = hit_rates(table, ["A", "B"])
+    fit = replace(fit, indices=table)
+    assert "right for 60% to 95% of examinees" in gdmkit.feedback(fit, "p0").notes[0]
+    section = index_section.indices(as_outcome(fit), [])
+    assert not section.sound
+    assert section.results[0].startswith(
+        "A is classified correctly for 70% of examinees. The hit rate of B lies between 60% and 95%."
+    )

@@ -57,6 +57,7 @@ def test_ecpe_opens_by_saying_that_one_score_fits_better(data, tmp_path):
         "Findings Concern A 2PL fits better than three skills (BIC 85,540 against 86,064)."
     )
     assert "These skills correlate too highly to be read separately" in findings
+    assert "Result Each skill is classified correctly" in findings
     assert "Have experts review E13 and E9." in findings
     assert "ability 0.93 0.92 0.96" in page.text("one-score")
     assert "4 of 4 starts reached this maximum" in page.text("convergence")

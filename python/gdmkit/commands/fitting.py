@@ -206,6 +206,7 @@ def _result(
         *estimate_findings(cohort, parameters),
         *slope_findings(cohort, description, parameters),
         *weak_skills(table),
+        *model_findings.hit_rates(table, description.skill_names),
         *alike_skills(classified.correlations, description.continuous),
     ]
     if options.anchor is not None:

@@ -6,16 +6,18 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base import engine
-from gdmkit.base.findings import Finding, withheld_skills
+from gdmkit.base.findings import Finding, note, withheld_skills
 from gdmkit.data.cohort import Sample
 from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import ALL
 from gdmkit.estimation.identification import design_findings
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, sums_of
 from gdmkit.measures.correlations import alike_skills
 from gdmkit.measures.index_findings import weak_skills
+from gdmkit.results.wording import span
 
-_LASTING = ("incomplete_q", "skills_alike")
+_LASTING = ("incomplete_q", "skills_alike", "hit_rates")
 """Beside the concerns, the findings that bear on each examinee's result."""
 _NOT_GIVEN = 255
 _DRAWS, _FEWEST_DRAWS = 2000, 200
@@ -28,6 +30,28 @@ def for_scoring(compiled: Compiled) -> list[Finding]:
     if findings is None:
         findings = _assessed(compiled)
     return [finding for finding in findings if finding.severity == "concern" or finding.code in _LASTING]
+
+
+def hit_rates(table: pl.DataFrame, skills: list[str]) -> list[Finding]:
+    """The calibration's corrected rates in words, which a sheet cannot take from a later batch."""
+    corrected = table.filter(pl.col("target").is_in(skills), group=ALL, method="corrected").drop_nulls(
+        "lower"
+    )
+
+    def rates(index: str) -> list[float]:
+        """Where the data cannot tell a rate, the ends of its interval."""
+        rows = corrected.filter(index=index)
+        return [rate for end in ("lower", "upper") for rate in rows["estimate"].fill_null(rows[end])]
+
+    if not rates("accuracy"):
+        return []
+    text = (
+        "When this test was calibrated, the result on a skill was right for "
+        f"{span(rates('accuracy'), '.0%')} of examinees"
+    )
+    if rates("consistency"):
+        text += f", and a second sitting would have agreed for {span(rates('consistency'), '.0%')}"
+    return [note("hit_rates", f"{text}.", corrected["target"].unique(maintain_order=True))]
 
 
 def inherited(anchor: Compiled, skills: Iterable[str]) -> list[Finding]:

@@ -34,19 +34,19 @@ class _Entry(NamedTuple):
     mark: str
     headline: str
     detail: str
-    place: int | None
+    place: int
 
 
 def _entries(sections: list[Section], findings: list[Finding]) -> list[_Entry]:
-    """What the sections conclude, and every other warning of the runs, the gravest first."""
-    lines: dict[str, tuple[str, int | None]] = {}
+    """What the sections conclude, the gravest first. Other warnings lead to the last, the record."""
+    lines: dict[str, tuple[str, int]] = {}
     for place, section in enumerate(sections, 1):
         lines |= {finding.text: (finding.severity, place) for finding in section.findings}
         lines |= dict.fromkeys(section.sound, ("sound", place))
         lines |= dict.fromkeys(section.results, ("result", place))
     for finding in findings:
         if finding.severity != "note":
-            lines.setdefault(finding.text, (finding.severity, None))
+            lines.setdefault(finding.text, (finding.severity, len(sections)))
     entries = []
     for text, (mark, number) in lines.items():
         headline, *detail = re.split(r"(?<=\.) ", text, maxsplit=1)
@@ -111,8 +111,9 @@ def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
 def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool) -> list[Section | None]:
     sections: list[Section | None] = []
     if outcome:
-        makers = (fit_sections.convergence, fit_sections.mastery, replication, fit_sections.profiles, indices)
+        makers = (fit_sections.convergence, fit_sections.mastery, replication, fit_sections.profiles)
         sections += [make(outcome) for make in makers]
+        sections.append(indices(outcome, checks.every_finding if checks else []))
     if checks:
         sections += [
             one_score(outcome, checks, spread.of_checks(checks)),

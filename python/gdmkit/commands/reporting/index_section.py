@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from gdmkit.base.findings import (
+    Finding,
     withheld_skills,
 )
 from gdmkit.commands.reporting import charts
@@ -31,7 +32,15 @@ _RULES = {
 _DEPENDABLE = 0.8
 """The reliability that is commonly asked of scores reported to individuals."""
 _CODES = ("unidentified", "weak", "weak_in_sitting", "few_examinees", "empty_indices")
-_DOUBTS = ("few_examinees", "small_groups", "incomplete_q", "one_start_best", "weak_in_sitting")
+_DOUBTS = (
+    "few_examinees",
+    "small_groups",
+    "incomplete_q",
+    "one_start_best",
+    "weak_in_sitting",
+    "poor_fit",
+    "untold_accuracy",
+)
 """Beside the concerns, the findings under which no figure of this section is called sound."""
 
 
@@ -108,9 +117,9 @@ def _reliability(outcome: Outcome, traits: list[str]) -> tuple[str, bool]:
     return " ".join(filter(None, sentences)), dependable
 
 
-def _verdicts(outcome: Outcome) -> tuple[list[str], list[str]]:
+def _verdicts(outcome: Outcome, diagnosed: list[Finding]) -> tuple[list[str], list[str]]:
     """What is sound, and what is a mere result. Neither speaks of a skill that is withheld."""
-    findings = outcome.summary.findings
+    findings = [*outcome.summary.findings, *diagnosed]
     withheld = withheld_skills(findings)
     skills = [skill for skill in outcome.summary.skills if skill not in withheld]
     if outcome.continuous:
@@ -147,7 +156,7 @@ def _by_group(outcome: Outcome) -> list[Block]:
     return [estimates_grid(outcome, table, f"{index.capitalize()} by group")]
 
 
-def indices(outcome: Outcome) -> Section | None:
+def indices(outcome: Outcome, diagnosed: list[Finding]) -> Section | None:
     summary, settings = outcome.summary, outcome.summary.settings
     if outcome.indices.is_empty():
         return None
@@ -187,4 +196,4 @@ def indices(outcome: Outcome) -> Section | None:
         if outcome.continuous
         else "How far the classifications can be trusted"
     )
-    return Section("indices", title, blocks, outcome.findings(*_CODES), *_verdicts(outcome))
+    return Section("indices", title, blocks, outcome.findings(*_CODES), *_verdicts(outcome, diagnosed))

@@ -195,7 +195,8 @@ def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
 
 def _model_notes(outcome: Outcome) -> list[str]:
     """What holds for everybody whom the model scores, whoever else was in the file."""
-    findings, notes = outcome.summary.findings, []
+    findings = outcome.summary.findings
+    notes = [finding.text for finding in outcome.findings("hit_rates")]
     if withheld := withheld_skills(findings):
         notes.append(f"No result is given for {series(withheld, 20)}, which this test cannot pin down.")
     notes += [finding.text for finding in spread.alike_findings(outcome)]
