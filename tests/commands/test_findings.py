@@ -222,3 +222,11 @@ def test_the_corrected_rates_lead_and_decide_what_is_weak():
     assert section.results[0].startswith(
         "A is classified correctly for 70% of examinees. The hit rate of B lies between 60% and 95%."
     )
+
+
+@pytest.mark.parametrize(
+    ("kappa", "upper", "weak"), [(0.55, 0.59, True), (0.55, 0.65, False), (0.3, 1.0, True)]
+)
+def test_sampling_error_excuses_a_low_kappa_but_not_a_very_low_one(kappa, upper, weak):
+    keys = {"group": ["all"], "target": "A", "index": "kappa", "method": "wang"}
+    assert bool(weak_skills(pl.DataFrame(keys | {"estimate": kappa, "upper": upper}))) == weak

@@ -10,6 +10,8 @@ from gdmkit.design.description import ALL, Description
 
 WEAK_KAPPA = 0.6
 WEAK_RELIABILITY = 0.7
+_MOST_ALLOWED = 0.1
+"""Sampling error excuses no more: a very weak skill has a very wide interval, or none."""
 
 
 def _overall(indices: pl.DataFrame, index: str, method: str, column: str) -> dict[str, float]:
@@ -34,6 +36,7 @@ def kappas(indices: pl.DataFrame, column: str = "estimate") -> dict[str, float]:
 
 def _weak(indices: pl.DataFrame) -> tuple[list[str], str]:
     """The skills whose whole 95% interval is too low, so that sampling error cannot explain it, and why."""
+    indices = indices.with_columns(upper=pl.min_horizontal("upper", pl.col("estimate") + _MOST_ALLOWED))
     if reliabilities := _overall(indices, "reliability", "eap", "upper"):
         traits = [trait for trait, limit in reliabilities.items() if limit < WEAK_RELIABILITY]
         return traits, f"The reliability is below {WEAK_RELIABILITY}."

@@ -56,12 +56,13 @@ def profiles_table(compiled: Compiled, parameters: Floats) -> pl.DataFrame:
     latent = pl.Series("class", profiles // lattice.size + 1)
     labels = profile_labels(lattice, profiles) if lattice.shape else latent.cast(pl.String).alias("profile")
     priors = compiled.priors(parameters)
-    return pl.concat(
-        pl.DataFrame({"group": name, "profile": labels, "probability": priors[row, profiles]}).with_columns(
-            [latent] * (classes > 1)
+    table = pl.concat(
+        pl.DataFrame(
+            {"group": name, "profile": labels, "probability": priors[row, profiles], "class": latent}
         )
         for name, row in groups.items()
     )
+    return table if classes > 1 else table.drop("class")
 
 
 def skills_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:

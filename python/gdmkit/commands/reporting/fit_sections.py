@@ -114,9 +114,12 @@ def mastery(outcome: Outcome) -> Section | None:
         source += "intervals, because the fit has no standard errors for them."
     else:
         source = "These are estimates for the population, not counts of classifications, with 95% intervals."
-        if outcome.summary.settings.get("weight"):
+        if outcome.summary.settings.get("weight") and not outcome.summary.settings.get("psu"):
             source += " The intervals take the examinees as drawn one by one. For a sample of schools or "
-            source += "other clusters, `gdmkit survey` gives errors from the replicate weights."
+            source += (
+                "other clusters, fit with `--psu`, or take errors from the replicate weights with `gdmkit "
+                "survey`."
+            )
     blocks: list[Block] = [source]
     if len(shares):
         masters = shares["measure"].is_in(outcome.summary.skills).all()

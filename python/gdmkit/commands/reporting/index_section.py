@@ -161,8 +161,10 @@ def indices(outcome: Outcome, diagnosed: list[Finding]) -> Section | None:
     if outcome.indices.is_empty():
         return None
     text = f"The indices take the model as true. Their 95% intervals come from the {summary.intervals}."
-    if summary.command == "fit" and not settings.get("bootstrap"):
-        text += " They are therefore too narrow; a fit with `--bootstrap` allows for the parameters' error."
+    if summary.intervals == "none":
+        text = "The indices take the model as true. Their error is unknown, so no interval narrows them."
+    elif outcome.fitted and summary.intervals.endswith("taken as known"):
+        text += " They are therefore too narrow; a new fit allows for the parameters' error."
     if "profile" in outcome.columns:
         text = f"{_RULES.get(settings.get('rule', ''), '')} {text}"
         if cutoffs := settings.get("cutoff"):
