@@ -43,7 +43,9 @@ def test_the_files_of_fit_and_score():
     assert (set(indices["group"]), set(indices["method"])) == ({"all"}, {"wang", "cui"})
     assert run("score", "o/model.json", "r.csv", "--out", "s").exit_code == 0
     assert contents("s").keys() == {"examinees.csv", "indices.csv", "confusion.csv"}
-    assert contents("s").items() <= contents("o").items()
+    assert all(contents("s")[name] == contents("o")[name] for name in ("examinees.csv", "confusion.csv"))
+    # Only the fit's intervals include the estimation of the parameters from these same examinees.
+    assert pl.read_csv("s/indices.csv")[:, :5].equals(indices[:, :5])
     assert summary_of("s")["log_likelihood"] == pytest.approx(summary_of("o")["log_likelihood"], rel=1e-12)
 
 
