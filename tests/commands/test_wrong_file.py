@@ -52,7 +52,7 @@ def test_the_model_file_keeps_the_rates(demo):
     calibration = json.loads((demo / "model.json").read_text())["calibration"]
     rates = pl.read_csv(demo / "responses.csv").select(ITEMS).mean().row(0, named=True)
     assert calibration["converged"] and calibration["rates"] == pytest.approx(rates, abs=1e-4)
-    assert 0 < calibration["misfitting"] < 0.03
+    assert calibration["misfitting"] is None
 
 
 @pytest.mark.parametrize("examinees", [19, 400])

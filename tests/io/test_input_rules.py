@@ -97,7 +97,11 @@ REFUSED = {
     "cut ID": ("00101010101\n00\n", "--layout layout.csv", ["row 2", "inside the ID"]),
     "one name twice": (CLEAN.replace("E8", "E1", 1), "", ["two columns are named 'E1'"]),
     "long": (LONG, "", ["--long"]),
-    "repeated pair": (pl.concat([LONG, LONG[:1]]), "--long", ["'p0'", "'E1'", "repeated"]),
+    "repeated pair": (
+        pl.concat([LONG, LONG[:1]]),
+        "--long",
+        ["row 2402", "'E1'", "repeated from r.csv, row 2."],
+    ),
     "negative weight": (with_cell("w", "-1"), "--weight w", ["row 4, column 'w'", "--weight"]),
     "missing weight": (with_cell("w", "NA"), "--weight w", ["row 4, column 'w'", "missing"]),
     "infinite weight": (with_cell("w", "inf"), "--weight w", ["row 4, column 'w'", "finite"]),
@@ -127,8 +131,8 @@ def test_a_refusal_exits_2_says_why_and_writes_nothing(kind):
 @pytest.mark.parametrize(
     ("responses", "options", "words"),
     [
-        (with_cell("id", "p0"), [], ["ID is repeated", "'p0'"]),
-        (with_cell("g", "few"), ["--group", "g"], ["'few'"]),
+        (with_cell("id", "p0"), [], ["ID is repeated", "r.csv, row 4"]),
+        (with_cell("g", "few"), ["--group", "g"], ["1 group has fewer than 10"]),
         (RESPONSES.with_columns(E2=None), [], ["Nobody answered", "'E2'"]),
         (RESPONSES.with_columns(ITEMS * 2 + 1), ["--key", "key.csv"], ["Nobody chose", "'5' of 'E8'"]),
     ],

@@ -27,7 +27,7 @@ def test_a_row_with_no_response_keeps_its_place(save):
 def test_repeated_and_blank_ids_warn_and_stay(save):
     found = read(save("id,A\na,1\nb,0\na,0\n,1\n"))
     assert found.ids.to_list() == ["a", "b", "a", None]
-    says(found.warnings, "repeated", "'a'")
+    says(found.warnings, "repeated", "(responses.csv, row 4)")
     says(found.warnings, "blank in 1 row")
 
 

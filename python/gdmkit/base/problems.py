@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple, NoReturn
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.words import fold
@@ -9,11 +10,45 @@ from gdmkit.base.words import fold
 SCREENFUL = 20
 
 
+class RowFault(NamedTuple):
+    """Why one row of a table cannot be read."""
+
+    origin: str
+    row: int
+    reason: str
+    column: str | None = None
+    found: str | None = None
+
+    def __str__(self) -> str:
+        column = "" if self.column is None else f", column {quoted(self.column)}"
+        return f"{self.origin}, row {self.row}{column}: {self.reason}"
+
+
 class Problems:
     """Gathers what is wrong with an input, and stops the reading at a screenful."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_rejected: int = 0) -> None:
         self._found: list[str] = []
+        self.max_rejected = max_rejected
+        self._rejected: dict[tuple[str, int], RowFault] = {}
+
+    @property
+    def room(self) -> int:
+        """No more faults of one kind than this need be looked for."""
+        return max(SCREENFUL, self.max_rejected) + 1
+
+    def add_row(self, fault: RowFault) -> None:
+        """Up to `max_rejected` rows are set aside. The reader must still give such a row its place."""
+        if not self.max_rejected:
+            self.add(str(fault))
+            return
+        self._rejected.setdefault((fault.origin, fault.row), fault)
+        if len(self._rejected) > self.max_rejected:
+            refuse_rejected(list(self._rejected.values()), self.max_rejected)
+
+    def rejected(self, origin: str) -> dict[int, RowFault]:
+        """The first fault of each of a table's rows that are set aside."""
+        return {row: fault for (of, row), fault in self._rejected.items() if of == origin}
 
     def add(self, problem: str) -> None:
         if len(self._found) == SCREENFUL:
@@ -25,6 +60,11 @@ class Problems:
         """Raise InputError if anything was found."""
         if self._found:
             raise InputError("\n".join(self._found))
+
+
+def refuse_rejected(faults: Sequence[RowFault], max_rejected: int) -> NoReturn:
+    lead = f"More rows cannot be read than --max-rejected {max_rejected} allows. Mend them, or raise it."
+    raise InputError("\n".join([lead, *map(str, faults[:SCREENFUL])]))
 
 
 def quoted(text: str) -> str:

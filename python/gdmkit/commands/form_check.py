@@ -10,17 +10,21 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, concern, look
 from gdmkit.base.problems import SCREENFUL, quoted
+from gdmkit.base.words import code
 from gdmkit.data.cohort import Cohort
-from gdmkit.design.calibration import Calibration
 from gdmkit.design.coding import Coding
 from gdmkit.design.description import Description
-from gdmkit.measures.misfit import DRIFT, WRONG_FILE, Judge, Misfit
+from gdmkit.design.known_form import KnownForm
+from gdmkit.design.rows import KnownOptions
+from gdmkit.io.screening import place_of
+from gdmkit.measures.misfit import DRIFT, WRONG_FILE, Judge, Misfit, unusual_misfitting
 from gdmkit.measures.spot_check import Evidence, spot_check
 
 _ITEMS_SHOWN = 8
+_LINES_THAT_TELL = 20
 
 
-def known_form_of(cohort: Cohort, parameters: Floats, converged: bool) -> Calibration:
+def known_form_of(cohort: Cohort, parameters: Floats, converged: bool) -> KnownForm:
     counts = cohort.counts()
     rates = {}
     for item in cohort.compiled.description.items:
@@ -30,16 +34,27 @@ def known_form_of(cohort: Cohort, parameters: Floats, converged: bool) -> Calibr
                 float(np.average(np.linspace(0, 1, item.categories), weights=weights)), 4
             )
     evidence = reduce(add, spot_check(cohort, parameters).values())
-    return Calibration(
+    tally = cohort.census.tally
+    keys = cohort.compiled.description.coding.every_key
+    keyed = [code(option) for key in keys for options in key.values() for option in options]
+    return KnownForm(
         converged=converged,
         rates=rates,
-        misfitting=round(evidence.misfitting / evidence.judged, 3) if evidence.judged else 0,
+        misfitting=unusual_misfitting(evidence),
+        record_lengths=sorted({length for record in tally.records for length in record.lengths}),
+        trailing_blanks=any(record.trailing_blanks for record in tally.records),
+        options=KnownOptions.among(tally.chosen, keyed),
     )
 
 
 def expecting(coding: Coding, description: Description, accept_misfit: bool) -> Coding:
     """The coding under which the reader looks out for another form's responses."""
-    return coding
+    known = description.calibration
+    # Another key may have other codes for the options.
+    if known is None or coding.every_key != description.coding.every_key:
+        return coding
+    rejects = coding.max_rejected > 0 and not accept_misfit
+    return coding.model_copy(update={"known_options": known.options, "rejects_unseen": rejects})
 
 
 def check_form(cohort: Cohort, accept_misfit: bool) -> list[Finding]:
@@ -47,7 +62,8 @@ def check_form(cohort: Cohort, accept_misfit: bool) -> list[Finding]:
     description = cohort.compiled.description
     by_file = spot_check(cohort, cohort.compiled.parameters)
     together = Judge(description, reduce(add, by_file.values()))
-    faults = _faults_of_files(cohort, by_file) or _sentences(together.beyond(WRONG_FILE))
+    faults = [*_other_lengths(cohort), *_other_options(cohort)]
+    faults += _faults_of_files(cohort, by_file) or _sentences(together.beyond(WRONG_FILE))
     if faults and not accept_misfit:
         raise InputError(
             "\n".join(
@@ -71,6 +87,34 @@ def check_form(cohort: Cohort, accept_misfit: bool) -> list[Finding]:
         )
         return [look("slight_drift", text, subjects)]
     return []
+
+
+def _other_lengths(cohort: Cohort) -> list[str]:
+    description = cohort.compiled.description
+    known = description.calibration
+    if not (known and known.record_lengths) or cohort.census.coding.layouts != description.coding.layouts:
+        return []
+    faults = []
+    for record in cohort.census.tally.records:
+        if not record.lengths or set(record.lengths) & set(known.record_lengths):
+            continue
+        # An editor drops trailing blanks, and a few examinees may all have left the last item blank.
+        may_be_trimmed = known.trailing_blanks and record.lines < _LINES_THAT_TELL
+        if not (may_be_trimmed and min(record.lengths) < max(known.record_lengths)):
+            usual = " or ".join(map(str, known.record_lengths))
+            faults.append(
+                f"{record.name}: the lines have {max(record.lengths)} characters, and those of the "
+                f"calibration had {usual}."
+            )
+    return faults
+
+
+def _other_options(cohort: Cohort) -> list[str]:
+    tally = cohort.census.tally
+    if (fault := tally.first_unseen) is None:
+        return []
+    others = f" and {tally.unseen - 1:,} more" if tally.unseen > 1 else ""
+    return [f"{place_of(fault)}{others}: {fault.reason} --max-rejected sets such rows aside."]
 
 
 def _faults_of_files(cohort: Cohort, by_file: dict[int, Evidence]) -> list[str]:
@@ -98,6 +142,6 @@ def _sentences(misfit: Misfit) -> list[str]:
     if misfit.misfitting is not None:
         sentences.append(
             f"Too many rows fit no profile: {misfit.misfitting:.0%}, "
-            f"where {misfit.usual_misfitting:.0%} is usual."
+            f"where up to {misfit.usual_misfitting:.0%} is usual."
         )
     return sentences

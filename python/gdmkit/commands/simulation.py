@@ -68,7 +68,10 @@ class Simulation:
             self._compiled.description.coding,
         )
         columns = {column: at for at, column in enumerate(description.columns)}
-        codes = [_codes_by_form(coding, slot.variant.item) for slot in compiled.slots]
+        known = description.calibration and description.calibration.options
+        codes = [
+            _codes_by_form(coding, slot.variant.item, known.codes if known else []) for slot in compiled.slots
+        ]
         for ids, groups, profiles, seed in self._people():
             scores = engine.simulate(compiled.engine, compiled.parameters, profiles, seed).reshape(
                 len(ids), -1
@@ -122,21 +125,23 @@ def _forms(coding: Coding, people: dict[str, pl.Series], examinees: int) -> NDAr
     return np.array([places.get(code(label), 0) for label in labels], np.intp)
 
 
-def _codes_by_form(coding: Coding, item: Item) -> pl.Series:
+def _codes_by_form(coding: Coding, item: Item, known: list[str]) -> pl.Series:
     """The codes of its scores on each form in turn. They are blank on a form whose key lacks it."""
     if not coding.form_keys:
-        return _codes(coding, item.name, item.categories)
+        return _codes(coding, item.name, item.categories, known)
     keyed = fold(item.name) in map(fold, coding.keyed_items)
     return pl.concat(
         pl.Series([None] * item.categories, dtype=pl.String)
         if keyed and fold(item.name) not in map(fold, key)
-        else _codes(coding.model_copy(update={"key": key}), item.name, item.categories)
+        else _codes(coding.model_copy(update={"key": key}), item.name, item.categories, known)
         for key in coding.form_keys.values()
     )
 
 
-def _codes(coding: Coding, item: str, categories: int) -> pl.Series:
-    """What a file holds for each score: its code, or an option that the key scores so."""
+def _codes(coding: Coding, item: str, categories: int, known: list[str]) -> pl.Series:
+    """What a file holds for each score: its code, or an option that the key scores so.
+
+    `known` are the options of the calibration, among which `score` expects a wrong answer."""
     key = entry_for(item, {fold(name): options for name, options in (coding.key or {}).items()})
     if key is None:
         scores = pl.Series(range(coding.lowest_score, coding.lowest_score + categories), dtype=pl.Int64)
@@ -144,7 +149,7 @@ def _codes(coding: Coding, item: str, categories: int) -> pl.Series:
     taken = {code(option) for option in (*key, *coding.missing, *coding.omitted, *coding.not_reached)}
     others = (option for options in (coding.key or {}).values() for option in options)
     wrong = next(
-        option for option in (*others, *map(str, range(len(taken) + 1))) if code(option) not in taken
+        option for option in (*others, *known, *map(str, range(len(taken) + 1))) if code(option) not in taken
     )
     return pl.Series(
         [next((option for option, score in key.items() if score == x), wrong) for x in range(categories)]

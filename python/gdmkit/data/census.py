@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from gdmkit.io.item_columns import choose_items
 from gdmkit.io.qmatrix import QMatrix
 from gdmkit.io.ranges import count_categories
 from gdmkit.io.response_tables import open_responses, vet_together
+from gdmkit.io.screening import Tally
 from gdmkit.io.selection import Wanted
 from gdmkit.io.table import Batch, Request, Table
 
@@ -49,6 +52,7 @@ class Census:
     findings: list[Finding]
     ignored_columns: list[str]
     inputs: list[Input]
+    tally: Tally
     coding: Coding
     """As a model records it, with the columns that the files settled."""
 
@@ -158,6 +162,7 @@ def _census(shard: Read) -> Census:
         findings=read.findings,
         ignored_columns=read.ignored_columns,
         inputs=read.inputs,
+        tally=read.tally,
         coding=read.coding,
     )
 
@@ -203,6 +208,8 @@ def _combined(
     if calibrating and not any(size.weight for size in groups.values()):
         raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
 
+    tally = reduce(add, (census.tally for census in censuses))
+
     def every(field: str) -> list[Any]:
         return list(dict.fromkeys(entry for census in censuses for entry in getattr(census, field)))
 
@@ -211,8 +218,11 @@ def _combined(
         categories=count_categories(first.items, counts, coding) if calibrating else first.categories,
         counts=counts,
         rows=rows,
+        tally=tally,
         groups=groups,
-        findings=every("findings") + vet_whole(evidence, first.items, counts, coding, calibrating),
+        findings=every("findings")
+        + tally.vet(coding)
+        + vet_whole(evidence, first.items, counts, coding, calibrating),
         coding=first.coding.recorded(layouts=coding.layouts),
         ignored_columns=every("ignored_columns"),
         inputs=[source for census in censuses for source in census.inputs],

@@ -17,6 +17,7 @@ from gdmkit.base.problems import counted, listing
 from gdmkit.data.census import Census, Read, Reading, group_codes
 from gdmkit.data.shards import Local, Shards
 from gdmkit.design.compiled import Compiled
+from gdmkit.io.screening import Screened
 
 P = ParamSpec("P")
 
@@ -42,6 +43,8 @@ class Sample:
     carried: pl.DataFrame
     psus: pl.Series | None = None
     """The sampled clusters."""
+    screened: Screened | None = None
+    """Of examinees who were read. Its items are slots, or -1 for one that the model lacks."""
 
     def __getstate__(self) -> dict[str, object]:
         return _without_caches(self)
@@ -169,6 +172,9 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
     targets, scores = [common.get(item) for item in read.items], shard.scores
     if own or targets != list(range(len(targets))):
         scores = engine.Responses(scores, groups, None, None).renumbered(targets, own)
+    aside = read.screened.set_aside
+    slots = np.array([-1 if target is None else target for target in targets], np.intp)
+    screened = replace(read.screened, set_aside=aside._replace(items=slots[aside.items]))
     ids, first = read.ids, first_rows[shard.number]
     if read.numbered and first:
         ids = pl.int_range(first + 1, first + len(ids) + 1, eager=True).cast(pl.String)
@@ -185,6 +191,7 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
         read.groups,
         read.carried,
         read.psus,
+        screened,
     )
 
 

@@ -11,11 +11,13 @@ from gdmkit.base.problems import listing
 from gdmkit.base.records import validated
 from gdmkit.base.words import fold, number
 from gdmkit.data.census import Census
+from gdmkit.data.small_groups import small_groups
 from gdmkit.design.coding import Coding
 from gdmkit.design.custom import tabulate
 from gdmkit.design.description import (
     ALL,
     FORMAT_VERSION,
+    MIN_UNIT,
     Constraints,
     Description,
     Group,
@@ -37,7 +39,10 @@ def describe(model_options: ModelOptions, spec: FitOptions, census: Census, codi
         columns.setdefault(
             census.items[place].split("|")[0] if coding.facets else census.items[place], []
         ).append(place)
-    items, groups = _items(model_options, spec, census, columns), groups_of(census)
+    min_unit = spec.min_unit or (model_options.anchor.min_unit if model_options.anchor else MIN_UNIT)
+    _refuse_small_named_groups(spec, census, min_unit)
+    groups = groups_of(census, min_unit)
+    items = _items(model_options, spec, census, columns, {group.name for group in groups})
     ratings = [census.items[place] for place in answered] if coding.facets else []
     facets, anchored = _facets(ratings, coding.facets, model_options.anchor)
     constraints = _constraints(spec, list(columns), [group.name for group in groups])
@@ -49,6 +54,7 @@ def describe(model_options: ModelOptions, spec: FitOptions, census: Census, codi
         "facets": facets,
         "ratings": ratings,
         "groups": groups,
+        "min_unit": min_unit,
         "constraints": constraints.model_copy(update={"anchored_levels": anchored}),
         "coding": census.coding,
     }
@@ -61,8 +67,17 @@ def in_order(labels: Iterable[str]) -> list[str]:
     return ordered if None in map(number, ordered) else sorted(ordered, key=lambda label: number(label) or 0)
 
 
-def groups_of(census: Census) -> list[Group]:
-    """The groups that have a weight, in order, each with its share."""
+def _refuse_small_named_groups(spec: FitOptions, census: Census, min_unit: int) -> None:
+    named = {fold(name) for rule in spec.free for name in rule.groups} | {fold(spec.reference_group or "")}
+    if small := [label for label in small_groups(census, min_unit) if fold(label) in named]:
+        raise InputError(
+            f"The group {listing(small)} has fewer than {min_unit} examinees (`min_unit`), and so no "
+            "parameters of its own. Name another in --reference-group or `free`."
+        )
+
+
+def groups_of(census: Census, min_unit: int) -> list[Group]:
+    """The groups that have a weight and `min_unit` examinees, in order, each with its share."""
     weights = {
         label: size.weight for label, size in census.groups.items() if label is not None and size.weight
     }
@@ -70,6 +85,10 @@ def groups_of(census: Census) -> list[Group]:
         raise InputError(
             f"A group cannot be called {ALL!r}: the results use that label for everybody. Rename it."
         )
+    if small := set(small_groups(census, min_unit)):
+        weights = {label: weight for label, weight in weights.items() if label not in small}
+        if len(weights) == 1:
+            weights = {}  # A model's only group holds everybody, and so cannot bear one label.
     total = sum(weights.values())
     return [Group(name=name, share=weights[name] / total) for name in in_order(weights)] or [
         Group(name=ALL, share=1)
@@ -77,7 +96,11 @@ def groups_of(census: Census) -> list[Group]:
 
 
 def _items(
-    model_options: ModelOptions, spec: FitOptions, census: Census, columns: dict[str, list[int]]
+    model_options: ModelOptions,
+    spec: FitOptions,
+    census: Census,
+    columns: dict[str, list[int]],
+    groups: set[str],
 ) -> list[Item]:
     names = list(dict.fromkeys([*columns, *census.items]))
     models, designs = (
@@ -97,7 +120,7 @@ def _items(
         categories = max(census.categories[place] for place in places)
         used = [x for x in range(categories) if any(observed[place][x] for place in places)]
         if anchor := anchors.get(fold(name)):
-            items.append(_anchored(anchor, name, q, used[-1], census))
+            items.append(_anchored(anchor, name, q, used[-1], groups))
             continue
         # An item on which everybody has one score keeps a second, whose probability runs to its floor.
         used = used if len(used) > 1 else [*used, abs(used[0] - 1)]
@@ -132,7 +155,7 @@ def _items(
     return items
 
 
-def _anchored(anchor: Item, name: str, q: list[float], highest: int, census: Census) -> Item:
+def _anchored(anchor: Item, name: str, q: list[float], highest: int, groups: set[str]) -> Item:
     if q != anchor.q:
         raise InputError(
             f"Item {name!r} has the Q row {q} here, but {anchor.q} in the anchor. Make them agree."
@@ -141,7 +164,7 @@ def _anchored(anchor: Item, name: str, q: list[float], highest: int, census: Cen
         raise InputError(
             f"Item {name!r} has a score of {highest}, but at most {anchor.categories - 1} in the anchor."
         )
-    by_group = {group: own for group, own in anchor.by_group.items() if census.groups.get(group, (0, 0))[1]}
+    by_group = {group: values for group, values in anchor.by_group.items() if group in groups}
     return anchor.model_copy(
         update={"name": name, "anchored": True, "unbounded": False, "by_group": by_group}
     )
@@ -177,7 +200,8 @@ def _constraints(spec: FitOptions, items: list[str], groups: list[str]) -> Const
 
     if spec.free and len(groups) < 2:
         raise InputError(
-            "--free gives groups item parameters of their own, but there is one group. Add --group."
+            "--free gives groups item parameters of their own, but there is one group of `min_unit` "
+            "examinees or more. Add --group."
         )
     return Constraints(
         monotone=bool(spec.monotone),

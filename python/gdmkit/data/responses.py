@@ -24,6 +24,7 @@ from gdmkit.io.qmatrix import QMatrix
 from gdmkit.io.ranges import count_categories
 from gdmkit.io.reading import Job, RowsRead
 from gdmkit.io.response_tables import open_responses, vet_together
+from gdmkit.io.screening import Rejected, Screen, Screened, Tally
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.shapes import has_rater_rows, long_columns
 from gdmkit.io.sink import Sink
@@ -60,6 +61,8 @@ class ResponseRows:
     coding: Coding
     """As a model records it, with the columns that the files settled."""
     evidence: ShardEvidence
+    screened: Screened
+    tally: Tally
 
 
 def read_responses(
@@ -90,8 +93,11 @@ def read_responses(
     if part is None:
         vet_together(tables, coding)
         coding = _with_id(tables, coding, wanted, stacked)
-    problems = Problems()
-    job = Job(tables, coding, wanted, ExamineeColumns(tables, coding, carry, problems), sink, problems)
+    screen = Screen(coding)
+    # Nothing tells whose response a broken row of a long file was.
+    problems = Problems() if stacked else screen.problems
+    columns = ExamineeColumns(tables, coding, carry, problems)
+    job = Job(tables, coding, wanted, columns, sink, problems, screen)
     abandoned = Event()
     with ThreadPoolExecutor(1) as hasher:
         digests = [hasher.submit(digest, source, abandoned) for source in expanded]
@@ -106,7 +112,7 @@ def read_responses(
             records = inputs()
         finally:
             abandoned.set()
-    return _responses(job, outcome, records, _contents(records, opened))
+    return _responses(job, outcome, records, opened)
 
 
 def _with_id(tables: Sequence[Table], coding: Coding, wanted: Wanted, stacked: bool) -> Coding:
@@ -139,7 +145,7 @@ def _recorded(coding: Coding, table: Table, selection: Selection, id_column: str
     return coding.recorded(id=coding.id or id_column, columns=columns, sections=sections)
 
 
-def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[Content]) -> ResponseRows:
+def _responses(job: Job, outcome: RowsRead, inputs: list[Input], opened: list[list[Table]]) -> ResponseRows:
     wanted, selection, frame, names = job.wanted, outcome.selection, outcome.examinees, job.examinees.names
     if not outcome.rows:
         if not wanted.part:
@@ -148,7 +154,8 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[
             schema={role: pl.String if role in ("id", "group", "psu") else pl.Float64 for role in names}
         )
     calibrating = wanted.known is None and not wanted.part
-    job.examinees.vet(frame)
+    job.examinees.vet(frame, outcome.where)
+    tally = _tally(job, outcome, opened)
     # A sink that was given only sparse rows, or none, need not know of the last items.
     counts = np.zeros((len(selection.items), limits.CATEGORIES), dtype=np.int64)
     tallied = job.sink.counts()
@@ -164,11 +171,12 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[
         run_ends=outcome.marker.omissions.run_ends,
         notations=list(job.examinees.notations.values()),
         weights=None if weights is None else spread_of(weights, frequencies, answered, outcome.where),
-        contents=[*contents, *outcome.contents],
+        contents=[*_contents(inputs, opened), *outcome.contents],
     )
     if calibrating:
         _refuse_weightless(frame, names, answered)
     if not wanted.part:
+        findings += tally.vet(job.coding)
         findings += vet_whole([evidence], selection.items, counts, job.coding, calibrating)
     observed = count_categories(selection.items, counts, job.coding)
     return ResponseRows(
@@ -200,6 +208,23 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], contents: list[
         inputs=inputs,
         coding=_recorded(job.coding, job.tables[0], selection, names.get("id")),
         evidence=evidence,
+        screened=job.screen.screened(),
+        tally=tally,
+    )
+
+
+def _tally(job: Job, outcome: RowsRead, opened: list[list[Table]]) -> Tally:
+    screen, ids = job.screen, outcome.examinees.get_column("id", default=None)
+    return Tally(
+        file_rows=screen.file_rows(opened),
+        rejected=[
+            Rejected(at, None if ids is None else ids[at], fault) for at, fault in screen.faults.items()
+        ],
+        too_few=screen.too_few,
+        unseen=screen.unseen,
+        first_unseen=screen.first_unseen,
+        chosen=outcome.marker.chosen,
+        records=[record for table in job.tables for record in table.records],
     )
 
 

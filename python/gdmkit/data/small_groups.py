@@ -16,11 +16,13 @@ from gdmkit.options.unattended import PrivacyOption
 
 def under_min_unit(compiled: Compiled, options: PrivacyOption) -> Compiled:
     """The model with the `min_unit` of this call, if it has one."""
-    return compiled
+    if options.min_unit in (None, compiled.description.min_unit):
+        return compiled
+    return Compiled(compiled.description.model_copy(update={"min_unit": options.min_unit}))
 
 
 def min_unit_of(cohort: Cohort) -> int:
-    return 1
+    return cohort.compiled.description.min_unit
 
 
 def small_groups(census: Census, min_unit: int) -> list[str]:

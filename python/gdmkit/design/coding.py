@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 from gdmkit.base import limits
 from gdmkit.base.findings import Finding
 from gdmkit.base.words import code, fold
+from gdmkit.design.rows import KnownOptions
 
 _RANGE = re.compile(r"(.*?)(\d{1,9})\s*:\s*\1(\d{1,9})")
 
@@ -90,12 +91,18 @@ class Coding(BaseModel):
     sections: list[Annotated[list[str], Field(min_length=1)]] = []
     """Each is its items, or ranges of them."""
     equivalent_groups: bool = False
+    min_responses: int = Field(default=1, ge=1, le=limits.ITEMS)
 
     # These belong to one run, and are in no model file.
     inherited: SkipJsonSchema[frozenset[str]] = Field(default=frozenset(), exclude=True)
     """The fields that come from a saved model, and not from an option."""
     findings: SkipJsonSchema[tuple[Finding, ...]] = Field(default=(), exclude=True)
     """About the files of the key and the layouts."""
+    max_rejected: SkipJsonSchema[int] = Field(default=0, exclude=True)
+    known_options: SkipJsonSchema[KnownOptions | None] = Field(default=None, exclude=True)
+    """Those of a saved model's calibration, if the rows are to be held against them."""
+    rejects_unseen: SkipJsonSchema[bool] = Field(default=False, exclude=True)
+    """A row of other options is rejected, where otherwise it counts against its file."""
 
     @property
     def every_key(self) -> list[Key]:
@@ -114,7 +121,8 @@ class Coding(BaseModel):
 
     def recorded(self, **fields: object) -> Self:
         """As a model holds it."""
-        return self.model_copy(update={"inherited": frozenset(), "findings": (), **fields})
+        of_one_run = {name: field.default for name, field in Coding.model_fields.items() if field.exclude}
+        return self.model_copy(update=of_one_run | fields)
 
     @model_validator(mode="after")
     def _each_code_has_one_meaning(self) -> Self:

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from gdmkit.base import limits
 from gdmkit.base.findings import Finding
 from gdmkit.base.records import Record
-from gdmkit.design.calibration import Calibration
 from gdmkit.design.coding import Coding
+from gdmkit.design.known_form import KnownForm
 
 ModelName = Literal[
     "gdm",
@@ -37,6 +37,7 @@ RuleName = Literal["map", "marginal", "mle"]
 
 FORMAT_VERSION: Final = 2
 PROFILES = 2**20
+MIN_UNIT = 10
 ALL = "all"
 """The label of all the examinees together, and of the one group of a fit without groups."""
 
@@ -182,7 +183,10 @@ class Description(Record):
     constraints: Constraints = Constraints()
     rule: Rule = Rule()
     coding: Coding = Coding()
-    calibration: Calibration | None = Field(
+    min_unit: int = Field(
+        default=MIN_UNIT, ge=1, description="No figure is written about a group of fewer examinees."
+    )
+    calibration: KnownForm | None = Field(
         default=None, description="What `score` holds new responses against; null if none was recorded."
     )
     findings: list[Finding] | None = Field(

@@ -46,7 +46,7 @@ def regrouped(cohort: Cohort) -> Description:
     largest = max(description.groups, key=lambda group: group.share)
     groups = [
         group.model_copy(update={"classes": known.get(group.name, largest).classes})
-        for group in groups_of(cohort.census)
+        for group in groups_of(cohort.census, description.min_unit)
     ]
     names = {group.name for group in groups}
     constraints = description.constraints

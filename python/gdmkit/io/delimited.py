@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gdmkit.base.problems import counted
+from gdmkit.base.problems import RowFault, counted
 from gdmkit.base.words import number
 from gdmkit.io.header import HEAD_ROWS, Expected, find_header, first_filled, header_names, numbered_names
 from gdmkit.io.names import names_an_id, words_of
@@ -245,7 +245,13 @@ class _Reader:
                 if len(cells) > 1 or cells[0].strip():
                     yield line, cells
             elif "".join(cells).strip():
-                request.problems.add(f"{self._file.path}, row {line}: {self._miscount(len(cells))}")
+                fault = RowFault(
+                    str(self._file.path), line, self._miscount(len(cells)), found=counted(len(cells), "field")
+                )
+                request.problems.add_row(fault)
+                if request.problems.max_rejected:
+                    # Any cell but the first may be another column's.
+                    yield line, [cells[0] if request.id == 0 else "", *[""] * self._fields]
 
     def _miscount(self, fields: int) -> str:
         width = self._shape.width

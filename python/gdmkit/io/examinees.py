@@ -1,7 +1,9 @@
 """The columns that describe an examinee: ID, group, weight, frequency, PSU, form and any that are carried."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,7 @@ import polars as pl
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, note
-from gdmkit.base.problems import SCREENFUL, Problems, counted, listing, nearest, quoted
+from gdmkit.base.problems import Problems, RowFault, counted, listing, nearest, quoted
 from gdmkit.base.words import BLANKS, code, fold, tidy
 from gdmkit.design.coding import Coding
 from gdmkit.io.excel_errors import is_excel_error
@@ -18,6 +20,8 @@ from gdmkit.io.shapes import has_rater_rows
 from gdmkit.io.table import Batch, Table, as_text
 from gdmkit.io.weights import THOUSANDS, Notation
 
+_SHOWN = 3
+_TEXT = re.compile(r"^(?![-+]?inf)(?=.{4}).*([^\W\deE]|\d-\d)", re.IGNORECASE)
 _LEAST_WEIGHT = 1e-290
 """A smaller total cannot be rescaled."""
 _WITHOUT = {
@@ -128,10 +132,13 @@ class ExamineeColumns:
         cells = as_text(batch.column(at))
         distinct = cells.unique().drop_nulls()
         labels = cells.replace(distinct, pl.Series(_labels_of(distinct), dtype=pl.String))
-        for row in labels.is_null().arg_true()[: SCREENFUL + 1]:
-            self._problems.add(
-                f"{table.where(batch.rows[row], at)}: the value is missing. Every row needs its --psu; "
-                "give an examinee who was sampled alone one of their own."
+        reason = (
+            "the value is missing. Every row needs its --psu; give an examinee who was sampled alone one "
+            "of their own."
+        )
+        for row in labels.is_null().arg_true()[: self._problems.room]:
+            self._problems.add_row(
+                RowFault(table.origin, int(batch.rows[row]), reason, table.columns[at], "")
             )
         return labels
 
@@ -140,10 +147,11 @@ class ExamineeColumns:
         cells = as_text(batch.column(at)).fill_null("")
         known = {code(form): place for place, form in enumerate(self._forms)}
         distinct = cells.unique(maintain_order=True)
-        if unknown := [cell for cell in distinct if code(cell) not in known and fold(cell) not in BLANKS]:
-            self._problems.add(
-                f"{table.where(batch.rows[cells.index_of(unknown[0]) or 0], at)}: the key has no such form; "
-                f"it has {listing(self._forms)}. Check --key and --key-form."
+        unknown = [cell for cell in distinct if code(cell) not in known and fold(cell) not in BLANKS]
+        reason = f"the key has no such form; it has {listing(self._forms)}. Check --key and --key-form."
+        for row in cells.is_in(unknown).arg_true()[: self._problems.max_rejected + 1]:
+            self._problems.add_row(
+                RowFault(table.origin, int(batch.rows[row]), reason, table.columns[at], cells[row])
             )
         places = [known.get(code(cell), len(known)) for cell in distinct]
         return cells.replace_strict(distinct, places, return_dtype=pl.UInt16)
@@ -165,12 +173,13 @@ class ExamineeColumns:
             bad |= values < 0
         if role == "frequency":
             bad |= values != np.floor(values)
-        for row in np.flatnonzero(bad)[: SCREENFUL + 1].tolist():
+        for row in np.flatnonzero(bad)[: self._problems.room].tolist():
             cell = as_text(column[row : row + 1]).item() or ""
-            self._problems.add(
-                f"{table.where(batch.rows[row], at)}: {_complaint(role, cell, ambiguous[row])}"
+            complaint = _complaint(role, cell, ambiguous[row])
+            self._problems.add_row(
+                RowFault(table.origin, int(batch.rows[row]), complaint, table.columns[at], cell)
             )
-        return numbers
+        return pl.Series(np.where(bad, 0.0, values)) if bad.any() else numbers
 
     def _note_decimal_marks(self, table: Table, batch: Batch, at: int, cells: pl.Series) -> None:
         notation = self.notations.setdefault((table.origin, at), Notation(fold(table.columns[at])))
@@ -182,7 +191,7 @@ class ExamineeColumns:
                 "points. Write them with one decimal mark and no thousands separator."
             )
 
-    def vet(self, frame: pl.DataFrame) -> None:
+    def vet(self, frame: pl.DataFrame, where: Callable[[int], str]) -> None:
         """The rules on all the examinees together."""
         if "frequency" in frame and (total := frame["frequency"].sum()) > limits.FREQUENCY_TOTAL:
             raise InputError(
@@ -197,7 +206,7 @@ class ExamineeColumns:
         if "group" in frame and len(frame):
             self.findings += self._odd_groups()
         if "id" in frame:
-            self.findings += _odd_ids(frame["id"])
+            self.findings += _odd_ids(frame["id"], where)
 
     def _odd_groups(self) -> list[Finding]:
         findings = []
@@ -221,8 +230,8 @@ def _complaint(role: str, cell: str, ambiguous: bool) -> str:
         return f"{quoted(cell)} may have a thousands separator. Write --frequency counts as plain digits."
     if fold(cell) in BLANKS:
         fault = "the value is missing"
-    elif len(cell) > 3 and not any(map(str.isdigit, cell)) and not is_excel_error(cell):
-        fault = "the cell holds text"  # It may be a name.
+    elif _TEXT.search(cell) and not is_excel_error(cell):
+        fault = "the cell holds text"  # It may be a name or an ID.
     else:
         fault = f"{quoted(cell)} cannot be used"
     if role == "weight":
@@ -234,19 +243,20 @@ def _complaint(role: str, cell: str, ambiguous: bool) -> str:
     return f"{fault}. The column needs a finite number in every row."
 
 
-def _odd_ids(ids: pl.Series) -> list[Finding]:
+def _odd_ids(ids: pl.Series, where: Callable[[int], str]) -> list[Finding]:
     findings = []
     if blank := ids.null_count():
         findings.append(look("blank_id", f"The ID is blank in {counted(blank, 'row')}; they are kept."))
-        ids = ids.drop_nulls()
     # Sorted hashes find the repeats in a fraction of the memory that a table of the IDs would take.
-    hashes = ids.hash().to_numpy(writable=True)
+    hashes = ids.drop_nulls().hash().to_numpy(writable=True)
     hashes.sort()
     twice = hashes[1:][hashes[1:] == hashes[:-1]]
     if len(twice):
-        suspects = ids.filter(ids.hash().is_in(pl.Series(twice[:1000]).implode()))
-        if repeated := suspects.filter(suspects.is_duplicated()).unique(maintain_order=True).to_list():
-            shown = ", ".join(map(quoted, repeated[:8]))
+        suspects = (ids.hash().is_in(pl.Series(twice[:1000]).implode()) & ids.is_not_null()).arg_true()
+        if repeats := suspects.filter(~ids.gather(suspects).is_first_distinct()).to_list():
+            # A finding is stored, so it holds no ID and no path.
+            places = [PurePath(where(row)).name for row in repeats[:_SHOWN]]
+            shown = "; ".join(places) + ("; ..." if len(twice) > _SHOWN else "")
             text = f"An ID is repeated in {counted(len(twice), 'row')} ({shown}); every row is kept."
             findings.append(look("repeated_id", text))
     return findings

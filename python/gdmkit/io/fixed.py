@@ -1,7 +1,6 @@
 """Fixed-width text, cut into fields by a layout."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,10 +9,10 @@ from numpy.typing import NDArray
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
-from gdmkit.base.problems import SCREENFUL, quoted
+from gdmkit.base.problems import RowFault, counted, quoted
 from gdmkit.base.words import tidy
 from gdmkit.design.coding import Layout, LayoutField
-from gdmkit.io.line_lengths import LineLengths
+from gdmkit.io.line_lengths import LineLengths, RecordLength
 from gdmkit.io.table import Batch, Request, Table
 from gdmkit.io.text import TextFile
 
@@ -29,41 +28,73 @@ def fields_of(layout: Layout) -> Layout:
 
 
 def open_fixed(file: TextFile, layout: Layout, ragged: bool) -> Table:
-    fields = fields_of(layout)
-    names = [tidy(field.name) for field in fields]
-    findings: list[Finding] = []
-    read = partial(_read, file, fields, ragged, findings)
+    reader = _Reader(file, fields_of(layout), ragged)
+    names = [tidy(field.name) for field in reader.fields]
     description = f"fixed-width text, {file.description}"
-    return Table(str(file.path), description, names, file.lines, read, "fixed", findings=findings)
+    return Table(
+        str(file.path),
+        description,
+        names,
+        file.lines,
+        reader.read,
+        "fixed",
+        findings=reader.findings,
+        records=reader.records,
+    )
 
 
-def _read(
-    file: TextFile, fields: Layout, ragged: bool, findings: list[Finding], request: Request
-) -> Iterator[Batch]:
-    _refuse_overlaps(file, fields, request)
-    cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
-    items = [fields[at] for at in request.scores]
-    lengths = LineLengths(file.path, items, max(field.end for field in fields))
+class _Reader:
+    def __init__(self, file: TextFile, fields: Layout, ragged: bool) -> None:
+        self._file = file
+        self._ragged = ragged
+        self.fields = fields
+        self.findings: list[Finding] = []
+        self.records: list[RecordLength] = []
+
+    def read(self, request: Request) -> Iterator[Batch]:
+        file, fields, problems = self._file, self.fields, request.problems
+        _refuse_overlaps(file, fields, request)
+        cuts = [_cut(fields[at]).alias(str(at)) for at in request.columns]
+        lengths = None
+        if request.scores and not self._ragged:
+            items = [fields[at] for at in request.scores]
+            lengths = LineLengths(file, items, max(field.end for field in fields), problems)
+        if lengths and problems.max_rejected:
+            # Only the whole file shows which lines are odd, and they must be known before they are scored.
+            for lines, rows, _ in _pieces(file):
+                lengths.add(lines, rows)
+            self._close(lengths)
+            lengths = None
+        for lines, rows, is_ascii in _pieces(file):
+            _vet_ends(file, fields, lines, rows, request)
+            for row in lines.str.contains("\t", literal=True).arg_true()[: problems.room]:
+                reason = "a tab makes the columns uncertain. Replace it with spaces."
+                problems.add_row(RowFault(str(file.path), int(rows[row]), reason, found="a tab"))
+            if not is_ascii and (row := _padded_in_bytes(lines)) is not None:
+                problems.add(
+                    f"{file.path}, row {rows[row]}: the lines are of one length in bytes, but not in "
+                    "characters, which --layout counts. Export the file in Windows-1252, or without letters "
+                    "beyond ASCII."
+                )
+            if lengths:
+                lengths.add(lines, rows)
+            yield Batch(lines.to_frame().select(cuts), rows)
+        if lengths:
+            self._close(lengths)
+
+    def _close(self, lengths: LineLengths) -> None:
+        self.findings += lengths.vet()
+        self.records[:] = lengths.records()
+
+
+def _pieces(file: TextFile) -> Iterator[tuple[pl.Series, NDArray[np.intp], bool]]:
+    """The lines that are not blank, their rows, and whether they are ASCII."""
     first = 1
     for piece in file.pieces():
         lines = pl.Series("line", piece.split("\n")[:-1], dtype=pl.String)
         filled = lines.str.strip_chars() != ""
-        lines, rows = lines.filter(filled), first + np.flatnonzero(filled.to_numpy())
+        yield lines.filter(filled), first + np.flatnonzero(filled.to_numpy()), piece.isascii()
         first += len(filled)
-        _vet_ends(file, fields, lines, rows, request)
-        for row in lines.str.contains("\t", literal=True).arg_true()[: SCREENFUL + 1]:
-            request.problems.add(
-                f"{file.path}, row {rows[row]}: a tab makes the columns uncertain. Replace it with spaces."
-            )
-        if not piece.isascii() and (row := _padded_in_bytes(lines)) is not None:
-            request.problems.add(
-                f"{file.path}, row {rows[row]}: the lines are of one length in bytes, but not in characters, "
-                "which --layout counts. Export the file in Windows-1252, or without letters beyond ASCII."
-            )
-        if items and not ragged:
-            lengths.add(lines, rows)
-        yield Batch(lines.to_frame().select(cuts), rows)
-    findings += lengths.vet(request.problems)
 
 
 def _vet_ends(
@@ -76,13 +107,15 @@ def _vet_ends(
         if not (is_id or field.decimals):
             continue
         cut = (lengths < field.end) & (is_id | (lengths >= field.start))
-        for row in np.flatnonzero(cut)[: SCREENFUL + 1]:
-            request.problems.add(
-                f"{file.path}, row {rows[row]}: the line ends at column {lengths[row]}, "
+        for row in np.flatnonzero(cut)[: request.problems.room]:
+            reason = (
+                f"the line ends at column {lengths[row]}, "
                 f"{'inside' if lengths[row] >= field.start else 'before'} "
                 f"{'the ID' if is_id else 'the field'} {quoted(field.name)} "
                 f"(columns {field.start} to {field.end}). Mend the line or --layout."
             )
+            found = counted(lengths[row], "character")
+            request.problems.add_row(RowFault(str(file.path), int(rows[row]), reason, found=found))
 
 
 def _padded_in_bytes(lines: pl.Series) -> int | None:

@@ -1,5 +1,8 @@
 """Scoring raw options by a key, or by one key for each form."""
 
+from collections.abc import Iterable
+from heapq import nlargest
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +11,7 @@ from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing, quoted
 from gdmkit.base.words import code, entry_for, fold, stem
 from gdmkit.design.coding import Coding
+from gdmkit.design.rows import MOST_OPTIONS
 from gdmkit.io.cells import BAD, MISSING, Codes, Marks, Vocabulary
 
 Forms = NDArray[np.uint16] | None
@@ -27,6 +31,20 @@ class KeyedItems:
 
     def __contains__(self, item: int) -> bool:
         return any(self._options[item])
+
+    def among(self, names: Iterable[str]) -> NDArray[np.bool_]:
+        """For each item, whether it is keyed and one of these."""
+        folded = set(map(fold, names))
+        return np.array(
+            [at in self and fold(item) in folded for at, item in enumerate(self._items)], dtype=bool
+        )
+
+    def chosen(self) -> dict[str, set[str]]:
+        """Enough of each item's answers to tell whether it offers a few options."""
+        chosen: dict[str, set[str]] = {}
+        for (item, _), codes in sorted(self._chosen.items()):
+            chosen.setdefault(self._items[item], set()).update(nlargest(MOST_OPTIONS + 1, codes, key=len))
+        return chosen
 
     def marks(self, item: int, codes: Codes, vocabulary: Vocabulary, unlisted: Marks, forms: Forms) -> Marks:
         """`unlisted` says what each cell is if the key does not list it."""

@@ -14,10 +14,11 @@ from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import SCREENFUL, quoted
 from gdmkit.base.words import fold, stem, tidy
-from gdmkit.io.cells import MISSING, Marks, Vocabulary, encode
+from gdmkit.design.rows import is_mostly_unseen
+from gdmkit.io.cells import BAD, MISSING, Marks, Vocabulary, encode
 from gdmkit.io.item_columns import choose_items, refuse_respelled
 from gdmkit.io.keyed import Forms
-from gdmkit.io.marking import Marker
+from gdmkit.io.marking import Marked, Marker
 from gdmkit.io.reading import Job, RowPlaces, RowsRead
 from gdmkit.io.selection import Selection, select_items
 from gdmkit.io.shapes import long_columns
@@ -66,8 +67,9 @@ def read_long(job: Job) -> RowsRead:
     places = np.array([selection.places.get(fold(name), unused) for name in gathered.names], dtype=np.uint16)
     items = places[_joined(gathered.items)]
     forms = examinees["key-form"].to_numpy()[owners] if "key-form" in examinees else None
-    scores = marker.omissions.of_responses(_marks(gathered, items, selection.items, forms, marker), owners)
-    order = _ordered(job, gathered, owners, items, selection.items, examinees["id"])
+    marked = _marked(gathered, owners, items, selection.items, forms, marker)
+    scores = job.screen.of_responses(marked, owners, items, gathered.places.fault)
+    order = _ordered(job, gathered, owners, items, selection.items)
     job.problems.refuse()
     sorted_owners, item_places, scores = owners[order], items[order].astype(np.uint32), scores[order]
     if (idle := idle_rows(examinees)) is not None:
@@ -209,14 +211,19 @@ def _examinees(job: Job, gathered: _Gathered) -> tuple[pl.DataFrame, Indices]:
             job.problems.add(
                 f"{gathered.where(starts[run])}: "
                 f"{quoted(job.examinees.names[role])} differs from an earlier row of "
-                f"the ID {quoted(runs['id'][run])}. Give an examinee one value."
+                "this ID. Give an examinee one value."
             )
     return examinees, np.repeat(owners, np.diff(starts, append=gathered.places.count))
 
 
-def _marks(
-    gathered: _Gathered, items: NDArray[np.uint16], names: list[str], forms: Forms, marker: Marker
-) -> Marks:
+def _marked(
+    gathered: _Gathered,
+    owners: Indices,
+    items: NDArray[np.uint16],
+    names: list[str],
+    forms: Forms,
+    marker: Marker,
+) -> Marked:
     vocabulary, cells = Vocabulary(list(gathered.cell_places)), _joined(gathered.cells)
     meanings = marker.meanings(vocabulary)
     marks = np.full(len(items), MISSING, dtype=np.uint8)
@@ -225,11 +232,26 @@ def _marks(
     def where(responses: NDArray[np.intp], name: str, at: int) -> str:
         return gathered.where(int(responses[at]), name)
 
+    faults = []
     for item, responses in enumerate(np.split(np.argsort(items, kind="stable"), ends)[:-1]):
         locate: Callable[[int], str] = partial(where, responses, names[item])
         its_forms = None if forms is None else forms[responses]
-        marks[responses] = marker.mark_cells(item, cells[responses], vocabulary, meanings, its_forms, locate)
-    return marks
+        marks[responses], bad = marker.mark_cells(
+            item, cells[responses], vocabulary, meanings, its_forms, locate
+        )
+        faults += [cell._replace(place=int(responses[cell.place])) for cell in bad]
+
+    def count(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.bincount(owners[flags], minlength=int(owners.max()) + 1)
+
+    answered = marks < BAD
+    strange = np.empty(0, np.intp)
+    if marker.offers_options.any():
+        choices = answered & np.append(marker.offers_options, False)[items]
+        unseen = choices & marker.unseen(vocabulary)[cells]
+        strange = np.flatnonzero(is_mostly_unseen(count(unseen), count(choices)))
+    counts = count(answered).astype(np.uint16)
+    return Marked(marker.omissions.of_responses(marks, owners), counts, strange, faults)
 
 
 def _ordered(
@@ -238,7 +260,6 @@ def _ordered(
     owners: Indices,
     items: NDArray[np.uint16],
     names: list[str],
-    ids: pl.Series,
 ) -> NDArray[np.intp]:
     """The responses to the chosen items, by examinee and then by item. A repeated pair is a problem."""
     pairs = owners.astype(np.int64) << 16 | items
@@ -248,7 +269,7 @@ def _ordered(
     for at in np.flatnonzero(pairs[1:] == pairs[:-1])[: SCREENFUL + 1]:
         earlier, later = order[at : at + 2].tolist()
         job.problems.add(
-            f"{gathered.where(later)}: the pair of ID {quoted(ids[int(owners[later])])} and item "
+            f"{gathered.where(later)}: the pair of this ID and the item "
             f"{quoted(names[items[later]])} is repeated from {gathered.where(earlier)}. "
             "Keep one, or name the column that tells them apart with --facet."
         )

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.findings import Finding
 from gdmkit.base.problems import SCREENFUL, Problems, quoted
 from gdmkit.base.words import code, number, whole
 from gdmkit.design.coding import Coding
+from gdmkit.design.rows import is_mostly_unseen
 from gdmkit.io.cells import BAD, MISSING, OMITTED, Codes, Marks, Vocabulary, encode
 from gdmkit.io.excel_errors import UNCALCULATED, is_excel_error
 from gdmkit.io.keyed import Forms, KeyedItems
@@ -37,6 +39,23 @@ class Meanings(NamedTuple):
     unlisted: Marks
 
 
+class BadCell(NamedTuple):
+    item: int
+    place: int
+    text: str
+    complaint: str
+
+
+class Marked(NamedTuple):
+    scores: Marks
+    responses: NDArray[np.uint16]
+    """How many items each examinee answered."""
+    unseen: NDArray[np.intp]
+    """The examinees who chose mostly options that the calibration never saw."""
+    faults: list[BadCell]
+    """Those that --max-rejected may set aside. Any others are among the problems."""
+
+
 class Marker:
     """Scores the cells of the items, and remembers what the findings and refusals will need."""
 
@@ -52,6 +71,7 @@ class Marker:
         self._problems = problems
         self._advice = advice
         self._keyed = KeyedItems(coding, selection.items)
+        self.offers_options = self._keyed.among(coding.known_options.items if coding.known_options else ())
         self.omissions = Omissions(coding, len(selection.items), selection.sections)
         self._special = self.omissions.special
         self._categories = np.array([count or limits.CATEGORIES for count in categories], dtype=np.uint8)
@@ -66,7 +86,7 @@ class Marker:
 
     def mark_columns(
         self, frame: pl.DataFrame, items: Sequence[int], forms: Forms, where: Callable[[int, int], str]
-    ) -> Marks:
+    ) -> Marked:
         """The scores, columns × rows, of a frame of `items`. `where` takes a column and a row."""
         codes, vocabulary = encode(frame)
         plain, unlisted = self.meanings(vocabulary)
@@ -83,9 +103,24 @@ class Marker:
                     plain.take(codes[at], out=marks[at], mode="clip")
         # Shifted so that what is no response wraps round to below the scores.
         tops = (marks + np.uint8(256 - OMITTED)).max(axis=1).astype(np.int64) - (256 - OMITTED)
+        faults = []
         for at in np.flatnonzero(tops > self._tops[items]).tolist():
-            self._inspect(items[at], marks[at], codes[at], vocabulary, partial(where, at))
-        return self.omissions.of_columns(marks, items)
+            faults += self._inspect(items[at], marks[at], codes[at], vocabulary, partial(where, at))
+        answered = marks < BAD
+        choices = np.flatnonzero(self.offers_options[items])
+        unseen = self.unseen(vocabulary)[codes[choices]] & answered[choices]
+        strange = np.flatnonzero(is_mostly_unseen(unseen.sum(axis=0), answered[choices].sum(axis=0)))
+        responses = answered.view(np.uint8).sum(axis=0, dtype=np.uint16)
+        return Marked(self.omissions.of_columns(marks, items), responses, strange, faults)
+
+    def unseen(self, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+        """Which of the cells are none of the calibration's options."""
+        known = set(self._coding.known_options.codes if self._coding.known_options else ())
+        return np.array([cell not in known for cell in vocabulary.codes], dtype=bool)
+
+    @property
+    def chosen(self) -> dict[str, set[str]]:
+        return self._keyed.chosen()
 
     def mark_cells(
         self,
@@ -95,14 +130,13 @@ class Marker:
         meanings: Meanings,
         forms: Forms,
         where: Callable[[int], str],
-    ) -> Marks:
+    ) -> tuple[Marks, list[BadCell]]:
         """The marks of one item's cells in a long file, for `omissions`. `where` takes a place in `codes`."""
         if item in self._keyed:
             marks = self._keyed.marks(item, codes, vocabulary, meanings.unlisted, forms)
         else:
             marks = meanings.plain[codes]
-        self._inspect(item, marks, codes, vocabulary, where)
-        return marks
+        return marks, self._inspect(item, marks, codes, vocabulary, where)
 
     def meanings(self, vocabulary: Vocabulary) -> Meanings:
         plain, unlisted = [], []
@@ -115,9 +149,18 @@ class Marker:
 
     def _inspect(
         self, item: int, marks: Marks, codes: Codes, vocabulary: Vocabulary, where: Callable[[int], str]
-    ) -> None:
-        """Report the cells that are no scores of the item, each kind once, and note a new highest score."""
+    ) -> list[BadCell]:
+        """Blank the cells that are no scores of the item, and note a new highest score.
+
+        They are returned if their rows may be set aside, and otherwise reported, each kind once."""
         bad = np.flatnonzero((marks >= self._categories[item]) & (marks <= BAD))
+        faults = []
+        if len(bad) <= self._coding.max_rejected:
+            for row in bad.tolist():
+                cell = vocabulary.cells[codes[row]].strip()
+                faults.append(BadCell(item, row, cell, self._complaint(item, cell)))
+            marks[bad] = MISSING
+            bad = bad[:0]
         rows = np.sort(bad[np.unique(codes[bad], return_index=True)[1]])[: SCREENFUL + 1].tolist()
         cells = [vocabulary.cells[codes[row]].strip() for row in rows]
         marks[bad] = MISSING
@@ -130,6 +173,7 @@ class Marker:
         if top > self._tops[item]:
             self._tops[item] = top
             self.highest[item] = Highest(top, where(int(np.argmax(marks == top))))
+        return faults
 
     def _report(self, item: int, kind: str, where: str, complaint: str) -> None:
         if (item, kind) not in self._reported:

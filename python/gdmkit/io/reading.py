@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.memory import refuse_beyond
-from gdmkit.base.problems import Problems
+from gdmkit.base.problems import Problems, RowFault
 from gdmkit.base.words import entry_for
 from gdmkit.design.coding import Coding
 from gdmkit.io.cells import DECLARED, MISSING
@@ -19,6 +19,7 @@ from gdmkit.io.evidence import Content
 from gdmkit.io.examinees import ExamineeColumns
 from gdmkit.io.marking import Marker
 from gdmkit.io.omissions import special_codes
+from gdmkit.io.screening import Screen
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted
 from gdmkit.io.table import Request, Table, origin_of
@@ -34,6 +35,7 @@ class Job:
     examinees: ExamineeColumns
     sink: Sink
     problems: Problems
+    screen: Screen
 
     @property
     def origin(self) -> str:
@@ -110,6 +112,15 @@ class RowPlaces:
         self.count += len(rows)
 
     def where(self, place: int, with_column: bool = False) -> str:
+        table, row, column = self._find(place)
+        return table.where(row, column if with_column else None)
+
+    def fault(self, place: int, reason: str, found: str | None) -> RowFault:
+        table, row, column = self._find(place)
+        name = None if column is None or found is None else table.columns[column]
+        return RowFault(table.origin, row, reason, name, found)
+
+    def _find(self, place: int) -> tuple[Table, int, int | None]:
         batch = bisect_right(self._firsts, place) - 1
         table, rows, column = self._batches[batch]
-        return table.where(int(rows[place - self._firsts[batch]]), column if with_column else None)
+        return table, int(rows[place - self._firsts[batch]]), column

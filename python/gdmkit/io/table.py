@@ -13,6 +13,7 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems, quoted
 from gdmkit.base.words import fold, number
+from gdmkit.io.line_lengths import RecordLength
 from gdmkit.io.names import ROW_NAMES, names_an_id
 from gdmkit.io.sources import reading
 
@@ -56,7 +57,7 @@ class Batch:
     def only(self, kept: NDArray[np.bool_]) -> "Batch":
         return self if kept.all() else Batch(self.cells.filter(pl.Series(kept)), self.rows[kept])
 
-    def without_blank_rows(self, ignoring: int | None = None) -> "Batch":
+    def without_blank_rows(self, ignoring: int | None = None, keeping: Iterable[int] = ()) -> "Batch":
         blank = np.ones(len(self.rows), dtype=bool)
         columns = [column for column in self.cells.get_columns() if column.name != str(ignoring)]
         if any(column.dtype.is_integer() and not column.has_nulls() for column in columns):
@@ -65,7 +66,7 @@ class Batch:
             blank &= (as_text(column).str.strip_chars().fill_null("") == "").to_numpy()
             if not blank.any():
                 return self
-        return self.only(~blank)
+        return self.only(~blank | np.isin(self.rows, list(keeping)))
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Table:
     constants: Sequence[str] = ()
     """The columns that come from the names of its folders."""
     sheet: str | None = None
+    records: Sequence[RecordLength] = ()
+    """Of a fixed-width file, once its items have been read."""
 
     def __post_init__(self) -> None:
         places: dict[str, list[int]] = {}

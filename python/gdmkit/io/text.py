@@ -38,7 +38,8 @@ class TextFile:
                     raise InputError(f"{path} is a data file of R. In R, save the table with write.csv.")
                 self.lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
                 last = block
-        if not last.endswith((b"\n", b"\n\0", b"\x1a")):
+        self.ends_inside_a_line = not last.endswith((b"\n", b"\n\0", b"\x1a"))
+        if self.ends_inside_a_line:
             self.lines += 1
         self._encoding = self._encoding_of(telling) if telling else "utf_8"
         self.description = _ENCODINGS[self._encoding] + (", gzip" if self._compressed else "")

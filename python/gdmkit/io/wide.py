@@ -91,16 +91,13 @@ def _marked(
     batches = table.batches(request, "responses")
     # With only items in it, a blank row is an examinee who answered nothing.
     if table.typed_by_hand and positions:
-        batches = (batch.without_blank_rows(ignoring=label) for batch in batches)
+        batches = (batch.without_blank_rows(label, job.problems.rejected(table.origin)) for batch in batches)
     for batch in ExtraRows(table, request, job.examinees.findings).without(batches):
         examinees = job.examinees.read(table, batch, positions)
         forms = examinees["key-form"].to_numpy() if "key-form" in examinees else None
         cells = batch.cells[[str(at) for at in columns]]
-        yield (
-            batch,
-            marker.mark_columns(cells, [*items.values()], forms, partial(where, batch)),
-            examinees,
-        )
+        marked = marker.mark_columns(cells, [*items.values()], forms, partial(where, batch))
+        yield batch, job.screen.of_columns(table, batch, items, marked), examinees
 
 
 def _widened(marks: Marks, places: list[int], items: int) -> Iterator[tuple[slice, Marks]]:

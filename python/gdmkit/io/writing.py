@@ -13,7 +13,7 @@ from polars.io.plugins import register_io_source
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
-from gdmkit.base.problems import listing
+from gdmkit.base.problems import quoted
 from gdmkit.base.words import FORMULA
 from gdmkit.io.disk import writing
 from gdmkit.io.parts import PARQUET
@@ -50,7 +50,7 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.Pat
     return [
         look(
             "formula_text",
-            f"{path.name}: a spreadsheet would run text such as {listing(list(protected)[:3])}, "
+            f"{path.name}: a spreadsheet would run some text in {' and '.join(list(protected)[:3])}, "
             "so it has a leading apostrophe. Parquet keeps it exact.",
         )
     ]
@@ -100,15 +100,14 @@ def _would_run(cells: pl.Series) -> pl.Series:
     return runs & ~cells.str.contains(_NEGATIVE_NUMBER) if runs.any() else runs
 
 
-def _protect(frame: pl.DataFrame, examples: dict[str, None]) -> pl.DataFrame:
+def _protect(frame: pl.DataFrame, places: dict[str, None]) -> pl.DataFrame:
     """The frame with an apostrophe before each text and column name that a spreadsheet would run."""
 
     def guarded(cells: pl.Series) -> pl.Series | None:
         runs = _would_run(cells)
         if not runs.any():
             return None
-        if len(examples) < 3:
-            examples.update(dict.fromkeys(cells.filter(runs).head(3)))
+        places[f"the column {quoted(cells.name)}" if cells.name else "the header"] = None
         return ("'" + cells).zip_with(runs.fill_null(False), cells).alias(cells.name)
 
     changed = []

@@ -27,16 +27,16 @@ class Tolerance:
     form: float
     """The root mean square of h."""
     rows: float
-    """The share of examinees who fit no profile, above that of the calibration."""
+    """The share of examinees who fit no profile, above the usual one."""
     level: float
 
 
-WRONG_FILE = Tolerance(item=0.4, form=0.14, rows=0.06, level=1e-4)
-DRIFT = Tolerance(item=0.08, form=0.06, rows=0.02, level=0.01)
+WRONG_FILE = Tolerance(item=0.4, form=0.14, rows=0.05, level=1e-4)
+DRIFT = Tolerance(item=0.08, form=0.06, rows=0.01, level=0.01)
 
 _SHIFTS = np.linspace(-8, 8, 321)
 _USUAL_MISFITTING = 0.03
-"""For a model that does not say how many of its own examinees fit no profile."""
+"""The test of a row has a level of 1%, and on real tests 1% to 3% fit no profile."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,21 @@ class Misfit:
 
     def __bool__(self) -> bool:
         return bool(self.items) or self.misfitting is not None
+
+
+def unusual_misfitting(evidence: Evidence) -> float | None:
+    """A calibration's share of examinees who fit no profile, if it is significantly above the usual."""
+    if not _exceeds(evidence, _USUAL_MISFITTING, DRIFT.level / 10):
+        return None
+    return round(evidence.misfitting / evidence.judged, 2)
+
+
+def _exceeds(evidence: Evidence, share: float, level: float) -> bool:
+    if not evidence.judged:
+        return False
+    rates = np.array([evidence.misfitting / evidence.judged, min(share, 1)])
+    observed, allowed = _angle(rates, np.array(evidence.judged))
+    return bool((observed - allowed) * np.sqrt(evidence.judged + 0.5) > NormalDist().inv_cdf(1 - level))
 
 
 class _Comparison:
@@ -101,7 +116,7 @@ class Judge:
         calibration = description.calibration
         self._evidence = evidence
         self._files = files
-        self._usual = calibration.misfitting if calibration else _USUAL_MISFITTING
+        self._usual = (calibration and calibration.misfitting) or _USUAL_MISFITTING
         taken = np.flatnonzero(evidence.answered)
         items = [description.items[place] for place in taken]
         self._names = [item.name for item in items]
@@ -140,11 +155,6 @@ class Judge:
         ]
 
     def _rows(self, tolerance: Tolerance, level: float) -> float | None:
-        judged = self._evidence.judged
-        if not judged:
+        if not _exceeds(self._evidence, self._usual + tolerance.rows, level):
             return None
-        share = self._evidence.misfitting / judged
-        allowed = min(self._usual + tolerance.rows, 1)
-        size = np.array(judged)
-        z = (_angle(np.array(share), size) - _angle(np.array(allowed), size)) * np.sqrt(judged + 0.5)
-        return share if z > NormalDist().inv_cdf(1 - level) else None
+        return self._evidence.misfitting / self._evidence.judged

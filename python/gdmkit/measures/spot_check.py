@@ -63,7 +63,7 @@ def spot_check(cohort: Cohort, parameters: Floats) -> dict[int, Evidence]:
     """The evidence of each file, by its number. It is the same on any threads and on a cluster."""
     census = cohort.census
     first_rows = np.cumsum([0, *census.rows]).tolist()
-    of_shards = cohort.shards.gather(_of_shard, parameters, first_rows, census.rows)
+    of_shards = cohort.shards.gather(_of_shard, parameters, first_rows, census.tally.file_rows)
     return {number: evidence for of_shard in of_shards for number, evidence in of_shard.items()}
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from gdmkit.base import limits
 from gdmkit.options.declaration import Option, Options
+from gdmkit.options.unattended import RejectionOption
 from gdmkit.options.values import Codes, Names, Tabular, Tabulars, comma_separated, folded
 
 _HEADING = "Reading the responses"
@@ -98,6 +100,12 @@ class CodingOptions(Options):
     trailing_not_reached: Option[bool, bool] = Option(
         None, "A trailing run of blanks is not reached.", default=False
     )
+    min_responses: Option[int, int] = Option(
+        "N",
+        "An examinee who answered fewer items gets no result.",
+        default=1,
+        bounds={"ge": 1, "le": limits.ITEMS},
+    )
     section: Option[Names, list[str]] = Option(
         "FIRST:LAST", "A separately timed part, for --trailing-not-reached.", default=[], repeatable=True
     )
@@ -108,5 +116,5 @@ class CodingOptions(Options):
             self.given.setdefault("long", True)
 
 
-class InputOptions(CodingOptions, ResponseFiles):
+class InputOptions(CodingOptions, RejectionOption, ResponseFiles):
     """The responses, and how they are read."""

@@ -19,6 +19,17 @@ class GateOptions(Options):
     )
 
 
+class RejectionOption(Options):
+    heading = _HEADING
+
+    max_rejected: Option[int, int] = Option(
+        "N",
+        "Set aside up to so many unreadable rows, which get no result.",
+        default=0,
+        bounds={"ge": 0, "le": 10**6},
+    )
+
+
 class MisfitOption(Options):
     heading = _HEADING
 
@@ -29,3 +40,10 @@ class MisfitOption(Options):
 
 class PrivacyOption(Options):
     heading = _HEADING
+
+    min_unit: Option[int, int | None] = Option(
+        "N",
+        "No figure is written about a group of fewer examinees (default: the model's, or 10).",
+        bounds={"ge": 1, "le": 10**9},
+        flag=False,
+    )

@@ -12,7 +12,9 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort, Sample, recast
+from gdmkit.data.describe import groups_of
 from gdmkit.data.shards import Local
+from gdmkit.data.small_groups import refuse_too_few, small_groups
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
 from gdmkit.estimation.refits import frozen, refit, regrouped
@@ -29,10 +31,15 @@ class Statistic(NamedTuple):
 def for_survey(cohort: Cohort, refit_items: bool) -> Cohort:
     """The responses under the model's items, with a distribution to estimate for each of their groups."""
     fitted, description = cohort.compiled.description, regrouped(cohort)
-    if any(item.by_group for item in fitted.items) and description.group_names != fitted.group_names:
+    refuse_too_few(cohort)
+    present = {group.name for group in groups_of(cohort.census, 1)}
+    small = small_groups(cohort.census, fitted.min_unit)
+    if any(item.by_group for item in fitted.items) and present.difference(small) != set(
+        fitted.group_names
+    ).difference(small):
         raise InputError(
             f"The model gives the groups {listing(fitted.group_names)} item parameters of their own, but "
-            f"the responses have the groups {listing(description.group_names)}. Give --group the column of "
+            f"the responses have the groups {listing(sorted(present))}. Give --group the column of "
             "the fit."
         )
     return recast(cohort, Compiled(description if refit_items else frozen(description)))
