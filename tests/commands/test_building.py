@@ -74,17 +74,95 @@ def test_raters_severities_are_rebuilt():
     assert_frame_equal(model.score(long).examinees, fit.examinees)
 
 
-def test_an_unused_score_is_rebuilt():
+@pytest.mark.parametrize("options", [{}, {"model": "gdm-nominal"}, {"model": "lca", "classes": 2}], ids=str)
+def test_unused_scores_are_rebuilt(tmp_path, options):
     responses, q = sitting(3)
-    responses = responses.with_columns(pl.col("i0").replace(2, 3), pl.col("i1").replace(0, 1))
-    fit = gdmkit.fit(responses, q, max_iterations=12)
-    items = fit.items.filter(pl.col("parameter") != "lowest_used").drop("se")
-    with pytest.raises(gdmkit.InputError, match="'i1' start at the score 2"):
-        gdmkit.build(items, q)
-    items = pl.concat([items, pl.DataFrame([("i1", "lowest_used", 1.0)], items.schema, orient="row")])
-    assert_frame_equal(
-        gdmkit.build(items, q, profiles=fit.profiles).score(responses).examinees, fit.examinees
+    responses = responses.with_columns(
+        pl.col("i0").replace(2, 3),
+        pl.col("i1").replace(0, 1),
+        pl.col("i2") // 2 * 2,
+        pl.col("i3").clip(2),
+        i4=2,
     )
+    quick = {"max_iterations": 12, "starts": 1, "se": False, "cui": False}
+    fit = gdmkit.fit(responses, q, highest_scores={"i3": 5, "i4": 2}, out=tmp_path, **quick, **options)
+    model = gdmkit.build(tmp_path / "items.csv", q, profiles=fit.profiles, model=options.get("model"))
+    assert_frame_equal(model.score(responses, cui=False).examinees, fit.examinees, abs_tol=1e-6)
+
+
+def test_intercepts_that_skip_the_first_score_need_the_lowest():
+    table = pl.DataFrame({"item": ["x"], "a": [1.0], "intercept_2": [0.5]})
+    with pytest.raises(gdmkit.InputError, match="'x' start at the score 2"):
+        gdmkit.build(table, model="gpcm")
+    assert gdmkit.build(table.with_columns(lowest_used=1), model="gpcm").items["unused_scores"][0] == "0"
+
+
+def test_the_terms_of_a_users_design_are_rebuilt():
+    responses, q = sitting()
+    designs = {"i2": {"a": [0, 0, 1, 1], "d1": [0, 1, 0, 1], "Both": [0, 0, 0, 1]}}
+    fit = gdmkit.fit(responses, q, designs=designs, max_iterations=12, starts=1, se=False, cui=False)
+    assert estimates(gdmkit.build(fit.items, q, designs=designs)) == estimates(fit.model)
+
+
+MIRT = {
+    "x": {"a1": 0.8, "d": -1.0, "g": 0, "u": 1},
+    "y.1": {"a1": 1.5, "ak0": 0, "ak1": 1, "ak2": 2, "d0": 0, "d1": 1.0, "d2": 0.5},
+}
+MIRT_ROWS = [(item, name, value) for item, values in MIRT.items() for name, value in values.items()]
+MIRT_GROUP = [("MEAN_1", 0.5), ("COV_11", 2.25)]
+MIRT_ITEMS = pl.DataFrame([{"": item} | values for item, values in MIRT.items()])
+MIRT_TABLES = {
+    "items": MIRT_ITEMS,
+    "simplified": MIRT_ITEMS.rename(lambda name: name and f"items.{name}").with_columns(means=0.5, F1=2.25),
+    "frame": pl.DataFrame(
+        [
+            (f"{item}.{name}", value)
+            for item, name, value in [*MIRT_ROWS, *(("GroupPars", *row) for row in MIRT_GROUP)]
+        ],
+        {"": pl.String, "par": pl.Float64},
+        orient="row",
+    ),
+    "mod2values": pl.DataFrame(
+        [(*row, "dich") for row in MIRT_ROWS] + [("GROUP", *row, "GroupPars") for row in MIRT_GROUP],
+        {"item": pl.String, "name": pl.String, "value": pl.Float64, "class": pl.String},
+        orient="row",
+    )
+    .with_row_index("parnum")
+    .with_columns(group=pl.lit("all")),
+}
+
+
+@pytest.mark.parametrize("shape", MIRT_TABLES)
+def test_the_tables_of_mirt(tmp_path, shape):
+    MIRT_TABLES[shape].write_csv(path := tmp_path / "mirt.csv", null_value="NA")
+    model = gdmkit.build(path, model="gpcm")
+    assert estimates(model) == {
+        ("x", "intercept"): -1,
+        ("x", "slope_theta"): 0.8,
+        ("y.1", "intercept_1"): 1,
+        ("y.1", "intercept_2"): 0.5,
+        ("y.1", "slope_theta"): 1.5,
+    }
+    mean, sd = (0, 1) if shape == "items" else (0.5, 1.5)
+    theta = np.linspace(-12, 12, 2001)
+    posterior = np.exp(-(((theta - mean) / sd) ** 2) / 2) / (1 + np.exp(1 - 0.8 * theta))
+    scored = model.score({"x": 1}, cui=False).examinees
+    assert scored["theta_mean"][0] == pytest.approx(np.average(theta, weights=posterior), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("table", "model", "words"),
+    [
+        (MIRT_ITEMS, None, "Add --model"),
+        (MIRT_ITEMS[:1].with_columns(u=0.9), "2pl", "upper asymptote"),
+        (MIRT_ITEMS[:1].with_columns(g=0.2), "2pl", "lower asymptote"),
+        (MIRT_ITEMS.with_columns(pl.col("ak1") * 0.7), "gpcm", "nominal"),
+        (MIRT_ITEMS.drop("ak0", "ak1", "ak2", "d0"), "gpcm", "graded"),
+    ],
+)
+def test_an_item_of_mirt_that_is_not_the_models_is_refused(table, model, words):
+    with pytest.raises(gdmkit.InputError, match=words):
+        gdmkit.build(table, model=model)
 
 
 def test_guess_and_slip_give_bayes_rule():

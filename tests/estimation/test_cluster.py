@@ -142,6 +142,43 @@ def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path
     assert not any(client.has_what().values())
 
 
+def test_the_rules_of_input_hold_across_shards(cluster, tmp_path):
+    responses, q = small_test(600)
+    row = pl.int_range(pl.len())
+    timed = responses.rename({"id": "student_id"}).with_columns(
+        pl.when(row % 5 > 0).then(pl.col("E2", "E3", "E4")), school=row // 200, w=1
+    )
+
+    def folder(name, frame, header=True):
+        for (school,), part in frame.group_by("school"):
+            (place := tmp_path / name / f"school={school}").mkdir(parents=True)
+            part.drop("school").write_csv(place / "r.csv", include_header=header)
+        return tmp_path / name
+
+    options = {"q": q, "model": "dina", "se": False, "cui": False, "starts": 1, "group": "school"}
+    timing = {"trailing_not_reached": True, "section": ["E1:E4", "E5:E8"]}
+    for source, more in (
+        (folder("named", timed), timing),
+        (folder("bare", timed, header=False), {"header": False, "items": "V2:V9"}),
+    ):
+        fit = gdmkit.fit(source, scheduler=cluster.address, **options, **more)
+        assert_same(fit, gdmkit.fit(source, **options, **more))
+        assert fit.examinees["id"].equals(responses["id"])
+        assert_frame_equal(
+            fit.model.score(source, scheduler=cluster.address, cui=False).examinees, fit.examinees
+        )
+    heavy = folder("heavy", timed.with_columns(w=pl.when(row == 300).then(250).otherwise(1)))
+    copy = tmp_path / "named/school=0/r (1).csv"
+    copy.write_bytes(copy.with_name("r.csv").read_bytes())
+    for source, more, words in (
+        (heavy, {"weight": "w"}, "row 102: the weight 250"),
+        (heavy, {"trailing_not_reached": True}, "--section"),
+        (tmp_path / "named", {}, "is a copy of"),
+    ):
+        with pytest.raises(gdmkit.InputError, match=words):
+            gdmkit.fit(source, scheduler=cluster.address, **options, **more)
+
+
 def test_a_single_file_gives_the_result_of_one_machine(cluster, simulated, tmp_path):
     # The sums of one shard reach the engine as Dask delivered them, without being added to others.
     responses, q = simulated("booklets")

@@ -180,6 +180,13 @@ def test_spaces_and_empty_cells(save):
     assert read(save("1,0,\n0,1,\n"), header=False).items == ["V1", "V2"]
 
 
+def test_a_column_with_cells_and_no_name(save):
+    path = save(",,A,,B,C,D,E,F\nann,p1,1,,0,1,1,1,1\nbo,p1,0,,1,0,0,0,0\nann,p2,0,,1,1,1,1,1\n")
+    says(refusal(path), "column 'V1'", "--items")
+    assert read(path, id="V2", facets=["V1"], items=["A"]).scores == [[1, 0], [0, NA]]
+    assert read(save("id,A,,B\nx,1,0,0\ny,0,1,1\n")).items == ["A", "V3", "B"]
+
+
 def test_a_header_that_lacks_its_last_name_is_not_taken_for_row_names(save):
     says(refusal(save(RESPONSES.write_csv().replace(",E8", "", 1))), "too many fields")
 

@@ -110,7 +110,9 @@ def test_fixed_width_lines_that_are_trimmed_or_padded(save):
         read(save("\n".join([LINES[0] + " ", *LINES[1:]])), layouts=LAYOUTS).scores
         == read(SCORES[:100]).scores
     )
-    says(refusal(save("\n".join(LINES)), header=False), "--layout")
+    for text in ("\n".join(LINES), "\n".join(f"{line[:4]}  {line[4:]}" for line in LINES)):
+        says(refusal(save(text)), "--layout")
+        says(refusal(save(text), header=False), "--layout")
     says(refusal(save("\n".join(LINES)), q=Q), "--layout")
 
 
@@ -186,6 +188,11 @@ def test_a_fact_about_the_items_is_no_skill(fact):
     q = read_q(table)
     assert q.skills == ["A", "B"] and np.array_equal(q.entries, Q.drop("item").to_numpy())
     says(notes_of(q.findings), table.columns[-1])
+
+
+def test_a_row_of_totals_is_no_item_of_q(save):
+    assert read_q(save(Q.write_csv() + "Total,5,5\n")).items == ITEMS
+    assert read_q(save(Q.write_csv() + "Total,1,0\n")).items == [*ITEMS, "Total"]
 
 
 def test_skill_columns_settle_what_is_a_skill():

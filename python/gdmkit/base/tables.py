@@ -102,7 +102,7 @@ ITEMS = ResultFile(
     "items.csv",
     ("fit",),
     _texts("item parameter") | _numbers("estimate se"),
-    optional=_counts("class") | _texts("group"),
+    optional=_counts("class") | _texts("group unused_scores"),
 )
 PROFILES = ResultFile(
     "profiles.csv", ("fit",), _texts("group profile") | _numbers("probability"), optional=_counts("class")

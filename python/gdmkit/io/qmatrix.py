@@ -91,9 +91,20 @@ def read_q(source: Source, skill_columns: Sequence[str] = ()) -> QMatrix:
     if ignored := [table.columns[at] for at in others if at not in used]:
         text = f"{table.name}: not taken for skills: the columns {listing(ignored)}."
         findings.append(note("q_columns_ignored", text))
+    if items and _ends_in_totals(items, entries):
+        findings.append(
+            note("rows_left_out", f"{table.name}: {quoted(items[-1])} is no item, and was left out.")
+        )
+        items, entries = items[:-1], entries[:-1]
     if not skill_columns:
         findings += _vet_codes(table, skills, entries)
     return QMatrix(items, skills, entries, table.origin, tuple(findings))
+
+
+def _ends_in_totals(items: list[str], entries: NDArray[np.float64]) -> bool:
+    """Whether the last row counts the items of each skill."""
+    named = compact(items[-1]) in ("total", "totals", "sum", "count")
+    return named and len(items) > 2 and np.allclose(entries[-1], entries[:-1].sum(axis=0))
 
 
 def _open(source: Source) -> Table:

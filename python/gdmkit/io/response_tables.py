@@ -14,7 +14,7 @@ from gdmkit.design.coding import Coding, Layout
 from gdmkit.io.header import Expected, refuse_scores_as_header, starts_with_names
 from gdmkit.io.parts import partition_of
 from gdmkit.io.selection import Wanted
-from gdmkit.io.shapes import has_rater_rows, refuse_long
+from gdmkit.io.shapes import has_rater_rows, refuse_long, refuse_run_together
 from gdmkit.io.sources import Source, path_of
 from gdmkit.io.table import Batch, Request, Table, origin_of
 from gdmkit.io.tables import open_tables
@@ -66,17 +66,34 @@ def _tables_of(
     if not tables[0].finds_header:
         return tables
     items = [*items, *coding.keyed_items]
+    if not (coding.long or wanted.items):
+        refuse_run_together(tables[0], [*roles, *items])
     if coding.header is False:
         if not starts_with_names(tables[0], [*roles, *items]):
             return [_as_recorded(table, coding, wanted) for table in tables]
         if "header" not in coding.inherited:
             raise InputError(f"{tables[0].origin}: the first row names the columns. Leave out --no-header.")
         # A model that was fitted to files with no header also scores one that names its items.
-        return open_tables(source, what, replace(expected, header=True))
+        tables = open_tables(source, what, replace(expected, header=True))
     if coding.header is None:
         for table in tables:
             refuse_scores_as_header(table, items, roles)
-    return tables
+    return list(map(_with_all_names, tables))
+
+
+def _with_all_names(table: Table) -> Table:
+    """A column that has cells but no name is called as with no header, unless it is alone the row names."""
+    unnamed = [at for at, name in enumerate(table.columns) if not name]
+    if unnamed in ([], [0]):
+        return table
+    sample = table.first_rows(unnamed, 1000)
+    filled = {at for at, cells in zip(unnamed, sample, strict=False) if cells.count()}
+    if 1 not in filled:  # pandas leaves several first columns unnamed for an index of several levels.
+        filled.discard(0)
+    free = {at for at in filled if table.find(f"V{at + 1}") is None}
+    return replace(
+        table, columns=[f"V{at + 1}" if at in free else name for at, name in enumerate(table.columns)]
+    )
 
 
 def _as_recorded(table: Table, coding: Coding, wanted: Wanted) -> Table:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from gdmkit.base.words import number
 
@@ -12,8 +13,6 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 SPACE = " "
 _QUOTED = re.compile(r'"[^"]*"')
 _MARK = re.compile(r"[\t;,|]")
-_DROPPED = 0xFF
-"""UTF-8 never has this byte."""
 
 
 def separator_of(line: str, numbers: bool = False) -> str:
@@ -52,9 +51,9 @@ def squeezed(lines: bytes) -> bytes:
     space = text == ord(SPACE)
     if b'"' in lines:
         space &= ~np.logical_xor.accumulate(text == ord('"'))
-    gap = space | (text == ord("\n"))
-    space[:-1] &= gap[1:]
-    kept: bytes = (
-        (text | space.view(np.uint8) * np.uint8(_DROPPED)).tobytes().translate(None, bytes([_DROPPED]))
-    )
-    return kept.replace(b"\n ", b"\n").removeprefix(b" ")
+    kept = np.ones(len(text), dtype=bool)
+    kept[:-1] = ~(space[:-1] & (space[1:] | (text[1:] == ord("\n"))))
+    # polars filters several times as fast as numpy, where what is kept changes at every other byte.
+    text = pl.Series(text).filter(pl.Series(kept)).to_numpy()
+    starts = np.r_[0, np.flatnonzero(text[:-1] == ord("\n")) + 1]
+    return np.delete(text, starts[text[starts] == ord(SPACE)]).tobytes()

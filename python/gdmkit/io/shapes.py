@@ -1,6 +1,8 @@
 """What a row of a response file stands for: an examinee, a response, or an examinee and a rater."""
 
+from collections.abc import Sequence
 from itertools import combinations
+from statistics import median_low
 
 import polars as pl
 
@@ -48,6 +50,26 @@ def _only(usual: list[str], likely: list[str]) -> str:
     """The first of the usual names that is there, or else the one likely name."""
     present = [name for name in usual if name in map(fold, likely)]
     return (present or (likely if len(likely) == 1 else usual))[0]
+
+
+def refuse_run_together(table: Table, named: Sequence[str]) -> None:
+    """Refuse fixed-width text that was given with no layout. Its responses are one long cell of few signs."""
+    if table.kind != "delimited" or len(table.columns) > 3:
+        return
+    if names_found(table.columns, set(map(fold, named))) > 1:
+        return
+    unknown = [at for at, name in enumerate(table.columns) if not names_an_id(name)]
+    for cells in table.first_rows(unknown, 200) if unknown else ():
+        texts = cells.drop_nulls().to_list()
+        length = median_low(map(len, texts)) if texts else 0
+        usual = [text for text in texts if len(text) == length]
+        # An ID or a weight has places that never change, or that take every digit.
+        like_items = sum(1 < len(set(place)) <= 7 for place in zip(*usual, strict=True))
+        if length >= 8 and len(usual) > max(len(texts) / 2, 20) and like_items > length / 2:
+            raise InputError(
+                f"{table.origin} seems to have an examinee's responses in one run of characters, with "
+                "nothing between them. Read it as fixed-width text, with --layout."
+            )
 
 
 def refuse_long(table: Table, coding: Coding, wanted: Wanted) -> None:

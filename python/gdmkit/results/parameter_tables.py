@@ -47,7 +47,15 @@ def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -
     table = pl.DataFrame(rows, schema | {"class": pl.Int64, "group": pl.String}, orient="row")
     if compiled.description.classes == 1:
         table = table.drop("class")
-    return table if table["group"].is_not_null().any() else table.drop("group")
+    if table["group"].is_null().all():
+        table = table.drop("group")
+    # The names of the intercepts do not show all the scores that an item has, and `build` needs them.
+    unused = {
+        item.name: " ".join(map(str, item.unused)) for item in compiled.description.items if item.unused
+    }
+    if unused:
+        table = table.with_columns(unused_scores=pl.col("item").replace_strict(unused, default=None))
+    return table
 
 
 def profiles_table(compiled: Compiled, parameters: Floats) -> pl.DataFrame:

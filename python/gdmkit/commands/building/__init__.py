@@ -1,5 +1,6 @@
 """`build`: a model from published parameters, so that examinees can be scored without a fit."""
 
+from collections.abc import Mapping
 from itertools import islice, product
 
 from gdmkit.base import limits
@@ -9,6 +10,7 @@ from gdmkit.base.findings import announce, look
 from gdmkit.base.problems import listing, nearest
 from gdmkit.base.records import validated
 from gdmkit.base.words import fold
+from gdmkit.commands.building import mirt
 from gdmkit.commands.building.distribution import read_distribution
 from gdmkit.commands.building.items import completed, outline, q_from_slopes
 from gdmkit.commands.building.table import Published, read_published
@@ -22,12 +24,10 @@ from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Item
 from gdmkit.design.model_file import estimated, write_model
 from gdmkit.design.models import MODELS
 from gdmkit.io.folder import replacing_file
-from gdmkit.io.sources import Source as Source
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import BuildOptions, FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import ModelOptions, by_name, draft
-from gdmkit.options.values import Place as Place
 
 
 @taking(BuildOptions)
@@ -41,7 +41,9 @@ def build(given: BuildOptions) -> Model:
     """
     if given.items is None:
         raise InputError("Name a table of item parameters.")
-    published, distribution = read_published(given.items), read_distribution(given.profiles)
+    terms = {term for design in given.designs.values() if isinstance(design, Mapping) for term in design}
+    published = read_published(given.items, terms)
+    distribution = read_distribution(given.profiles)
     if given.facet and [*map(fold, given.facet)] != [*map(fold, published.severities)]:
         raise InputError(
             f"{published.origin} has severities for {listing(published.severities) or 'no facet'}. "
@@ -57,7 +59,13 @@ def build(given: BuildOptions) -> Model:
         # On its usual grid a trait stays continuous, however its distribution is given.
         structure=distribution.structure if given.levels else None,
     )
-    model_options, coding = draft(options, None), coding_of(options)
+    model_options = draft(options, None)
+    coding = coding_of(options)
+    announce(coding.findings)
+    coding = coding.recorded()
+    if published.population and given.profiles is None and model_options.continuous:
+        skills = [skill.name for skill in model_options.skills]
+        distribution = read_distribution(mirt.structure_of(published.population, skills))
     values = {
         "format_version": FORMAT_VERSION,
         "gdmkit_version": VERSION,
@@ -71,7 +79,8 @@ def build(given: BuildOptions) -> Model:
     bare = validated(Description, values)
     refuse_too_large(bare, 0, 0, None)
     values["structure"], groups = distribution.groups(bare)
-    values["groups"], values["items"] = groups, completed(published, bare)
+    values["groups"] = groups
+    values["items"] = completed(published, bare)
     if unknown := published.groups - {group.name for group in groups}:
         raise InputError(
             f"{published.origin} gives parameters to the groups {listing(sorted(unknown))}. "
@@ -104,6 +113,8 @@ def _usual_model(published: Published) -> str:
     """The default of `fit`, unless the table names models or holds what that one cannot mean."""
     if published.models:
         return next(iter(published.models.values()))
+    if published.of_mirt:
+        raise InputError(f"{published.origin} is a table of mirt. Add --model: rasch, pcm, 2pl or gpcm.")
     names = {name for values in published.rows.values() for name in values}
     hints = {
         "guess": "dina or dino",
@@ -122,7 +133,8 @@ def _usual_model(published: Published) -> str:
 def _outlines(
     published: Published, model_options: ModelOptions, options: FitOptions, coding: Coding
 ) -> list[Item]:
-    names, declared = published.items, coding.declared_categories()
+    names = published.items
+    declared = coding.declared_categories()
     models = by_name(options.item_models, names, "item_models", "item")
     designs = by_name(options.designs, names, "designs", "item")
     items = []
@@ -138,7 +150,8 @@ def _outlines(
 
 
 def _q_rows(published: Published, model_options: ModelOptions) -> list[list[float]]:
-    q, names = model_options.q, published.items
+    q = model_options.q
+    names = published.items
     if q is None or not model_options.skills:
         return [[1.0] * len(model_options.skills)] * len(names)
     announce(q.findings)

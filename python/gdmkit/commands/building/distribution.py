@@ -39,18 +39,19 @@ class PublishedDistribution:
         if self.sheet is None:
             return None
         names = [fold(name) for name in self.sheet.column("parameter") or ()]
-        found = (kind for start, kind in _STRUCTURES.items() if any(n.startswith(start) for n in names))
-        return next(found, "saturated")
+        kinds = (kind for start, kind in _STRUCTURES.items() if any(n.startswith(start) for n in names))
+        return next(kinds, "saturated")
 
     def groups(self, bare: Description) -> tuple[Structure, list[Group]]:
         """The structure and the groups of a description that has neither yet."""
-        lattice, sheet = Lattice(bare), self.sheet
+        lattice = Lattice(bare)
+        sheet = self.sheet
         usual: Structure = "saturated" if lattice.size <= _LISTED else "loglinear"
         structure = self.structure or ("normal" if bare.continuous else usual)
         family = build_family(bare.model_copy(update={"structure": structure}), lattice)
         # Traits are standard normal and unrelated unless the table says otherwise.
         starts = zip(family.names, family.start.tolist(), strict=False)
-        neutral = {name: value * (not name.startswith("correlation_")) for name, value in starts}
+        neutral = {name: 0.0 if name.startswith("correlation_") else value for name, value in starts}
         if sheet is None:
             if bare.classes > 1:
                 raise InputError("A model with latent classes needs their proportions. Add --profiles.")

@@ -40,6 +40,14 @@ def outline(published: Published, item: str, declared: int) -> tuple[int, list[i
     """An item's number of categories and its unused scores, from the scores that have an intercept."""
     values = published.rows.get(Row(item, 0, None), {})
     scores = {int(match[1]) for match in map(_BY_SCORE.fullmatch, values) if match}
+    if published.unused is not None and "lowest_used" not in values:
+        # The first intercept is that of the second score that anybody had.
+        unused = published.unused.get(item, [])
+        categories = max(max([1, *scores, *unused]) + 1, declared)
+        lowest = min(set(range(categories + 1)) - set(unused))
+        return categories, [
+            x for x in range(categories) if x not in ({lowest, *scores} if scores else {0, 1})
+        ]
     if min(scores, default=1) > 1 and "lowest_used" not in values:
         raise InputError(
             f"{published.origin}: the parameters of item {item!r} start at the score {min(scores)}, and do "
@@ -52,7 +60,9 @@ def outline(published: Published, item: str, declared: int) -> tuple[int, list[i
 
 def completed(published: Published, bare: Description) -> list[Item]:
     """The items of a description, with their parameters."""
-    lattice, problems, items = Lattice(bare), Problems(), []
+    lattice = Lattice(bare)
+    problems = Problems()
+    items = []
     designs: dict[object, ItemDesign] = {}
     for item in bare.items:
         if (key := design_key(item)) not in designs:
@@ -70,12 +80,15 @@ def _completed(published: Published, item: Item, design: ItemDesign, skills: lis
         rows = (Row(item.name, latent, group) for latent in range(published.classes))
         return [published.rows.get(row, {}) for row in rows]
 
-    common, by_group = [_converted(values, item, design, skills) for values in of(None)], {}
+    common = [_converted(values, item, design, skills) for values in of(None)]
+    by_group = {}
     for group in sorted(published.groups):
         if any(of(group)):
-            own = [_converted(a | b, item, design, skills) for a, b in zip(of(None), of(group), strict=True)]
-            names = [n for n in design.names if any(a[n] != b[n] for a, b in zip(own, common, strict=True))]
-            by_group[group] = [{name: values[name] for name in names} for values in own]
+            merged = (shared | freed for shared, freed in zip(of(None), of(group), strict=True))
+            in_group = [_converted(values, item, design, skills) for values in merged]
+            pairs = list(zip(in_group, common, strict=True))
+            names = [name for name in design.names if any(a[name] != b[name] for a, b in pairs)]
+            by_group[group] = [{name: values[name] for name in names} for values in in_group]
     return item.model_copy(update={"parameters": common, "by_group": by_group})
 
 
@@ -105,6 +118,8 @@ def _converted(given: Values, item: Item, design: ItemDesign, skills: list[str])
     # Papers print a zero for a term that an item lacks, and a blank for an interaction that was dropped.
     lacking = [name for name in design.names if name not in values and not name.startswith("interaction_")]
     extra = [name for name, value in values.items() if value and name not in design.names]
+    if "guess" in extra and design.model.family == "irt":
+        raise InputError(f"has the lower asymptote g = {values['guess']:g}, which its model lacks.")
     if extra or lacking:
         raise InputError(
             f"{'has' if extra else 'lacks'} {listing(extra or lacking)}, but its Q row calls for "
@@ -116,6 +131,7 @@ def _converted(given: Values, item: Item, design: ItemDesign, skills: list[str])
 def _canonical(name: str, skills: list[str], design: ItemDesign) -> tuple[str, ...]:
     """What is the same for every spelling of a parameter: a skill by name or number, and in any order."""
     kind, _, rest = name.partition("_")
+    kind = kind.lower()
     if kind in ("intercept", "probability", "difficulty"):
         return (kind,) if design.categories == 2 and rest in ("", "1") else (kind, rest)
     if name == "slope" and len(design.skills) == 1:

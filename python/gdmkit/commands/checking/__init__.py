@@ -29,7 +29,6 @@ from gdmkit.measures.indices import Z
 from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CheckOptions, FitOptions
 from gdmkit.options.declaration import taking
-from gdmkit.options.values import Place as Place
 from gdmkit.results.scores import reserved_for
 from gdmkit.results.summary import Seconds
 
@@ -41,7 +40,8 @@ def check(options: CheckOptions) -> Check:
     It takes what `fit` takes and refuses what `fit` refuses. `out` is vetted, but nothing is written
     there. `statistics` names a file for the table of classical item statistics.
     """
-    seconds, inputs = Seconds(), [*options.inputs(), options.spec]
+    seconds = Seconds()
+    inputs = [*options.inputs(), options.spec]
     with reserved_for(call_of("fit", options), options), ExitStack() as stack:
         file: Path | None = (
             stack.enter_context(replacing_file(options.statistics, inputs)) if options.statistics else None
@@ -54,7 +54,9 @@ def check(options: CheckOptions) -> Check:
 
 
 def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
-    compiled, census, description = cohort.compiled, cohort.census, cohort.compiled.description
+    compiled = cohort.compiled
+    census = cohort.census
+    description = compiled.description
     items, alpha, missing = classical(cohort)
     findings = [*census.findings, *pooled_findings(cohort), *size_findings(cohort)]
     # The correlation of an item that is unrelated to the rest has a standard error of 1 / √n.
@@ -67,7 +69,8 @@ def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
                 backward,
             )
         )
-    rows, profiles = sum(census.rows), int(compiled.lattice.admissible.sum())
+    rows = sum(census.rows)
+    profiles = int(compiled.lattice.admissible.sum())
     needs = budget.memory(description, rows, census.counts.sum() / rows, options.threads)
     summary = CheckSummary(
         model=description.model,
@@ -105,8 +108,11 @@ def _skills(description: Description) -> pl.DataFrame:
 
 def _groups(cohort: Cohort) -> pl.DataFrame:
     """Null stands for those with no label."""
-    sizes, total = cohort.census.groups, cohort.census.weight
-    labels = [*in_order(label for label in sizes if label is not None), *[None] * (None in sizes)]
+    sizes = cohort.census.groups
+    total = cohort.census.weight
+    labels: list[str | None] = [*in_order(label for label in sizes if label is not None)]
+    if None in sizes:
+        labels.append(None)
     small = set(small_groups(cohort.census, min_unit_of(cohort)))
     rows = [
         (ALL if labels == [None] else label, round(sizes[label].examinees), sizes[label].weight / total)

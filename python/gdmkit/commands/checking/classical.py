@@ -24,7 +24,8 @@ class Classical(NamedTuple):
 
 
 def classical(cohort: Cohort) -> Classical:
-    compiled, names = cohort.compiled, cohort.compiled.description.columns
+    compiled = cohort.compiled
+    names = compiled.description.columns
     places = {name: place for place, name in enumerate(names)}
     # A column that some group has its own parameters for is still one column.
     columns = np.array([places[slot.column] for slot in compiled.slots])
@@ -64,7 +65,8 @@ def _centred(moments: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _sums(sample: Sample) -> Floats:
     """Slots × the examinees who answered, the weight of each score, and two sets of moments."""
-    slots, columns = sample.compiled.slots, len(sample.compiled.description.columns)
+    slots = sample.compiled.slots
+    columns = len(sample.compiled.description.columns)
     highest = [slot.variant.item.categories - 1.0 for slot in slots]
     moments = engine.item_moments(sample.responses, highest, columns).reshape(2, len(slots), _MOMENTS)
     counts = answered = sample.responses.weighted_counts(len(slots)).reshape(len(slots), -1)
@@ -76,11 +78,12 @@ def _sums(sample: Sample) -> Floats:
 
 def booklets(cohort: Cohort) -> pl.DataFrame:
     """The sets of items that many examinees share, but for omissions; the most often given first."""
-    found: dict[tuple[int, ...], Floats] = {}
+    totals: dict[tuple[int, ...], Floats] = {}
     for part in cohort.shards.gather(_booklets):
         for items, *sums in part:
-            found[tuple(items)] = found.get(tuple(items), 0) + np.array(sums)
-    names, rows = cohort.compiled.description.columns, sorted(found.items(), key=lambda pair: -pair[1][0])
+            totals[tuple(items)] = totals.get(tuple(items), 0) + np.array(sums)
+    names = cohort.compiled.description.columns
+    rows = sorted(totals.items(), key=lambda pair: -pair[1][0])
     return pl.DataFrame(
         [
             (at, round(examinees), [names[item] for item in items], 1 - responses / examinees / len(items))
@@ -92,7 +95,9 @@ def booklets(cohort: Cohort) -> pl.DataFrame:
 
 
 def _booklets(sample: Sample) -> list[tuple[list[int], float, float]]:
-    slots, names, responses = sample.compiled.slots, sample.compiled.description.columns, sample.responses
+    slots = sample.compiled.slots
+    names = sample.compiled.description.columns
+    responses = sample.responses
     if len(slots) > len(names):
         places = {name: place for place, name in enumerate(names)}
         scores = responses.renumbered([places[slot.column] for slot in slots], {})

@@ -11,7 +11,9 @@ from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
 from gdmkit.results.text_table import TextTable, number
 
-_MOST_ITEMS, _MOST_ROWS, _MOST_SCORES = 60, 20, 6
+_MOST_ITEMS = 60
+_MOST_ROWS = 20
+_MOST_SCORES = 6
 _NO_ALPHA = "No Cronbach's alpha: it needs totals that vary, and half the examinees to answer every item."
 
 
@@ -56,26 +58,50 @@ class Check(Displayed):
         ]
 
 
-def _read(found: Check) -> list[str]:
-    summary, coding = found.summary, found.summary.coding
+def _read(check: Check) -> list[str]:
+    summary = check.summary
     sizes = [counted(summary.rows, "row"), counted(summary.examinees, "examinee") + " who count"]
-    lines = [f"{', '.join(sizes)}, {counted(len(found.items), 'item')}, {summary.missing:.1%} missing"]
+    lines = [f"{', '.join(sizes)}, {counted(len(check.items), 'item')}, {summary.missing:.1%} missing"]
     files = [source for source in summary.inputs if source.role == "responses"]
     lines += [f"Read {source.name}: {source.description}" for source in files[:_MOST_ROWS]]
-    lines += [f"and {counted(len(files) - _MOST_ROWS, 'more file')}"] * (len(files) > _MOST_ROWS)
-    roles = [f"{role} {coding[role]!r}" for role in ("id", "group", "weight", "frequency") if coding[role]]
-    roles += [f"facet {name!r}" for name in coding["facets"]]
-    lines.append(f"Columns: {', '.join(['no id, so row numbers'] * (not coding['id']) + roles)}")
-    lines += [f"Ignored: {listing(summary.ignored_columns, 20)}"] * bool(summary.ignored_columns)
-    codes = [f"{listing(coding['missing'])} missing"] * bool(coding["missing"])
-    for kind in ("omitted", "not_reached"):
-        given = [listing(coding[kind])] * bool(coding[kind])
-        given += ["trailing blanks"] * (kind == "not_reached" and coding["trailing_not_reached"])
-        codes += [f"{' and '.join(given)} {kind.replace('_', ' ')}, so {coding[kind + '_as']}"] * bool(given)
-    codes += [f"a key for {counted(len(coding['key'] or ()), 'item')}"] * bool(coding["key"])
-    codes += [f"lowest score {coding['lowest_score']}"] * bool(coding["lowest_score"])
-    lines += [f"Codes: {'; '.join(codes)}"] * bool(codes)
+    if len(files) > _MOST_ROWS:
+        lines.append(f"and {counted(len(files) - _MOST_ROWS, 'more file')}")
+    lines.append(f"Columns: {', '.join(_roles(summary.coding))}")
+    if summary.ignored_columns:
+        lines.append(f"Ignored: {listing(summary.ignored_columns, 20)}")
+    if codes := _codes(summary.coding):
+        lines.append(f"Codes: {'; '.join(codes)}")
     return lines + [f"Note: {note}" for note in summary.notes]
+
+
+def _roles(coding: dict[str, Any]) -> list[str]:
+    roles = [] if coding["id"] else ["no id, so row numbers"]
+    for role in ("id", "group", "weight", "frequency", "key_form"):
+        if coding[role]:
+            roles.append(f"{role.removeprefix('key_')} {coding[role]!r}")
+    return roles + [f"facet {name!r}" for name in coding["facets"]]
+
+
+def _codes(coding: dict[str, Any]) -> list[str]:
+    codes = []
+    if coding["missing"]:
+        codes.append(f"{listing(coding['missing'])} missing")
+    for kind in ("omitted", "not_reached"):
+        given = [listing(coding[kind])] if coding[kind] else []
+        if kind == "not_reached" and coding["trailing_not_reached"]:
+            sections = len(coding["sections"])
+            given.append(
+                f"trailing blanks of {counted(sections, 'section')}" if sections else "trailing blanks"
+            )
+        if given:
+            codes.append(f"{' and '.join(given)} {kind.replace('_', ' ')}, so {coding[kind + '_as']}")
+    if coding["key"]:
+        codes.append(f"a key for {counted(len(coding['key']), 'item')}")
+    if coding["form_keys"]:
+        codes.append(f"a key for each of the forms {listing(coding['form_keys'])}")
+    if coding["lowest_score"]:
+        codes.append(f"lowest score {coding['lowest_score']}")
+    return codes
 
 
 def _shown(frame: pl.DataFrame, most: int) -> TextTable:
@@ -85,19 +111,24 @@ def _shown(frame: pl.DataFrame, most: int) -> TextTable:
         return f"{value:,}" if isinstance(value, int) else str(value or "")
 
     rows = [[*map(cell, row)] for row in frame.head(most).rows()]
-    rows += [[f"and {len(frame) - most:,} more", *[""] * (frame.width - 1)]] * (len(frame) > most)
+    if len(frame) > most:
+        rows.append([f"and {len(frame) - most:,} more", *[""] * (frame.width - 1)])
     return TextTable([name.replace("_", " ") for name in frame.columns], rows)
 
 
-def _tables(found: Check) -> list[TextTable]:
-    items, scores = found.items, [name for name in found.items.columns if name.startswith("score_")]
+def _tables(check: Check) -> list[TextTable]:
+    items = check.items
+    scores = [name for name in check.items.columns if name.startswith("score_")]
     # A binary item's mean says all that its shares and its difficulty do.
     items = items.drop(["highest_score", "mean", *scores] if len(scores) == 2 else scores[_MOST_SCORES:])
     spans = pl.col("items").list
-    booklets = found.booklets.with_columns(items=spans.len(), first=spans.first(), last=spans.last())
+    booklets = check.booklets.with_columns(items=spans.len(), first=spans.first(), last=spans.last())
     alone = len(booklets) == 1 and booklets["items"][0] == len(items)
-    groups = found.groups.with_columns(pl.col("group").fill_null("(none)"))
-    others = [booklets] * (not alone) + [groups] * (len(groups) > 1) + [found.skills]
+    groups = check.groups.with_columns(pl.col("group").fill_null("(none)"))
+    others = [] if alone else [booklets]
+    if len(groups) > 1:
+        others.append(groups)
+    others.append(check.skills)
     return [_shown(items, _MOST_ITEMS), *(_shown(frame, _MOST_ROWS) for frame in others if len(frame))]
 
 
@@ -106,12 +137,12 @@ def _duration(seconds: float) -> str:
     return f"{seconds / size:,.{int(seconds < 2)}f} {unit}"
 
 
-def _verdict(found: Check) -> list[str]:
-    summary = found.summary
+def _verdict(check: Check) -> list[str]:
+    summary = check.summary
     lines = [_NO_ALPHA if summary.alpha is None else f"Cronbach's alpha: {summary.alpha:.3f}"]
-    if outside := summary.examinees - found.booklets["examinees"].sum():
+    if outside := summary.examinees - check.booklets["examinees"].sum():
         lines.append(f"In no booklet: {counted(int(outside), 'examinee')}, whose items few others share.")
-    if found.items["item_rest"].has_nulls():
+    if check.items["item_rest"].has_nulls():
         lines.append("An item-rest correlation is empty where the item or the rest does not vary.")
     sizes = f"{counted(summary.parameters, 'parameter')}, {counted(summary.profiles, 'profile')}"
     lines.append(f"Model: {summary.model}, {summary.structure}, {sizes}")
