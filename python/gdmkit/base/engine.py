@@ -18,10 +18,12 @@ from gdmkit._core import (
     Sittings,
     answered_items,
     booklets,
+    changed_by_priors,
     chi_square_sf,
     conforming_fit,
     cross_table,
     cui,
+    departures,
     expected_counts,
     held_constraints,
     information,
@@ -31,11 +33,15 @@ from gdmkit._core import (
     person_fit,
     plausible,
     prior_information,
+    real_rates,
+    residual_dependence,
     residual_products,
     retest_gradients,
+    retest_rates,
     score,
     set_threads,
     simulate,
+    sparse_rows,
     split_variances,
     t_critical,
     t_tail,
@@ -54,10 +60,12 @@ __all__ = [
     "Sittings",
     "answered_items",
     "booklets",
+    "changed_by_priors",
     "chi_square_sf",
     "conforming_fit",
     "cross_table",
     "cui",
+    "departures",
     "expected_counts",
     "held_constraints",
     "information",
@@ -67,10 +75,14 @@ __all__ = [
     "person_fit",
     "plausible",
     "prior_information",
+    "real_rates",
+    "residual_dependence",
     "residual_products",
     "retest_gradients",
+    "retest_rates",
     "score",
     "simulate",
+    "sparse_rows",
     "split_variances",
     "t_critical",
     "t_tail",
@@ -111,6 +123,17 @@ class RuleArguments(NamedTuple):
     cutoffs: list[float | None]
     indifference: float
     continuous: bool
+    shrinkages: Sequence[float] = ()
+    """For each group, the share of the pooled distribution in the prior that classifies it."""
+
+
+class Panel(NamedTuple):
+    """A fit, and the examinees by whom the sampler judges it, one to a row."""
+
+    model: CoreModel
+    parameters: Floats
+    rule: RuleArguments
+    responses: Responses
 
 
 class Sampling(NamedTuple):

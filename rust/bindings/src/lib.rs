@@ -9,6 +9,7 @@ mod link;
 mod model;
 mod responses;
 mod run;
+mod sampler;
 mod scoring;
 
 use pyo3::prelude::*;
@@ -36,6 +37,10 @@ mod _core {
     use super::responses::{Responses, Scores, Sittings};
     #[pymodule_export]
     use super::run::set_threads;
+    #[pymodule_export]
+    use super::sampler::{
+        changed_by_priors, departures, real_rates, residual_dependence, retest_rates, sparse_rows,
+    };
     #[pymodule_export]
     use super::scoring::{cui, plausible, score, simulate};
 

@@ -18,19 +18,21 @@ pub struct RuleFields {
     cutoffs: Vec<Option<f64>>,
     indifference: f64,
     continuous: bool,
+    shrinkages: Vec<f64>,
 }
 
 impl TryFrom<RuleFields> for Rule {
     type Error = PyErr;
 
-    fn try_from(RuleFields { method, cutoffs, indifference, continuous }: RuleFields) -> PyResult<Self> {
+    fn try_from(fields: RuleFields) -> PyResult<Self> {
+        let RuleFields { method, cutoffs, indifference, continuous, shrinkages } = fields;
         let method = match method.as_str() {
             "map" => Method::Map,
             "marginal" => Method::Marginal,
             "mle" => Method::Mle,
             other => return Err(PyValueError::new_err(format!("no rule is called {other}"))),
         };
-        Ok(Rule { method, cutoffs, indifference, continuous })
+        Ok(Rule { method, cutoffs, indifference, continuous, shrinkages })
     }
 }
 
@@ -58,7 +60,7 @@ pub fn score<'py>(
     let parameters = parameters.as_slice()?;
     let rule = Rule::try_from(rule)?;
     let scored = run(py, |interrupt| {
-        let tables = Tables::new(&model.0, parameters)?;
+        let tables = rule.tables(&model.0, parameters)?;
         engine::score(&tables, responses.0.clone(), range(rows), &rule, table, interrupt)
     })?;
     let sums = scored
@@ -90,7 +92,7 @@ pub fn cui<'py>(
     let populations = populations.as_slice()?;
     let rule = Rule::try_from(rule)?;
     let sums = run(py, |interrupt| {
-        let tables = Tables::new(&model.0, parameters)?;
+        let tables = rule.tables(&model.0, parameters)?;
         let study = Study { tables: &tables, rule: &rule, sittings: &sittings.0, populations };
         if study.is_short() && !sampling.always {
             study.enumerate(interrupt)

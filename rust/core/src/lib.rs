@@ -28,6 +28,8 @@ pub use inference::information::{
     Arrow, DirectionValues, Directions, HeldConstraint, Information, InformationRequest, RetestSums,
     held_constraints,
 };
+pub use inference::sampler::panel::Panel;
+pub use inference::sampler::{RealRates, SamplerRequest, real_rates};
 pub use kernel::block::{Blocks, Selection};
 pub use math::distributions::{noncentral_chi_square_sf, t_critical, t_tail};
 pub use math::error::{Error, Result};
@@ -44,6 +46,7 @@ pub use model::{Definition, Model};
 pub use scoring::cui::Study;
 pub use scoring::moments::Moments;
 pub use scoring::plausible::plausible_profiles;
+pub use scoring::prior::{changed_by_priors, departures};
 pub use scoring::rule::{Method, Rule};
 pub use scoring::score::score;
 pub use scoring::simulate::simulate_scores;

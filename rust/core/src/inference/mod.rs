@@ -1,5 +1,6 @@
-//! The sums over examinees behind standard errors, item analysis and tests of fit.
+//! The sums over examinees behind standard errors, item analysis, tests of fit and the real hit rate.
 
 pub mod classical;
 pub mod diagnostics;
 pub mod information;
+pub mod sampler;

@@ -26,13 +26,18 @@ fn unset<T>(len: usize) -> Vec<OnceLock<T>> {
 impl<'a> Tables<'a> {
     pub fn new(model: &'a Model, parameters: &[f64]) -> Result<Self> {
         let priors = model.priors(parameters)?;
-        let items = model.items.len();
         let curves =
             model.items.iter().map(|item| model.designs[item.design].curves(&item.values(parameters)));
+        Ok(Self::of(model, curves.collect(), priors))
+    }
+
+    /// The curves must be ones that the designs can give, and each group that a pass meets needs a prior.
+    pub(crate) fn of(model: &'a Model, curves: Vec<Curves>, priors: Vec<Vec<f64>>) -> Self {
+        let items = model.items.len();
         let log_priors = unset(priors.len());
         let log_slabs = unset(items);
         let terms = unset(items);
-        Ok(Self { model, curves: curves.collect(), priors, log_priors, log_slabs, terms })
+        Self { model, curves, priors, log_priors, log_slabs, terms }
     }
 
     /// An item's probability of each category for one profile.

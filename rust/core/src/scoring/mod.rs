@@ -3,6 +3,7 @@
 pub mod cui;
 pub mod moments;
 pub mod plausible;
+pub mod prior;
 pub mod rule;
 pub mod score;
 pub mod simulate;

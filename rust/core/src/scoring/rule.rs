@@ -2,6 +2,7 @@
 
 use pulp::{Arch, Simd};
 
+use crate::math::error::Result;
 use crate::math::simd::{add_scaled, dot, max, sum};
 use crate::model::Model;
 use crate::model::tables::Tables;
@@ -26,6 +27,20 @@ pub struct Rule {
     pub indifference: f64,
     /// The skills are grids for continuous traits: only a latent class is assigned.
     pub continuous: bool,
+    /// For each group, the share of the pooled distribution in the prior that classifies it.
+    pub shrinkages: Vec<f64>,
+}
+
+impl Rule {
+    /// The model with the priors that classify. Whatever applies a rule takes its tables from here.
+    pub fn tables<'a>(&self, model: &'a Model, parameters: &[f64]) -> Result<Tables<'a>> {
+        let mut tables = Tables::new(model, parameters)?;
+        let (pooled, priors) = tables.priors.split_last_mut().expect("the mixture comes last");
+        for (prior, shrinkage) in priors.iter_mut().zip(&self.shrinkages) {
+            prior.iter_mut().zip(&*pooled).for_each(|(p, m)| *p = (1.0 - shrinkage) * *p + shrinkage * m);
+        }
+        Ok(tables)
+    }
 }
 
 /// The places of the targets of classification. Skill k is at `SKILLS + k`.
@@ -95,6 +110,12 @@ impl<'a> Classifier<'a> {
 
     pub fn classify(&mut self, group: usize, posterior: &[f64]) {
         classify(self, group, posterior);
+    }
+
+    /// Whether the examinee table would show the same levels and class for the two that were classified.
+    pub fn same_labels(&self, other: &Classifier) -> bool {
+        let issued = |decision: &Decision| (!decision.withheld).then_some(decision.label);
+        self.decisions[CLASS..].iter().map(issued).eq(other.decisions[CLASS..].iter().map(issued))
     }
 
     /// The posterior mean and variance of a skill's score.

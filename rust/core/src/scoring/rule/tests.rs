@@ -8,7 +8,7 @@ use crate::kernel::random_case::{Case, Shape};
 use crate::math::testing::assert_close;
 
 fn rule(method: Method) -> Rule {
-    Rule { method, cutoffs: Vec::new(), indifference: 0.0, continuous: false }
+    Rule { method, cutoffs: Vec::new(), indifference: 0.0, continuous: false, shrinkages: Vec::new() }
 }
 
 fn largest(values: &[f64]) -> usize {
