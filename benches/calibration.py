@@ -53,6 +53,8 @@ LEVELS = [
     Design("dina", 500, 20, "ungrouped"),
     Design("dina", 2, 1500, "routed"),
     Design("gdina", 4, 150, "adaptive"),
+    Design("gdina", 50, 25),
+    Design("dina", 200, 25),
 ]
 DRIFTS = [(Design("dina", 1, 200), 2000)]
 """A calibration, and the size of a later sitting."""

@@ -142,6 +142,8 @@ def item_quality(result: Diagnosed | Checks) -> Figure:
             axes.annotate(short(item, 16), (x, y), (4, 2), textcoords="offset points", size=7.5)
             taken.append((x, y))
     label = "RMSD in the worst group" if checks.grouped else "RMSD"
-    axes.set(xlabel="discrimination", ylabel=label, xlim=(0, 1.03), ylim=(0, top))
+    # An item whose masters do worse has a negative discrimination.
+    left = 1.1 * table["discrimination"].to_numpy().min(initial=0)
+    axes.set(xlabel="discrimination", ylabel=label, xlim=(left, 1.03), ylim=(0, top))
     axes.grid()
     return sheet
