@@ -120,6 +120,7 @@ def test_sources_that_are_no_table(save, tmp_path):
     says(refusal(save("")), "is empty")
     says(refusal(save("id,A,B\n")), "no rows")
     says(refusal(save(b"\x00\x01\x02")), "is not text")
+    says(refusal(save("id,A\nx\0,1\n")), "row 2", "NUL")
     says(refusal(save(gzip.compress(CLEAN.encode())[:-9])), "cannot be read as gzip")
     says(refusal(save(b"PAR1\x15\x00 cut short")), "cannot be read as Parquet")
     says(refusal(np.zeros((3, 3, 3))), "two-dimensional")

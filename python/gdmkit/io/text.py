@@ -81,8 +81,10 @@ class TextFile:
         """The first lines, with their ends."""
         with self._reading(), self._text() as file:
             head = [line for _ in range(lines) if (line := self._line(file))]
-        if any("\0" in line for line in head):
-            raise self._not_text()
+        if rows := [row for row, line in enumerate(head, 1) if "\0" in line]:
+            if rows[0] == 1:
+                raise self._not_text()
+            raise InputError(f"{self.path}, row {rows[0]}: a NUL character is no text. Remove it.")
         return head
 
     def pieces(self, skip: int = 0, size: int = 0, quoted: bool = False) -> Iterator[str]:
