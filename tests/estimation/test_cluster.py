@@ -227,6 +227,47 @@ def test_files_that_differ_are_reconciled_as_on_one_machine(client, kind, tmp_pa
     assert_same(gdmkit.fit(files, scheduler=client, out=tmp_path, **options), gdmkit.fit(files, **options))
 
 
+def saved(tables, folder):
+    paths = [folder / f"night-{number}.parquet" for number in range(len(tables))]
+    for table, path in zip(tables, paths, strict=True):
+        table.write_parquet(path)
+    return paths
+
+
+def test_rows_are_set_aside_as_on_one_machine(client, tmp_path):
+    model = gdmkit.fit(SMALL, Q, starts=1, se=False, cui=False).model
+    files = [part.drop("id").cast(pl.String) for part in (FIRST, SECOND)]
+    files[0][3, "E2"] = files[1][7, "E5"] = "x"
+    files[1][9, "E1"] = None
+    files = saved(files, tmp_path)
+    options = {"max_rejected": 2, "min_responses": 8, "cui": False}
+    scores, expected = (
+        model.score(files, scheduler=client, out=tmp_path / "o", **options),
+        model.score(files, **options),
+    )
+    assert_same(scores, expected)
+    assert_frame_equal(scores.rejected, expected.rejected)
+    assert (
+        scores.rejected["id"].to_list() == ["4", "158"]
+        and scores.summary.findings == expected.summary.findings
+    )
+    with pytest.raises(gdmkit.InputError, match="--max-rejected 1"):
+        model.score(files, scheduler=client, max_rejected=1)
+    with pytest.raises(gdmkit.GateError):
+        model.score(files, scheduler=client, fail_on="look", out=tmp_path / "o", **options)
+
+
+def test_one_wrong_file_is_refused_as_on_one_machine(client, parts, alone, tmp_path):
+    files = [pl.read_parquet(parts["responses"] / f"part-{number}.parquet") for number in (2, 0)]
+    files = saved([files[0], files[1].with_columns(E1=0, E2=0)], tmp_path)
+    messages = []
+    for scheduler in (None, client):
+        with pytest.raises(gdmkit.InputError, match="Out of line") as caught:
+            alone.model.score(files, scheduler=scheduler)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1] and "night-1" in messages[0] and "night-0" not in messages[0]
+
+
 REFUSED = {
     "no column 'id'": (FIRST, SECOND.drop("id"), {}),
     "no column 'w'": (FIRST.with_columns(w=1), SECOND, {"weight": "w"}),

@@ -155,6 +155,7 @@ def test_a_row_with_no_response_changes_nothing():
         "id": "absent",
         "group": "all",
         "status": "no_responses",
+        "responses": 0,
     }
 
 
@@ -240,7 +241,9 @@ def test_the_model_reads_the_next_raw_file_with_no_options():
         id=ROW.cast(pl.String).str.zfill(3), g=pl.Series(["x", "y"] * 150), w=(100 + ROW) / 100
     )
     expected = fit(scored[:250], group="g", weight="w").model.score(scored[250:])
-    assert_frame_equal(pl.read_csv("s/examinees.csv", schema=expected.examinees.schema), expected.examinees)
+    table = pl.read_csv("s/examinees.csv", schema=expected.examinees.schema)
+    # An omission scores as a wrong answer does, but is no response.
+    assert_frame_equal(table.drop("responses"), expected.examinees.drop("responses"))
     assert_frame_equal(pl.read_csv("s/indices.csv"), expected.indices)
     assert summary_of("s")["settings"]["omitted"] == ["O"]
 

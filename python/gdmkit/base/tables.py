@@ -84,9 +84,16 @@ EXAMINEES = ResultFile(
     optional=_texts("profile undetermined")
     | _numbers("profile_probability accuracy consistency class_probability")
     | _counts("class <skill>_level")
-    | _numbers("<skill>_probability <skill>_mean <skill>_sd <skill>_percent_correct"),
+    | _numbers("<skill>_probability <skill>_mean <skill>_sd <skill>_percent_correct")
+    | _counts("responses points points_possible"),
     always=False,
     streamed=True,
+)
+REJECTED = ResultFile(
+    "rejected.csv",
+    ("fit", "score"),
+    _texts("file") | _counts("row") | _texts("id column found reason"),
+    always=False,
 )
 INDICES = ResultFile(
     "indices.csv",

@@ -13,6 +13,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.findings import Finding
 from gdmkit.base.tables import EXAMINEES
 from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.tallies import tally_columns
 from gdmkit.design.description import ALL, Description
 from gdmkit.design.lattice import Lattice
 from gdmkit.io.result_tables import write_batches
@@ -114,12 +115,13 @@ def _rows(sample: Sample, start: int, labels: NDArray[np.uint32], numbers: Float
         return pl.Series(values, nan_to_null=True)
 
     silent = labels[0] == engine.NONE
+    status, counts = tally_columns(sample, start, ~silent)
     columns = {
         "id": sample.ids.slice(start, rows),
         "group": pl.repeat(ALL, rows, eager=True)
         if sample.labels is None
         else sample.labels.slice(start, rows),
-        "status": pl.Series(["ok", "no_responses"]).gather(silent.astype(np.uint32)),
+        "status": status,
     }
     classified = bool(description.skills) and not description.continuous
     levels = [label(row) for row in labels[3:]] if classified else []
@@ -141,7 +143,7 @@ def _rows(sample: Sample, start: int, labels: NDArray[np.uint32], numbers: Float
             f"{skill.name}_{suffix}": column
             for suffix, column in (figures | {"percent_correct": percent}).items()
         }
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns | counts)
 
 
 def _profiles(sample: Sample, profiles: NDArray[np.uint32], levels: list[pl.Series]) -> pl.Series:

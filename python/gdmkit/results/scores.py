@@ -17,6 +17,7 @@ from gdmkit.base.findings import Finding
 from gdmkit.base.forks import refuse_after_fork
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local
+from gdmkit.data.tallies import rejected_table
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import scan_result, write_batches, write_tables
@@ -116,6 +117,11 @@ class Scores:
     def examinees(self) -> pl.DataFrame:
         """A row for each input row. It is computed when first asked for."""
         return self._examinees.collect()
+
+    @property
+    def rejected(self) -> pl.DataFrame | None:
+        """The rows that could not be read. None without `max_rejected`."""
+        return rejected_table(self._examinees.cohort.census) if self._examinees.options.max_rejected else None
 
     def scan_examinees(self) -> pl.LazyFrame:
         """The examinee table, lazily: it is scored in batches, and need never be whole in memory."""

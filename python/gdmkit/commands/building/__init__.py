@@ -20,7 +20,7 @@ from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.custom import tabulate
-from gdmkit.design.description import ALL, FORMAT_VERSION, Description, Item
+from gdmkit.design.description import ALL, FORMAT_VERSION, MIN_UNIT, Description, Item
 from gdmkit.design.model_file import estimated, write_model
 from gdmkit.design.models import MODELS
 from gdmkit.io.folder import replacing_file
@@ -75,6 +75,7 @@ def build(given: BuildOptions) -> Model:
         "ratings": _ratings(published),
         "groups": [{"name": ALL, "share": 1}],
         "coding": coding,
+        "min_unit": given.min_unit or MIN_UNIT,
     }
     bare = validated(Description, values)
     refuse_too_large(bare, 0, 0, None)
