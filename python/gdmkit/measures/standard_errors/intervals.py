@@ -20,7 +20,7 @@ from gdmkit.measures.standard_errors.covariance import Covariance
 
 _SCHEMA = dict.fromkeys(KEYS, pl.String) | {"variance": pl.Float64}
 _PAIRS_PER_PARAMETER = 15
-_FEWEST_PAIRS = 2000
+_FEWEST_PAIRS = 5000
 """In each of two simulations of the gradients of `cui`."""
 _OPTIMISM = 0.6
 """A fit judged on its own data shows fewer errors than the true model makes: in our simulations, by about
