@@ -85,6 +85,8 @@ class Simulation:
             people |= {
                 name: pl.repeat(1, len(ids), eager=True) for name in (coding.weight, coding.frequency) if name
             }
+            if coding.psu:  # They are drawn one by one.
+                people.setdefault(coding.psu, ids)
             forms = _forms(coding, people, len(ids))
             cells = {
                 column: codes[at].gather(forms * compiled.slots[at].variant.item.categories + scores[:, at])
