@@ -1,5 +1,6 @@
 """`check` says what was read, gives classical statistics, and refuses what `fit` would."""
 
+import re
 from pathlib import Path
 
 import gdmkit
@@ -131,7 +132,10 @@ def test_it_refuses_in_the_words_of_fit(kind):
     Path("layout.csv").write_text("name,start,width\nid,1,3\nE1:E8,4,8\n")
     arguments = ["r.csv", "--q", "q.csv", "--out", "o", *options.split()]
     checked = run("check", *arguments, "--statistics", "classical.csv")
-    assert (checked.exit_code, checked.stderr) == (2, run("fit", *arguments).stderr)
+    ours, of_fit = (
+        re.sub(r"\d{4}-\d\d-\d\dT\S+", "", log) for log in (checked.stderr, run("fit", *arguments).stderr)
+    )
+    assert (checked.exit_code, ours) == (2, of_fit)
     assert sorted(map(str, Path().iterdir())) == ["layout.csv", "q.csv", "r.csv"]
 
 

@@ -252,8 +252,8 @@ def _connect(address: object) -> Client:
 def _refuse_other_versions(client: Any) -> None:
     versions = client.get_versions(packages=["gdmkit"])
     processes = {"the scheduler": versions["scheduler"], **versions["workers"]}
-    own = versions["client"]["packages"]["gdmkit"]
-    if odd := [name for name, found in processes.items() if found["packages"]["gdmkit"] != own]:
+    ours = versions["client"]["packages"]["gdmkit"]
+    if odd := [name for name, theirs in processes.items() if theirs["packages"]["gdmkit"] != ours]:
         raise InputError(
             f"gdmkit {VERSION} is not installed for {listing(odd)}. There, run: "
             f"pip install 'gdmkit[cluster]=={VERSION}'"

@@ -97,8 +97,8 @@ def is_locked(folder: Path) -> bool:
 def entries(folder: Path) -> Iterator[tuple[str, bool]]:
     """Every name below a folder, parents first, and whether it is a folder. Links are not followed."""
     with os.scandir(folder) as listing:
-        found = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
-    for name, is_folder in sorted(found):
+        listed = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in listing]
+    for name, is_folder in sorted(listed):
         yield name, is_folder
         if is_folder:
             yield from ((f"{name}/{below}", kind) for below, kind in entries(folder / name))

@@ -221,14 +221,14 @@ class Work:
 
     def _discard_twin(self, ours: set[str]) -> None:
         """It may be the original folder, so the last link to a user's file is never removed."""
-        found = list(entries(self._twin))
-        for name, is_folder in found:
+        below = list(entries(self._twin))
+        for name, is_folder in below:
             path = self._twin / name
             if is_folder:
                 path.chmod(0o700)
             elif name in ours or path.lstat().st_nlink > 1:
                 path.unlink()
-        for name, is_folder in reversed(found):
+        for name, is_folder in reversed(below):
             if is_folder:
                 (self._twin / name).rmdir()
         self._twin.rmdir()

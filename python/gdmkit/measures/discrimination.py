@@ -33,8 +33,8 @@ def cdi_table(compiled: Compiled) -> pl.DataFrame:
         values[places] = _indices(probabilities, admissible, (description.classes, *compiled.lattice.shape))
     rows = [
         (slot.column, target, value, slot.variant.group)
-        for slot, own in zip(slots, values.clip(0).tolist(), strict=False)
-        for target, value in zip(targets, own, strict=True)
+        for slot, by_target in zip(slots, values.clip(0).tolist(), strict=False)
+        for target, value in zip(targets, by_target, strict=True)
         if target != "class" or description.classes > 1
     ]
     schema = {"item": pl.String, "target": pl.String, "cdi": pl.Float64, "group": pl.String}

@@ -153,13 +153,13 @@ def declared(kind: type[Options]) -> dict[str, Option[Any, Any]]:
 
 def _call(kind: Any, function: Callable[..., Result], leading: int) -> Callable[..., Result]:
     """The function with the signature of `kind` in place of its last parameter."""
-    own = inspect.signature(function)
-    subjects = list(own.parameters.values())[:leading]
+    inner = inspect.signature(function)
+    subjects = list(inner.parameters.values())[:leading]
     options = [
         parameter.replace(annotation=get_args(parameter.annotation)[0] | None)
         for parameter in inspect.signature(kind).parameters.values()
     ]
-    signature = own.replace(parameters=[*subjects, *options])
+    signature = inner.replace(parameters=[*subjects, *options])
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Result:

@@ -78,7 +78,7 @@ class Survey(Displayed):
             closing.append(f"A table shows its first {_SHOWN} rows; the files have them all.")
         return [
             Passage(heading, _table(self.estimates)),
-            Passage(["Differences between groups"] * bool(len(pairs)), _table(pairs)),
+            Passage(["Differences between groups"] if len(pairs) else [], _table(pairs)),
             Passage(closing),
         ]
 
@@ -136,10 +136,10 @@ def _survey(cohort: Cohort, sample: Sample, given: SurveyOptions, model: Model, 
     for replicate in range(design.count if design else 0):
         assert design
         log.debug("replicate %d of %d", replicate + 1, design.count)
-        own = design.weights(replicate)
-        found = population.fit(own, full)
-        values.append(population.values(own, found.parameters))
-        unfinished += not found.converged
+        replicate_weights = design.weights(replicate)
+        refitted = population.fit(replicate_weights, full)
+        values.append(population.values(replicate_weights, refitted.parameters))
+        unfinished += not refitted.converged
     estimates, differences = _tables(population, np.array(values), design)
     if unfinished:
         findings += announce(
@@ -205,7 +205,7 @@ def _tables(
     pairs = [
         (later, first) for first, later in combinations(named if len(named) <= _PAIRED_GROUPS else (), 2)
     ]
-    own, other = np.array([*pairs, *((group, 0) for group in named)], dtype=int).reshape(-1, 2).T
+    group, versus = np.array([*pairs, *((group, 0) for group in named)], dtype=int).reshape(-1, 2).T
     statistics = pl.DataFrame(population.statistics, ["skill", "statistic"], orient="row")
 
     def table(keys: dict[str, pl.Series], figures: Floats) -> pl.DataFrame:
@@ -219,7 +219,8 @@ def _tables(
             pl.when(share).then(pl.col(end).clip(0, 1)).otherwise(end) for end in ("lower", "upper")
         ),
         table(
-            {"group": groups.gather(own), "versus": groups.gather(other)}, values[:, own] - values[:, other]
+            {"group": groups.gather(group), "versus": groups.gather(versus)},
+            values[:, group] - values[:, versus],
         ),
     )
 

@@ -75,7 +75,7 @@ class Population:
         return np.column_stack(list(self._statistics(priors).values()))
 
     def _statistics(self, priors: Floats) -> dict[Statistic, Floats]:
-        description, found = self._compiled.description, {}
+        description, statistics = self._compiled.description, {}
         table = priors.reshape(len(priors), description.classes, *description.shape)
 
         def margin(axis: int) -> Floats:
@@ -84,17 +84,17 @@ class Population:
         for k, skill in enumerate(description.skills):
             shares, scores = margin(k + 2), np.array(skill.levels)
             if len(scores) == 2 and not description.continuous:
-                found[Statistic(skill.name, "mastery")] = shares[:, 1]
+                statistics[Statistic(skill.name, "mastery")] = shares[:, 1]
                 continue
-            means = found[Statistic(skill.name, "mean")] = shares @ scores
-            found[Statistic(skill.name, "sd")] = np.sqrt(
+            means = statistics[Statistic(skill.name, "mean")] = shares @ scores
+            statistics[Statistic(skill.name, "sd")] = np.sqrt(
                 (shares * (scores - means[:, None]) ** 2).sum(axis=1)
             )
             if not description.continuous:
-                found |= {Statistic(skill.name, f"level_{n}"): share for n, share in enumerate(shares.T)}
+                statistics |= {Statistic(skill.name, f"level_{n}"): share for n, share in enumerate(shares.T)}
         if description.classes > 1 or not description.skills:
-            found |= {Statistic("class", f"class_{n}"): share for n, share in enumerate(margin(1).T, 1)}
-        return found
+            statistics |= {Statistic("class", f"class_{n}"): share for n, share in enumerate(margin(1).T, 1)}
+        return statistics
 
     def plausible_values(self, parameters: Floats, count: int, seed: int) -> pl.DataFrame:
         """Each draw is a whole profile, so the skills of one draw keep their correlations."""
