@@ -11,9 +11,13 @@ T = TypeVar("T")
 BLANKS = ("", ".", "na", "n/a", "nan")
 FORMULA = r"\s*[=+\-@]|[\t\r]"
 """How a text starts that a spreadsheet would run."""
+UNCALCULATED = "#UNCALCULATED!"
+"""A formula that a program wrote and no spreadsheet has opened has no value."""
 
 _PROTECTED = re.compile(rf"^'(?={FORMULA})")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
+_EXCEL_ERROR = re.compile(r"#(n/a|nv|[a-z_/0]+[!?])", re.IGNORECASE)
+_WITH_ZEROS = re.compile(r"^\s*(-?\d+)[.,]0+\s*$")
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -64,3 +68,23 @@ def code(cell: str) -> str:
     if value is None or abs(value) >= 1e15:
         return fold(cell)
     return str(int(value)) if value.is_integer() else repr(value)
+
+
+def is_excel_error(cell: str) -> bool:
+    """Such as #N/A, #REF! or #DIV/0!, also in a CSV that was saved from a sheet."""
+    return bool(_EXCEL_ERROR.fullmatch(cell.strip()))
+
+
+def group_label(cell: str) -> str | None:
+    """The group that a cell names, if any. pandas writes the group 1 as 1.0 once any value is missing."""
+    text = unicodedata.normalize("NFC", _WITH_ZEROS.sub(r"\1", cell))
+    return None if fold(text) in BLANKS or is_excel_error(text) else tidy(text)
+
+
+def spelled(cell: object) -> str | None:
+    """A value from Python as the cell of a file; None for a blank."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return None
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return cell.decode() if isinstance(cell, bytes) else str(cell)

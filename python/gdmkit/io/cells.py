@@ -12,13 +12,7 @@ from numpy.typing import NDArray
 from gdmkit.base.words import code
 from gdmkit.io.table import as_text
 
-Marks = NDArray[np.uint8]
 Codes = NDArray[np.integer[Any]]
-
-# What a cell can be besides a score. Only MISSING reaches a sink.
-BAD, OMITTED, NOT_REACHED, BLANK, MISSING = range(251, 256)
-DECLARED = "<declared missing>"
-"""Stands for a code that an SPSS file or its like declares missing, where a blank means something else."""
 
 
 @dataclass(frozen=True)

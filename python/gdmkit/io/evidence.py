@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
 from gdmkit.design.coding import Coding
-from gdmkit.io.cells import Marks
+from gdmkit.design.marks import Marks
 from gdmkit.io.marking import Highest
 from gdmkit.io.omissions import RunEnds, refuse_unnamed_sections
 from gdmkit.io.parts import partition_of

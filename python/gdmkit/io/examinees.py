@@ -12,9 +12,9 @@ from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import Problems, RowFault, counted, listing, nearest, quoted
-from gdmkit.base.words import BLANKS, code, fold, tidy
+from gdmkit.base.words import BLANKS, code, fold, group_label, is_excel_error
 from gdmkit.design.coding import Coding
-from gdmkit.io.excel_errors import is_excel_error
+from gdmkit.design.marks import no_such_form
 from gdmkit.io.names import ROW_NAMES, expand_ranges
 from gdmkit.io.shapes import has_rater_rows
 from gdmkit.io.table import Batch, Table, as_text
@@ -32,12 +32,6 @@ _WITHOUT = {
 }
 
 
-def _labels_of(cells: pl.Series) -> list[str | None]:
-    # pandas writes the group 1 as 1.0 once any value is missing.
-    spelled = cells.str.replace(r"^\s*(-?\d+)[.,]0+\s*$", "${1}").str.normalize("NFC")
-    return [None if fold(cell) in BLANKS or is_excel_error(cell) else tidy(cell) for cell in spelled]
-
-
 class ExamineeColumns:
     """Reads and vets those columns. In its frames they are named by role, and carried ones by number."""
 
@@ -49,7 +43,7 @@ class ExamineeColumns:
         self.notations: dict[tuple[str, int], Notation] = {}
         self._problems = problems
         self._groups: dict[str, str | None] = {}
-        self._forms = list(coding.form_keys)
+        self._coding = coding
         stacked = coding.long or has_rater_rows(tables[0], coding)
         # Only a column that a model recorded, and that nobody typed, may be absent.
         may_lack_id = not stacked and (coding.id is None or "id" in coding.inherited)
@@ -117,7 +111,7 @@ class ExamineeColumns:
     def _labels(self, table: Table, column: pl.Series) -> pl.Series:
         cells = as_text(column)
         distinct = cells.unique().drop_nulls()
-        labels = _labels_of(distinct)
+        labels = list(map(group_label, distinct))
         self._groups.update(zip(distinct, labels, strict=True))
         if len(set(self._groups.values()) - {None}) > limits.GROUPS:
             raise InputError(
@@ -131,7 +125,7 @@ class ExamineeColumns:
     def _psus(self, table: Table, batch: Batch, at: int) -> pl.Series:
         cells = as_text(batch.column(at))
         distinct = cells.unique().drop_nulls()
-        labels = cells.replace(distinct, pl.Series(_labels_of(distinct), dtype=pl.String))
+        labels = cells.replace(distinct, pl.Series(list(map(group_label, distinct)), dtype=pl.String))
         reason = (
             "the value is missing. Every row needs its --psu; give an examinee who was sampled alone one "
             "of their own."
@@ -145,10 +139,10 @@ class ExamineeColumns:
     def _form_places(self, table: Table, batch: Batch, at: int) -> pl.Series:
         """Each row's place among the key's forms; one past the last for a blank, as an absentee may have."""
         cells = as_text(batch.column(at)).fill_null("")
-        known = {code(form): place for place, form in enumerate(self._forms)}
+        known = {code(form): place for place, form in enumerate(self._coding.form_keys)}
         distinct = cells.unique(maintain_order=True)
         unknown = [cell for cell in distinct if code(cell) not in known and fold(cell) not in BLANKS]
-        reason = f"the key has no such form; it has {listing(self._forms)}. Check --key and --key-form."
+        reason = no_such_form(self._coding)
         for row in cells.is_in(unknown).arg_true()[: self._problems.max_rejected + 1]:
             self._problems.add_row(
                 RowFault(table.origin, int(batch.rows[row]), reason, table.columns[at], cells[row])

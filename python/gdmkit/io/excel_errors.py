@@ -8,9 +8,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-UNCALCULATED = "#UNCALCULATED!"
-"""A formula that a program wrote and no spreadsheet has opened has no value."""
-_ERROR = re.compile(r"#(n/a|nv|[a-z_/0]+[!?])", re.IGNORECASE)
+from gdmkit.base.words import UNCALCULATED
+
 _SIGNS = re.compile(rb"""t=["']e["']|<(\w+:)?f[ >]""")
 
 
@@ -19,11 +18,6 @@ class ErrorCell(NamedTuple):
     column: int
     """Both count from 0."""
     text: str
-
-
-def is_excel_error(cell: str) -> bool:
-    """Such as #N/A, #REF! or #DIV/0!, also in a CSV that was saved from a sheet."""
-    return bool(_ERROR.fullmatch(cell.strip()))
 
 
 def error_cells(workbook: bytes, sheet: str) -> list[ErrorCell] | None:

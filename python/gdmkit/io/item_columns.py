@@ -7,7 +7,7 @@ from gdmkit.base.problems import Problems, listing, quoted
 from gdmkit.base.words import entry_for, fold, stem
 from gdmkit.design.coding import Coding
 from gdmkit.io.examinees import ExamineeColumns
-from gdmkit.io.names import background_columns, compact, expand_ranges, unpadded, words_of
+from gdmkit.io.names import background_columns, expand_ranges, respellings, words_of
 from gdmkit.io.selection import Selection, Wanted, select_items
 from gdmkit.io.table import Table, origin_of
 
@@ -78,18 +78,12 @@ def refuse_respelled(
         others = [
             name for name in columns if absent and name and asked.isdisjoint({fold(name), fold(stem(name))})
         ]
-        by_spelling = {spelling: name for name in others for spelling in _spellings(name)}
-        for item in absent:
-            if alike := [by_spelling[spelling] for spelling in _spellings(item) if spelling in by_spelling]:
-                problems.add(
-                    f"{origin} lacks the item {quoted(item)} but has {quoted(alike[0])}. Spell it alike "
-                    "everywhere; or, if they are two things, name the items with --items."
-                )
+        for item, other in respellings(absent, others):
+            problems.add(
+                f"{origin} lacks the item {quoted(item)} but has {quoted(other)}. Spell it alike "
+                "everywhere; or, if they are two things, name the items with --items."
+            )
         problems.refuse()
-
-
-def _spellings(name: str) -> list[str]:
-    return [spelling for spelling in ("".join(unpadded(name)), "".join(unpadded(compact(name)))) if spelling]
 
 
 def _sections(coding: Coding, columns: list[str], selection: Selection, origin: str) -> list[list[int]]:

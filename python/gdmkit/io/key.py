@@ -8,9 +8,8 @@ from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, note
 from gdmkit.base.problems import Problems, listing, quoted
-from gdmkit.base.words import code, fold, number, whole
+from gdmkit.base.words import code, fold, is_excel_error, number, whole
 from gdmkit.design.coding import Key
-from gdmkit.io.excel_errors import is_excel_error
 from gdmkit.io.names import compact, words_of
 from gdmkit.io.sources import Source
 from gdmkit.io.tables import Sheet, read_sheet

@@ -6,13 +6,13 @@ from heapq import nlargest
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import listing, quoted
 from gdmkit.base.words import code, entry_for, fold, stem
 from gdmkit.design.coding import Coding
+from gdmkit.design.marks import BAD, Marks, credited, off_form, refuse_scored_already
 from gdmkit.design.rows import MOST_OPTIONS
-from gdmkit.io.cells import BAD, MISSING, Codes, Marks, Vocabulary
+from gdmkit.io.cells import Codes, Vocabulary
 
 Forms = NDArray[np.uint16] | None
 """Each row's place among the key's forms, or one past the last if it names none."""
@@ -51,7 +51,7 @@ class KeyedItems:
         if forms is None:
             return self._table(item, 0, codes, vocabulary, unlisted)[codes]
         # A row whose form lacks the item can have no response to it.
-        marks = np.where(unlisted > BAD, MISSING, BAD).astype(np.uint8)[codes]
+        marks = off_form(unlisted)[codes]
         for form, options in enumerate(self._options[item]):
             if options:
                 rows = forms == form
@@ -60,9 +60,8 @@ class KeyedItems:
 
     def _table(self, item: int, form: int, codes: Codes, vocabulary: Vocabulary, unlisted: Marks) -> Marks:
         table = unlisted.copy()
-        for option, score in (self._options[item][form] or {}).items():
-            if score:
-                table[vocabulary.places.get(code(option), [])] = score
+        for option, score in credited(self._options[item][form] or {}).items():
+            table[vocabulary.places.get(option, [])] = score
         present = np.flatnonzero(np.bincount(codes))
         chosen = self._chosen.setdefault((item, form), set())
         chosen.update(vocabulary.codes[at] for at in present[table[present] < BAD][:1000])
@@ -94,11 +93,7 @@ class KeyedItems:
         if any(len(option) > 1 for option in keyed):
             return []  # Short answers: any text may be a wrong one.
         chosen = set[str]().union(*self._chosen.values())
-        if chosen and chosen <= {"0", "1", "2"} and all(option.isalpha() for option in keyed):
-            raise InputError(
-                f"The keys are letters, but the responses are only {listing(sorted(chosen))}, so they seem "
-                "to be scored already. Leave out --key; --key '' takes back that of a model or a spec."
-            )
+        refuse_scored_already(chosen, keyed)
         near = {chr(max(ord(option) + step, 0)) for option in keyed if option for step in range(-3, 4)}
         strange = sorted(
             cell for cell in chosen - keyed if cell not in near or not cell.isalnum() or cell == "0"

@@ -14,8 +14,9 @@ from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import SCREENFUL, quoted
 from gdmkit.base.words import fold, stem, tidy
+from gdmkit.design.marks import BAD, MISSING, Marks
 from gdmkit.design.rows import is_mostly_unseen
-from gdmkit.io.cells import BAD, MISSING, Marks, Vocabulary, encode
+from gdmkit.io.cells import Vocabulary, encode
 from gdmkit.io.item_columns import choose_items, refuse_respelled
 from gdmkit.io.keyed import Forms
 from gdmkit.io.marking import Marked, Marker

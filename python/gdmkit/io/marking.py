@@ -1,6 +1,5 @@
 """From cells to scores. Each distinct cell is interpreted once, and a look-up table does the rest."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -11,19 +10,14 @@ from numpy.typing import NDArray
 
 from gdmkit.base import limits
 from gdmkit.base.findings import Finding
-from gdmkit.base.problems import SCREENFUL, Problems, quoted
-from gdmkit.base.words import code, number, whole
+from gdmkit.base.problems import SCREENFUL, Problems
 from gdmkit.design.coding import Coding
+from gdmkit.design.marks import BAD, MISSING, OMITTED, Marks, no_item
 from gdmkit.design.rows import is_mostly_unseen
-from gdmkit.io.cells import BAD, MISSING, OMITTED, Codes, Marks, Vocabulary, encode
-from gdmkit.io.excel_errors import UNCALCULATED, is_excel_error
+from gdmkit.io.cells import Codes, Vocabulary, encode
 from gdmkit.io.keyed import Forms, KeyedItems
 from gdmkit.io.omissions import Omissions
 from gdmkit.io.selection import Selection
-
-_MOST_CODES = 10
-"""A column with more kinds of cell that are no scores is no item."""
-_RUN_TOGETHER = re.compile(r"[\d .]{6,}|[A-E .*]{6,}")
 
 
 class Highest(NamedTuple):
@@ -73,7 +67,7 @@ class Marker:
         self._keyed = KeyedItems(coding, selection.items)
         self.offers_options = self._keyed.among(coding.known_options.items if coding.known_options else ())
         self.omissions = Omissions(coding, len(selection.items), selection.sections)
-        self._special = self.omissions.special
+        self._rule = self.omissions.rule
         self._categories = np.array([count or limits.CATEGORIES for count in categories], dtype=np.uint8)
         self._reported: set[tuple[int, str]] = set()
         self._tops = np.zeros(len(selection.items), dtype=np.uint8)
@@ -82,7 +76,8 @@ class Marker:
     @property
     def blank(self) -> str | None:
         """R's spelling of a blank, if a reader may take it for one."""
-        return "NA" if self._special["na"] == self._special[""] and "na" not in self._keyed.options else None
+        special = self._rule.special
+        return "NA" if special["na"] == special[""] and "na" not in self._keyed.options else None
 
     def mark_columns(
         self, frame: pl.DataFrame, items: Sequence[int], forms: Forms, where: Callable[[int, int], str]
@@ -139,12 +134,8 @@ class Marker:
         return marks, self._inspect(item, marks, codes, vocabulary, where)
 
     def meanings(self, vocabulary: Vocabulary) -> Meanings:
-        plain, unlisted = [], []
-        for cell in vocabulary.codes:
-            value = whole(cell)
-            score = BAD if value is None else value - self._coding.lowest_score
-            plain.append(self._special.get(cell, score if 0 <= score < limits.CATEGORIES else BAD))
-            unlisted.append(self._special.get(cell, BAD if is_excel_error(cell) else 0))
+        plain = list(map(self._rule.plain, vocabulary.codes))
+        unlisted = list(map(self._rule.unlisted, vocabulary.codes))
         return Meanings(np.array(plain, dtype=np.uint8), np.array(unlisted, dtype=np.uint8))
 
     def _inspect(
@@ -164,7 +155,7 @@ class Marker:
         rows = np.sort(bad[np.unique(codes[bad], return_index=True)[1]])[: SCREENFUL + 1].tolist()
         cells = [vocabulary.cells[codes[row]].strip() for row in rows]
         marks[bad] = MISSING
-        if rows and item not in self._keyed and (other := _no_item(cells, bool((marks < BAD).any()))):
+        if rows and item not in self._keyed and (other := no_item(cells, bool((marks < BAD).any()))):
             self._report(item, "", where(rows[0]), other)
         else:
             for row, cell in zip(rows, cells, strict=True):
@@ -181,34 +172,7 @@ class Marker:
             self._problems.add(f"{where}: {complaint}{self._advice}")
 
     def _complaint(self, item: int, cell: str) -> str:
-        value, lowest = number(cell), self._coding.lowest_score
-        shown = code(cell) if value is not None else quoted(cell)
-        missing = f"If it means missing, add --missing{'=' if cell.startswith('-') else ' '}{shown}."
-        if cell == UNCALCULATED:
-            return "the formula has never been calculated. Open the workbook in a spreadsheet and save it."
-        if is_excel_error(cell):
-            return f"{shown} is a spreadsheet's error, and no response. Mend its formula. {missing}"
-        if item in self._keyed and self._coding.form_keys:
-            return (
-                f"the key cannot score {shown}, since the row has no form or its form lacks the item. "
-                f"Check --key and --key-form. {missing}"
-            )
-        if item in self._keyed:
-            return (
-                f"the key gives {shown} a score outside the item's range, 0 to {self._categories[item] - 1}."
-            )
-        if value is None:
-            remedy = "Add the item to --key" if self._coding.every_key else "Score raw options with --key"
-            return f"{shown} is not a score. {remedy}. {missing}"
-        if not value.is_integer():
-            return f"{cell} is not a whole number. Give such values their scores with --key. {missing}"
-        if value < lowest:
-            what = "a negative score" if lowest == 0 else f"below the lowest score, {lowest}"
-            return f"{shown} is {what}. {missing} If it is the lowest category, add --lowest-score={shown}."
-        if self._categories[item] == limits.CATEGORIES:
-            return f"{shown} is too high a score; the limit is {limits.CATEGORIES} categories. {missing}"
-        highest = lowest + int(self._categories[item]) - 1
-        return f"{shown} is outside the item's range, {lowest} to {highest}. {missing}"
+        return self._rule.complaint(cell, item in self._keyed, int(self._categories[item]))
 
     def findings(self, calibrating: bool) -> list[Finding]:
         """What is to be said of keys and blanks."""
@@ -216,21 +180,3 @@ class Marker:
         if calibrating:
             findings += self._keyed.unchosen_keys()
         return findings + self.omissions.findings()
-
-
-def _no_item(cells: list[str], has_scores: bool) -> str | None:
-    """What to say of a column that seems to be no item. Its cells may be names or IDs, so none is shown."""
-    if not has_scores and all(map(_RUN_TOGETHER.fullmatch, cells)):
-        return (
-            "the column holds no scores. If its cells are responses with nothing between them, read the file "
-            "with --layout; if they are IDs, name the column with --id."
-        )
-    words = [cell for cell in cells if number(cell) is None and len(cell) > 1 and not is_excel_error(cell)]
-    if words and (len(cells) > _MOST_CODES or not has_scores):
-        return "the column holds text, which is not a score. Score raw options with --key."
-    if len(cells) > _MOST_CODES:
-        return (
-            f"the column holds many numbers that are not scores, which are whole and have at most "
-            f"{limits.CATEGORIES} categories. If they are IDs, name the column with --id."
-        )
-    return None

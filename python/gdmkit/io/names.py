@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
+from gdmkit.base import limits
 from gdmkit.base.problems import Problems, nearest, quoted
 from gdmkit.base.words import fold
 
@@ -89,6 +91,19 @@ def compact(name: str) -> str:
 def unpadded(name: str) -> tuple[str, ...]:
     """A name's words, and its numbers without their leading zeros."""
     return tuple(word.lstrip("0") or "0" for word in re.findall(r"[^\W\d_]+|\d+", fold(name)))
+
+
+def respellings(absent: Sequence[str], others: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each absent item that is among the other names in another spelling, such as item1 for item01."""
+    by_spelling = {spelling: name for name in others for spelling in _spellings(name)}
+    for item in absent if by_spelling else ():
+        if alike := [by_spelling[spelling] for spelling in _spellings(item) if spelling in by_spelling]:
+            yield item, alike[0]
+
+
+@lru_cache(limits.ITEMS)
+def _spellings(name: str) -> list[str]:
+    return [spelling for spelling in ("".join(unpadded(name)), "".join(unpadded(compact(name)))) if spelling]
 
 
 def names_a_person(name: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,26 +9,20 @@ from numpy.typing import NDArray
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import counted, listing
-from gdmkit.base.words import BLANKS, code
 from gdmkit.design.coding import Coding
-from gdmkit.io.cells import BAD, BLANK, DECLARED, MISSING, NOT_REACHED, OMITTED, Marks
+from gdmkit.design.marks import (
+    BAD,
+    BLANK,
+    MISSING,
+    NOT_REACHED,
+    OMITTED,
+    CellRule,
+    Marks,
+    columns_by_section,
+)
 
 _RUN = 3
 """So many blanks in a row look like time running out."""
-
-
-def special_codes(coding: Coding) -> dict[str, int]:
-    """What each code that is no response stands for."""
-    special = dict.fromkeys(BLANKS, BLANK if coding.trailing_not_reached else MISSING)
-    for cells, mark in (
-        ([DECLARED, *coding.missing], MISSING),
-        (coding.omitted, OMITTED),
-        (coding.not_reached, NOT_REACHED),
-    ):
-        special |= dict.fromkeys(map(code, cells), mark)
-    if special[""] == OMITTED and not coding.long:
-        special[""] = BLANK
-    return special
 
 
 @dataclass
@@ -63,13 +56,9 @@ class Omissions:
 
     def __init__(self, coding: Coding, items: int, sections: Sequence[Sequence[int]]) -> None:
         self._coding = coding
-        self.special = special_codes(coding)
-        self._matter = set(self.special.values()) != {MISSING}
+        self.rule = CellRule(coding)
+        self._matter = set(self.rule.special.values()) != {MISSING}
         self._section_of = {item: number for number, section in enumerate(sections) for item in section}
-        self._scores = np.arange(256, dtype=np.uint8)
-        self._scores[OMITTED] = 0 if coding.omitted_as == "wrong" else MISSING
-        self._scores[NOT_REACHED] = 0 if coding.not_reached_as == "wrong" else MISSING
-        self._scores[BLANK] = MISSING
         self.run_ends = RunEnds(np.zeros(items, np.int64), np.zeros(items, np.int64))
         self._inner = 0
         self._trailing = 0
@@ -83,7 +72,7 @@ class Omissions:
         absent = ~(marks < BAD).any(axis=0)
         self._absentees += int(np.isin(marks[:, absent], (OMITTED, NOT_REACHED)).any(axis=0).sum())
         marks[:, absent] = MISSING
-        if BLANK in self.special.values():
+        if BLANK in self.rule.special.values():
             coding = self._coding
             if (
                 coding.trailing_not_reached
@@ -91,9 +80,13 @@ class Omissions:
                 and coding.omitted_as != coding.not_reached_as
             ):
                 self._tally_runs(marks, items)
-            for columns in self._sections(items):
-                marks[columns] = self._without_blanks(marks[columns])
-        return self._scores[marks]
+            blanks = self.rule.settle_blanks(
+                marks, columns_by_section(list(map(self._section_of.get, items)))
+            )
+            self._inner += blanks.inner
+            self._trailing += blanks.trailing
+            self._responses += int(np.count_nonzero(marks < BAD))
+        return self.rule.scores[marks]
 
     def of_responses(self, marks: Marks, examinees: NDArray[np.uint32]) -> Marks:
         """The same for a long file, in which each mark has its examinee."""
@@ -105,30 +98,7 @@ class Omissions:
         marks[absent] = MISSING
         # A file with a row for each rater has blank cells, which `--omitted ''` makes omissions.
         marks[marks == BLANK] = OMITTED
-        return self._scores[marks]
-
-    def _sections(self, items: Sequence[int]) -> list[list[int]]:
-        """The columns of each section. A stretch of items that are in none is a section too."""
-        named: dict[int, list[int]] = {}
-        others = []
-        for section, columns in groupby(range(len(items)), lambda at: self._section_of.get(items[at])):
-            if section is None:
-                others.append(list(columns))
-            else:
-                named.setdefault(section, []).extend(columns)
-        return [*named.values(), *others]
-
-    def _without_blanks(self, marks: Marks) -> Marks:
-        """Blanks are omitted up to the last item reached."""
-        reached = np.logical_or.accumulate((marks <= OMITTED)[::-1], axis=0)[::-1]
-        inner = (marks == BLANK) & reached
-        trailing = (marks == BLANK) & ~reached
-        self._inner += int(np.count_nonzero(inner))
-        self._trailing += int(np.count_nonzero(trailing))
-        self._responses += int(np.count_nonzero(marks < BAD))
-        marks[inner] = OMITTED
-        marks[trailing] = NOT_REACHED if self._coding.trailing_not_reached else OMITTED
-        return marks
+        return self.rule.scores[marks]
 
     def _tally_runs(self, marks: Marks, items: Sequence[int]) -> None:
         if len(items) <= _RUN:

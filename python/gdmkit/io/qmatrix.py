@@ -12,8 +12,7 @@ from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import Problems, listing, quoted
-from gdmkit.base.words import fold, number, whole
-from gdmkit.io.excel_errors import is_excel_error
+from gdmkit.base.words import fold, is_excel_error, number, whole
 from gdmkit.io.header import Expected
 from gdmkit.io.names import compact, expand_ranges
 from gdmkit.io.sources import Source

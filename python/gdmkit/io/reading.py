@@ -14,11 +14,10 @@ from gdmkit.base.memory import refuse_beyond
 from gdmkit.base.problems import Problems, RowFault
 from gdmkit.base.words import entry_for
 from gdmkit.design.coding import Coding
-from gdmkit.io.cells import DECLARED, MISSING
+from gdmkit.design.marks import DECLARED, MISSING, special_codes
 from gdmkit.io.evidence import Content
 from gdmkit.io.examinees import ExamineeColumns
 from gdmkit.io.marking import Marker
-from gdmkit.io.omissions import special_codes
 from gdmkit.io.screening import Screen
 from gdmkit.io.selection import Selection, Wanted
 from gdmkit.io.sink import Sink, Uncounted

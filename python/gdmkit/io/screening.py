@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from gdmkit.base.findings import Finding, look, note
 from gdmkit.base.problems import Problems, RowFault, counted, refuse_rejected
 from gdmkit.design.coding import Coding
+from gdmkit.design.marks import MISSING, Marks
 from gdmkit.design.rows import has_too_few
-from gdmkit.io.cells import MISSING, Marks
 from gdmkit.io.line_lengths import RecordLength
 from gdmkit.io.marking import Marked
 from gdmkit.io.table import Batch, Table

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gdmkit.base import limits
-from gdmkit.io.cells import MISSING, Marks
+from gdmkit.design.marks import MISSING, Marks
 
 
 class Sink(Protocol):

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import nearest
+from gdmkit.base.words import spelled
 from gdmkit.io.parts import parts_of
 
 
@@ -78,7 +79,7 @@ def _is_row(value: object) -> bool:
 def _from_rows(rows: Sequence[Any]) -> Source:
     if all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
-        cells = {str(name): [_spelled(row.get(name)) for row in rows] for name in names}
+        cells = {str(name): [spelled(row.get(name)) for row in rows] for name in names}
         return pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
     if any(isinstance(row, Mapping) or len(row) != len(rows[0]) for row in rows):
         raise InputError("Give every examinee as a dict, or every one as a list with a cell for each item.")
@@ -186,12 +187,4 @@ def _series(column: NDArray[Any]) -> pl.Series:
         return _series(column.data).scatter(np.flatnonzero(np.ma.getmaskarray(column)), None)
     if column.dtype.kind in "biuf":
         return pl.Series(column.astype(column.dtype.newbyteorder("="), copy=False), nan_to_null=True)
-    return pl.Series([_spelled(cell) for cell in column.tolist()], dtype=pl.String)
-
-
-def _spelled(cell: object) -> str | None:
-    if cell is None or (isinstance(cell, float) and np.isnan(cell)):
-        return None
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return cell.decode() if isinstance(cell, bytes) else str(cell)
+    return pl.Series([spelled(cell) for cell in column.tolist()], dtype=pl.String)

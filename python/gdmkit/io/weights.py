@@ -13,7 +13,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import quoted
-from gdmkit.io.cells import Marks
+from gdmkit.design.marks import Marks
 from gdmkit.io.names import compact
 
 THOUSANDS = r"^-?[1-9]\d{0,2}[.,]\d{3}$"

@@ -12,7 +12,7 @@ from gdmkit.base.findings import note
 from gdmkit.base.memory import examinee_bytes
 from gdmkit.base.problems import listing
 from gdmkit.base.words import fold
-from gdmkit.io.cells import MISSING, Marks
+from gdmkit.design.marks import MISSING, Marks
 from gdmkit.io.evidence import Content, Fingerprint
 from gdmkit.io.extra_rows import ExtraRows
 from gdmkit.io.item_columns import choose_items
