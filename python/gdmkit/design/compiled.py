@@ -32,13 +32,16 @@ class Compiled:
     """The vector holds the item parameters and then, for each group, its class proportions and each
     class's distribution. The engine's first items are the response columns, and groups' own follow."""
 
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, like: "Compiled | None" = None) -> None:
+        """`like` differs in nothing but its items, so that the designs that both have need no building."""
         self.description, self.lattice = description, Lattice(description)
+        built = like._designs if like else {}
         designs: dict[object, ItemDesign] = {}
         keys = [design_key(item) for item in description.items]
         for key, item in zip(keys, description.items, strict=True):
             if key not in designs:
-                designs[key] = build_design(item, description, self.lattice)
+                designs[key] = built.get(key) or build_design(item, description, self.lattice)
+        self._designs: dict[object, ItemDesign] = designs
         self.items = ItemParameters(description, [designs[key] for key in keys])
         self.slots = self._slots()
         self.family = build_family(description, self.lattice)

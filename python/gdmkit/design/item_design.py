@@ -72,7 +72,7 @@ class ItemDesign:
     def offset(self) -> Floats:
         return np.concatenate([self.constant.ravel()] * self.classes)
 
-    @property
+    @cached_property
     def inequalities(self) -> Floats:
         """Rows of coefficients and a lower bound: no step up in a skill lowers a higher score's odds."""
         if not (self.monotone and self.skills):
