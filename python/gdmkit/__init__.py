@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.model import Model, load, score, simulate
     from gdmkit.commands.planning import Plan, plan
     from gdmkit.commands.reporting import Feedback, feedback, report
+    from gdmkit.commands.selection import Proposal, select
     from gdmkit.commands.simulation import Simulation
     from gdmkit.commands.surveying import Survey, survey
     from gdmkit.commands.verifying import Verification, verify
@@ -38,6 +39,7 @@ _EXPORTS = {
     "commands.planning": ["Plan", "plan"],
     "commands.reporting": ["Feedback", "feedback", "report"],
     "results.scores": ["Scores"],
+    "commands.selection": ["Proposal", "select"],
     "commands.simulation": ["Simulation"],
     "commands.surveying": ["Survey", "survey"],
     "commands.verifying": ["Verification", "verify"],
@@ -57,6 +59,7 @@ __all__ = [
     "InputError",
     "Model",
     "Plan",
+    "Proposal",
     "Scores",
     "Simulation",
     "Survey",
@@ -74,6 +77,7 @@ __all__ = [
     "plan",
     "report",
     "score",
+    "select",
     "simulate",
     "survey",
     "verify",

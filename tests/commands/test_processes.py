@@ -29,6 +29,7 @@ def test_every_result_pickles():
         gdmkit.compare(fit, own_design): "models",
         gdmkit.compare("o", "o"): "models",
         gdmkit.cross_validate("r.csv", "q.csv", folds=2): "folds",
+        gdmkit.select("r.csv", "q.csv", choose="q"): "q_selected",
         gdmkit.plan(fit): "indices",
         gdmkit.survey(fit, "r.csv", plausible_values=1): "plausible_values",
         gdmkit.feedback(fit, fit.examinees["id"][0]): "skills",

@@ -142,6 +142,13 @@ def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path
     assert not any(client.has_what().values())
 
 
+def test_a_selection_is_that_of_one_machine(client, parts):
+    options = parts | {"choose": "hierarchy", "starts": 1}
+    proposal = gdmkit.select(**options, scheduler=client)
+    assert_frame_equal(proposal.decisions, gdmkit.select(**options).decisions, abs_tol=1e-4)
+    assert proposal.selection.held_out.examinees == pytest.approx(proposal.selection.examinees / 5, abs=3)
+
+
 def test_the_rules_of_input_hold_across_shards(cluster, tmp_path):
     responses, q = small_test(600)
     row = pl.int_range(pl.len())

@@ -51,6 +51,7 @@ OUTDATES = {
     "score": ("report",),
     "diagnose": ("report",),
     "survey": ("report",),
+    "select": ("report",),
 }
 """For a command, those whose files it removes from its folder, since they would be out of date."""
 
@@ -201,6 +202,22 @@ PLAUSIBLE_VALUES = ResultFile(
     "plausible_values.csv", ("survey",), _texts("id group"), optional=_numbers("<skill>_pv<n>"), always=False
 )
 SURVEY = ResultFile("survey.json", ("survey",))
+
+# select
+
+# Its first column is `item name` where a skill is called `item`.
+Q_SELECTED = ResultFile("q_selected.csv", ("select",), optional=_texts("item") | _numbers("<skill>"))
+DECISIONS = ResultFile(
+    "decisions.csv",
+    ("select",),
+    _texts("what subject before after")
+    | _numbers("statistic")
+    | _counts("df")
+    | _numbers("p bic_change")
+    | _flags("selected"),
+)
+SELECTED_SPEC = ResultFile("selected.toml", ("select",))
+SELECTION = ResultFile("selection.json", ("select",))
 
 # compare, cross-validate and report
 

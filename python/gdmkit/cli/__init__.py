@@ -17,6 +17,7 @@ for _module in (
     "scoring",
     "diagnostics",
     "comparison",
+    "selection",
     "reporting",
     "surveying",
     "planning",

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,7 +46,7 @@ def _help(option: Option[Any, Any]) -> str:
     return f"{text} Repeatable." if option.repeatable and not option.argument else text
 
 
-def _parameter(option: Option[Any, Any], required: bool) -> inspect.Parameter:
+def _parameter(option: Option[Any, Any], required: bool, hidden: bool) -> inspect.Parameter:
     """It is None unless it is typed, so that a spec or a saved model can supply it. Its declaration
     checks the text."""
     flag = option.usual_flag
@@ -62,6 +62,7 @@ def _parameter(option: Option[Any, Any], required: bool) -> inspect.Parameter:
             help=_help(option),
             show_default=False,
             rich_help_panel=option.heading,
+            hidden=hidden,
         )
     return inspect.Parameter(
         option.name,
@@ -71,12 +72,16 @@ def _parameter(option: Option[Any, Any], required: bool) -> inspect.Parameter:
     )
 
 
-def flags(kind: type[Options]) -> Callable[[Command], Command]:
-    """Gives a command the flags of its options. It receives those that were typed, in its `**typed`."""
+def flags(kind: type[Options], hidden: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the flags of its options. It receives those that were typed, in its `**typed`.
+
+    --help leaves out the `hidden` ones, which the command takes only to say why it refuses them."""
     options = declared(kind)
     # What a spec may supply cannot be demanded before the spec is read.
     added = [
-        _parameter(option, option.required and not ("spec" in options and option.in_spec))
+        _parameter(
+            option, option.required and not ("spec" in options and option.in_spec), option.name in hidden
+        )
         for option in options.values()
         if option.flag
     ]

@@ -16,7 +16,8 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a fit
 def report(folder: Folder) -> None:
     """Write DIR/report.html: the findings, plots and tables in one file.
 
-    It has the sections on fit, the Q-matrix and DIF if `gdmkit diagnose` wrote into DIR."""
+    It has the sections on fit, the Q-matrix and DIF if `gdmkit diagnose` wrote into DIR, and the proposed
+    model if `gdmkit select` did."""
     with running():
         path = gdmkit.report(folder)
     show(f"Wrote {path}.")

@@ -12,6 +12,7 @@ from gdmkit.estimation.orientation import oriented
 from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
 from gdmkit.measures.rivals import compare_rivals
 from gdmkit.options.commands import FitOptions
+from gdmkit.options.selecting import SelectOptions
 from gdmkit.results.summary import StartsRecord
 
 
@@ -23,7 +24,7 @@ class Calibration(NamedTuple):
     findings: list[Finding]
 
 
-def search_options(options: FitOptions) -> SearchOptions:
+def search_options(options: FitOptions | SelectOptions) -> SearchOptions:
     return SearchOptions(options.starts, options.seed, options.tolerance, options.max_iterations)
 
 

@@ -23,13 +23,18 @@ class SearchingOptions(Options):
     )
 
 
-class ErrorOptions(Options):
+class ErrorMethodOption(Options):
     heading = _HEADING
 
-    se: Option[bool, bool] = Option(None, "Standard errors.", default=True)
     se_method: Option[str, Literal["sandwich", "observed", "cross-products"]] = Option(
         "METHOD", "sandwich, observed or cross-products.", default="sandwich", parse=folded, flag=False
     )
+
+
+class ErrorOptions(ErrorMethodOption):
+    heading = _HEADING
+
+    se: Option[bool, bool] = Option(None, "Standard errors.", default=True)
     bootstrap: Option[int, int] = Option(
         "N",
         "Take intervals and standard errors from this many refits.",

@@ -16,7 +16,7 @@ __all__ = ["Feedback", "feedback", "report"]
 
 
 def report(folder: Place) -> Path:
-    """Write `report.html` into the folder of a fit, a scoring or a diagnosis, and return its path.
+    """Write `report.html` into the folder of a fit, scoring, diagnosis or selection, and return its path.
 
     It is one file that needs no network. It has the diagnostics if `diagnose` wrote into that folder."""
     if not isinstance(folder, str | os.PathLike):

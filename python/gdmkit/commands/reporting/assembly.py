@@ -14,8 +14,10 @@ from gdmkit.commands.reporting.index_section import indices
 from gdmkit.commands.reporting.item_section import parameters
 from gdmkit.commands.reporting.outcome import Outcome, as_outcome
 from gdmkit.commands.reporting.page import Block, Command, Section, model_name, render, rest
+from gdmkit.commands.reporting.selection_section import proposal, selection_of
 from gdmkit.commands.reporting.skill_section import one_score
 from gdmkit.commands.reporting.survey_section import replication
+from gdmkit.commands.selection.result import SelectionRecord
 from gdmkit.results.text import sizes
 from gdmkit.results.text_table import TextTable
 
@@ -77,9 +79,10 @@ def _left_out(outcome: Outcome, folder: Path) -> Section:
     return Section("diagnostics", "Diagnostics", [text, Command(command)], [finding])
 
 
-def _record(outcome: Outcome | None, checks: Checks | None) -> Section:
+def _record(outcome: Outcome | None, checks: Checks | None, selection: SelectionRecord | None) -> Section:
     blocks: list[Block] = []
     inputs = [*(outcome.summary.inputs if outcome else ()), *(checks.fit.inputs if checks else ())]
+    inputs += selection.inputs if selection else ()
     if outcome:
         summary, rows = outcome.summary, []
         settings = summary.settings | {"standard errors": summary.standard_errors}
@@ -136,9 +139,11 @@ def _too_few(outcome: Outcome) -> bool:
 
 
 def report_html(folder: Path) -> str:
-    alone = has_checks(folder) and not (folder / "summary.json").exists()
+    selection = selection_of(folder)
+    alone = (selection or has_checks(folder)) and not (folder / "summary.json").exists()
     outcome = None if alone else as_outcome(folder)
-    checks, remarks = own_checks(outcome) if outcome else as_checks(folder), []
+    checks = own_checks(outcome) if outcome else as_checks(folder) if has_checks(folder) else None
+    remarks = []
     if outcome and checks and not same_responses(outcome, checks.fit.inputs):
         remarks.append(
             f"The diagnostics are of other responses ({counted(checks.fit.examinees, 'examinee')}) than the "
@@ -150,6 +155,7 @@ def report_html(folder: Path) -> str:
         remarks.append("So few examinees were scored that no figure about them is shown.")
     with canvas.defaults():
         sections = [] if withheld else _sections(outcome, checks, new_sitting)
+        sections.append(proposal(selection, folder) if selection else None)
     if outcome:
         sections += [None if checks else _left_out(outcome, folder), parameters(outcome)]
         summary = outcome.summary
@@ -165,12 +171,17 @@ def report_html(folder: Path) -> str:
             )
     elif checks:
         facts = [model_name(checks.fit.model), counted(checks.fit.examinees, "examinee")]
-    kept = [section for section in (*sections, _record(outcome, checks)) if section]
+    elif selection:
+        facts = [counted(selection.examinees, "examinee"), counted(len(selection.items), "item")]
+    kind = "Diagnostic" if checks else "Selection"
+    if outcome:
+        kind = "Calibration" if outcome.fitted else "Scoring"
+    kept = [section for section in (*sections, _record(outcome, checks, selection)) if section]
     findings = [*(outcome.summary.findings if outcome else ()), *(checks.every_finding if checks else ())]
     return render(
         "report.html",
         title=folder.resolve().name,
-        kind="Diagnostic" if outcome is None else "Calibration" if outcome.fitted else "Scoring",
+        kind=kind,
         facts=facts,
         remarks=remarks,
         entries=_entries(kept, findings),
