@@ -113,7 +113,7 @@ def test_an_examinees_columns_mean_what_they_say(here):  # noqa: F811
 )
 def test_the_frames_are_the_files_and_the_manual_has_every_name(options, columns):
     result = gdmkit.fit("r.csv", **{"q": "q.csv", "starts": 1, "tolerance": 1e-2, "out": "o"} | options)
-    assert result.examinees.columns == START + columns
+    assert result.examinees.columns == [*START, *columns, "responses", "points", "points_possible"]
     result.write("again")
     assert contents("again") == contents("o")
     page = set(re.findall(r"[\w.]*\w", (Path(__file__).parents[2] / "docs/outputs.md").read_text("utf-8")))

@@ -162,10 +162,14 @@ def _evidence(compiled: Compiled, responses: _Responses, worth: float) -> Eviden
     items = np.array([places[slot.variant.item.name] for slot in compiled.slots])[responses.slots]
     judged = np.bincount(responses.examinees) >= _LEAST_RESPONSES
     misfitting = judged & (person_fit(responses.examinees, responses.earned, responses.expected) < _MISFIT)
+
+    def by_item(values: Floats | None) -> Floats:
+        return np.asarray(worth * np.bincount(items, values, len(places)), dtype=np.float64)
+
     return Evidence(
-        answered=worth * np.bincount(items, minlength=len(places)),
-        earned=worth * np.bincount(items, responses.earned, len(places)),
-        expected=worth * np.bincount(items, responses.expected, len(places)),
+        answered=by_item(None),
+        earned=by_item(responses.earned),
+        expected=by_item(responses.expected),
         judged=worth * int(judged.sum()),
         misfitting=worth * int(misfitting.sum()),
     )

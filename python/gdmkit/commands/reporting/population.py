@@ -21,7 +21,7 @@ def present_groups(outcome: Outcome) -> list[str]:
 def shown_groups(outcome: Outcome) -> list[str]:
     """Everybody, and then the largest groups in their own order."""
     _, *groups = present_groups(outcome)
-    largest = set(sorted(groups, key=lambda group: -outcome.summary.groups[group])[:MOST_GROUPS])
+    largest = set(sorted(groups, key=lambda group: -(outcome.summary.groups[group] or 0))[:MOST_GROUPS])
     return [ALL, *(group for group in groups if group in largest)]
 
 
