@@ -12,7 +12,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import announce
+from gdmkit.base.findings import announce, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
 from gdmkit.commands.fit_errors import with_errors
@@ -25,7 +25,7 @@ from gdmkit.data.describe import describe
 from gdmkit.data.small_groups import pooled_findings
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import Description
+from gdmkit.design.description import ALL, Description
 from gdmkit.design.model_file import write_model
 from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
@@ -35,9 +35,12 @@ from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
+from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import alike_skills
+from gdmkit.measures.gaps import GapStudy
 from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.measures.sample_sizes import with_sample_sizes
+from gdmkit.measures.scoring_priors import changed_by_priors, pooling, under_shrinkages
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import FitOptions
@@ -51,7 +54,7 @@ from gdmkit.results.slopes import slope_findings
 from gdmkit.results.summary import Seconds, Summary, summarise
 from gdmkit.results.text import scores_html, scores_text
 
-_IMPLIED = ("levels", "projection", "structure", "classes", "monotone", "rule", "starts")
+_IMPLIED = ("levels", "projection", "structure", "classes", "monotone", "rule", "scoring_prior", "starts")
 """Options whose defaults follow from the others, so that a saved spec can be run with another --model."""
 
 
@@ -75,11 +78,16 @@ class Fit(Scores):
         stated = {key: value for key, value in self.summary.settings.items() if key not in self._implied}
         (folder / "spec.toml").write_text(to_toml(stated), "utf-8")
 
+    @property
+    def _shares(self) -> pl.DataFrame:
+        """Of each level. Those that `confusion` implies are drawn towards the priors that classified."""
+        return self.confusion if self._description.continuous else self.skills
+
     def __repr__(self) -> str:
-        return scores_text(self.summary, self.indices, self.confusion, self.structure)
+        return scores_text(self.summary, self.indices, self._shares, self.structure)
 
     def _repr_html_(self) -> str:
-        return scores_html(self.summary, self.indices, self.confusion, self.structure)
+        return scores_html(self.summary, self.indices, self._shares, self.structure)
 
 
 @taking(FitOptions)
@@ -166,6 +174,7 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
         "classes": description.classes,
         "monotone": None if partly_monotone else description.constraints.monotone,
         "rule": description.rule.method,
+        "scoring_prior": description.rule.scoring_prior,
         "starts": calibration.starts.tried,
         "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
     }
@@ -188,8 +197,11 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
 def _result(
     calibration: Calibration, options: FitOptions, summary: Summary, call: Call, folder: Path | None
 ) -> Fit:
-    cohort = calibration.cohort
-    compiled, seconds = cohort.compiled, summary.seconds
+    cohort, seconds = calibration.cohort, summary.seconds
+    with seconds.phase("score"):
+        pooled = pooling(cohort, calibration.estimate.parameters)
+        cohort = under_shrinkages(cohort, pooled.shrinkages)
+    compiled = cohort.compiled
     description = with_sample_sizes(compiled.described(calibration.estimate.parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
@@ -205,13 +217,23 @@ def _result(
         *size_findings(cohort),
         *estimate_findings(cohort, parameters),
         *slope_findings(cohort, description, parameters),
-        *weak_skills(table),
-        *model_findings.hit_rates(table, description.skill_names),
         *alike_skills(classified.correlations, description.continuous),
     ]
-    if options.anchor is not None:
-        about_model += model_findings.inherited(as_model(options.anchor)._compiled, description.skill_names)
+    anchor = None if options.anchor is None else as_model(options.anchor)._compiled
+    if anchor:
+        about_model += model_findings.inherited(anchor, description.skill_names)
+    with seconds.phase("corrected", "Estimating the real hit rate"):
+        examinees = effective_examinees(compiled, classified.sums)
+        study = GapStudy(cohort, parameters, table, examinees.get(ALL, 0), pooled.likeness, options.seed)
+        gaps, about_gaps = study.gaps(withheld_skills(about_model), anchor.description.gaps if anchor else [])
+        table = with_corrected(table, gaps, examinees)
+    about_model += [
+        *weak_skills(table),
+        *model_findings.hit_rates(table, description.skill_names),
+        *about_gaps,
+    ]
     about_model = list(dict.fromkeys(about_model))
+    summary.keep_changes(changed_by_priors(cohort, parameters))
     summary.keep_correlations(classified.correlations)
     summary.add_findings([*about_model, *errors.findings, *empty_indices(table), *classified.findings])
     result = Fit(
@@ -220,7 +242,9 @@ def _result(
         confusion=indices.confusion(compiled, classified.sums),
         _examinees=ExamineeTable(cohort, parameters, options, call),
         profiles=parameter_tables.profiles_table(compiled, parameters),
-        _description=description.model_copy(update={"findings": about_model, "calibration": known_form}),
+        _description=description.model_copy(
+            update={"gaps": gaps, "findings": about_model, "calibration": known_form}
+        ),
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
         **errors.tables,
     )

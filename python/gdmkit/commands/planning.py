@@ -15,13 +15,14 @@ from gdmkit.base.findings import Finding, announce, warnings_of
 from gdmkit.base.problems import counted
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL, Constraints
+from gdmkit.design.description import Constraints
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.names import expand_ranges
 from gdmkit.io.result_tables import write_tables
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, engine_rule
+from gdmkit.measures.corrected import gap_findings, with_corrected
 from gdmkit.measures.discrimination import by_axis, cdi_table
 from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.options.calls import call_of
@@ -29,8 +30,8 @@ from gdmkit.options.commands import PlanOptions
 from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.model_options import decision_rule
 from gdmkit.options.values import Place
-from gdmkit.results.text import INDICES, LEGEND
-from gdmkit.results.text_table import TextTable, number, table_text
+from gdmkit.results.text import INDICES, LEGEND, index_cells
+from gdmkit.results.text_table import TextTable, table_text
 
 _ENTRIES = 1 << 23
 """The most responses in a batch, and the most likelihoods in an enumeration."""
@@ -62,12 +63,7 @@ class Plan:
             announce(write_tables(self, "plan", folder))
 
     def __repr__(self) -> str:
-        overall = self.indices.filter(group=ALL)
-        estimates = {row[:3]: row[3] for row in overall["target", "index", "method", "estimate"].rows()}
-        rows = [
-            [target, *(number(estimates.get((target, *key))) for key in INDICES.values())]
-            for target in overall["target"].unique(maintain_order=True)
-        ]
+        rows = [[target, *cells] for target, cells in index_cells(self.indices).items()]
         table = TextTable(["", *INDICES], rows).filled()
         legend = [LEGEND[name] for name in table.header if name in LEGEND]
         heading = f"A form of {counted(len(self.items), 'item')}"
@@ -92,8 +88,11 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
         form = _form(whole, set(names), given)
         with engine.threads(given.threads):
             table, sums = _indices(form, given)
+        table = with_corrected(table, whole.description.gaps, {})
         cdi = cdi_table(whole).with_columns(in_form=pl.col("item").is_in(names))
-        findings = announce([*weak_skills(table), *empty_indices(table)])
+        findings = announce(
+            [*weak_skills(table), *gap_findings(whole.description.gaps), *empty_indices(table)]
+        )
         result = Plan(names, table, indices.confusion(form, sums), cdi, findings, call)
         if given.out is not None:
             result.write(given.out)

@@ -19,7 +19,13 @@ from gdmkit.commands.form_check import check_form, expecting
 from gdmkit.data.census import Census, read
 from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.shards import Local, Part, Shards
-from gdmkit.data.small_groups import min_unit_of, under_min_unit, withheld_findings, without_small_groups
+from gdmkit.data.small_groups import (
+    min_unit_of,
+    too_few_in_all,
+    under_min_unit,
+    withheld_findings,
+    without_small_groups,
+)
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
@@ -27,8 +33,10 @@ from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
 from gdmkit.measures.classification import Sums, classify
+from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import FEWEST_EXAMINEES
 from gdmkit.measures.index_findings import contrary_findings, empty_indices, weak_in_sitting
+from gdmkit.measures.scoring_priors import changed_by_priors
 from gdmkit.measures.standard_errors import scored_indices
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
@@ -193,17 +201,22 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                     "min_unit": min_unit_of(cohort),
                     "levels": {skill.name: skill.levels for skill in description.skills},
                 }
-                | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference},
+                | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference}
+                | {"scoring_prior": rule.scoring_prior},
                 inputs=input_records(cohort.census, options, model=model_path, spec=options.spec),
             )
             table, method = scored_indices(cohort, parameters, classified.indices)
             summary.intervals = method or summary.intervals
-            table = without_small_groups(indices.with_intervals(table), cohort)
+            examinees_by_group = effective_examinees(compiled, classified.sums)
+            table = with_corrected(indices.with_intervals(table), description.gaps, examinees_by_group)
+            table = without_small_groups(table, cohort)
             confusion = without_small_groups(indices.confusion(compiled, classified.sums), cohort)
             call.note_hashes(summary.inputs)
             examinees = ExamineeTable(cohort, parameters, options, call)
             result = Scores(summary, table, confusion, examinees)
             summary.keep_correlations(classified.correlations)
+            if not too_few_in_all(cohort):
+                summary.keep_changes(changed_by_priors(cohort, parameters))
             about_model = model_findings.for_scoring(compiled)
             weak_here = []
             if cohort.census.examinees >= _ENOUGH_TO_JUDGE:

@@ -34,6 +34,7 @@ ModelName = Literal[
 Structure = Literal["saturated", "independent", "loglinear", "normal", "higher-order"]
 Projection = Literal["product", "min"]
 RuleName = Literal["map", "marginal", "mle"]
+ScoringPrior = Literal["group", "pooled"]
 
 FORMAT_VERSION: Final = 2
 PROFILES = 2**20
@@ -121,6 +122,9 @@ class Group(Record):
     name: str
     share: Probability = Field(description="Its weight in the prior of an examinee of unknown group.")
     classes: list[Distribution] = []
+    shrinkage: Probability = Field(
+        default=0, description="The share of the pooled distribution in the prior that classifies the group."
+    )
 
 
 class Selector(Record):
@@ -158,6 +162,19 @@ class Rule(Record):
     method: RuleName = "map"
     cutoffs: dict[str, Cutoff] = Field(default={}, description="By skill; they need the marginal method.")
     indifference: float = Field(default=0, ge=0, lt=0.5)
+    scoring_prior: ScoringPrior = "group"
+
+
+class Gap(Record):
+    """How far `wang` accuracy lay above the real hit rate, or `cui` consistency above the retest rate."""
+
+    target: str
+    index: Literal["accuracy", "consistency"]
+    size: float | None = Field(default=None, ge=-1, le=1, description="Null if nothing can be said.")
+    se: float = Field(default=0, ge=0, le=1)
+    told: bool = Field(
+        default=False, description="The data tell the corrected rate, and not only its interval."
+    )
 
 
 class Description(Record):
@@ -189,6 +206,7 @@ class Description(Record):
     calibration: KnownForm | None = Field(
         default=None, description="What `score` holds new responses against; null if none was recorded."
     )
+    gaps: list[Gap] = Field(default=[], description="What the corrected indices subtract.")
     findings: list[Finding] | None = Field(
         default=None, description="What its calibration found about the model; null if none was recorded."
     )

@@ -199,7 +199,7 @@ def size_findings(cohort: Cohort) -> list[Finding]:
             look(
                 "few_examinees",
                 f"{census.examinees:,} examinees are few for {cohort.compiled.free_parameters:,} "
-                "parameters, and the indices will look better than they are. Consider --prior, or a "
+                "parameters, so `wang` and `cui` will look too good. Consider --prior, or a "
                 "simpler --model or --structure.",
             )
         )

@@ -57,7 +57,8 @@ def profile_labels(lattice: Lattice, profiles: NDArray[np.integer]) -> pl.Series
 def engine_rule(description: Description) -> engine.RuleArguments:
     rule = description.rule
     cutoffs = [rule.cutoffs.get(skill) for skill in description.skill_names]
-    return engine.RuleArguments(rule.method, cutoffs, rule.indifference, description.continuous)
+    shrinkages = [1.0 if rule.scoring_prior == "pooled" else group.shrinkage for group in description.groups]
+    return engine.RuleArguments(rule.method, cutoffs, rule.indifference, description.continuous, shrinkages)
 
 
 def _scored(

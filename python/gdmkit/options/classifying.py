@@ -7,9 +7,15 @@ from gdmkit.options.declaration import Option, Options
 from gdmkit.options.values import by_skill_cutoffs, folded
 
 if TYPE_CHECKING:
-    from gdmkit.design.description import Cutoff, RuleName
+    from gdmkit.design.description import Cutoff, RuleName, ScoringPrior
 
 _HEADING = "Classification"
+
+
+def _scoring_prior(name: object) -> object:
+    if folded(name) == "covariates":
+        raise ValueError("covariates is not available, since no model has covariates. Give group or pooled")
+    return folded(name)
 
 
 class RuleOptions(Options):
@@ -27,6 +33,11 @@ class RuleOptions(Options):
     )
     indifference: Option[float, float | None] = Option(
         "P", "Leave a skill undetermined within this distance of its cut-off.", bounds={"ge": 0, "lt": 0.5}
+    )
+    scoring_prior: Option[str, "ScoringPrior | None"] = Option(
+        "NAME",
+        "group (default: each group's, shrunk towards the pooled one) or pooled (one for everybody).",
+        parse=_scoring_prior,
     )
 
 

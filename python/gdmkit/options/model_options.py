@@ -259,9 +259,10 @@ def decision_rule(options: RuleOptions, skills: list[str], recorded: Rule, conti
             "--cutoff and --indifference decide skill by skill: they need skills and --rule marginal."
         )
     method = options.rule or ("marginal" if by_skill else recorded.method)
+    prior = options.scoring_prior or recorded.scoring_prior
     if method != "marginal":
-        return Rule(method=method)
+        return Rule(method=method, scoring_prior=prior)
     indifference = recorded.indifference if options.indifference is None else options.indifference
     cutoffs = dict.fromkeys(skills if indifference else (), 0.5) | recorded.cutoffs
     cutoffs |= by_name(options.cutoff, skills, "--cutoff", "skill")
-    return Rule(method=method, cutoffs=cutoffs, indifference=indifference)
+    return Rule(method=method, cutoffs=cutoffs, indifference=indifference, scoring_prior=prior)

@@ -17,8 +17,15 @@ from gdmkit.measures.correlations import alike_skills
 from gdmkit.measures.index_findings import weak_skills
 from gdmkit.results.wording import span
 
-_LASTING = ("incomplete_q", "skills_alike", "hit_rates")
-"""Beside the concerns, the findings that bear on each examinee's result."""
+_LASTING = (
+    "incomplete_q",
+    "skills_alike",
+    "hit_rates",
+    "untold_accuracy",
+    "no_corrected_indices",
+    "continuous_retest",
+)
+"""Beside the concerns, the findings that bear on each examinee's result or on every sitting's indices."""
 _NOT_GIVEN = 255
 _DRAWS, _FEWEST_DRAWS = 2000, 200
 _MOST_POSTERIOR_CELLS = 1 << 24

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from gdmkit.base.findings import note
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.small_groups import min_unit_of, small_groups
 from gdmkit.results.record import RunRecord
@@ -25,6 +26,7 @@ class Seconds(BaseModel):
     standard_errors: float = 0
     score: float = 0
     cui: float = 0
+    corrected: float = 0
     bootstrap: float = 0
     write: float = 0
 
@@ -88,6 +90,8 @@ class Summary(RunRecord):
     intervals: str = "delta method, with the parameters taken as known"
     cui_draws: int | None = None
     """How many examinees `cui` simulated: 0 if it enumerated, None if it did not run."""
+    changed_by_priors: int | None = None
+    """How many examinees the pooled prior would classify otherwise. None without groups or without labels."""
     profiles: int
     equivalence_classes: int
     items: list[str]
@@ -104,6 +108,16 @@ class Summary(RunRecord):
     inputs: list[InputRecord]
     trace: list[float | None] = []
     """The log-likelihood of each pass over the whole file, also of those that were rejected."""
+
+    def keep_changes(self, changed_by_priors: int | None) -> None:
+        self.changed_by_priors = changed_by_priors
+        if changed_by_priors:
+            text = (
+                f"The groups' priors change the profiles of {changed_by_priors:,} of the {self.examinees:,} "
+                "examinees, so the same answers can earn another profile in another group. "
+                "--scoring-prior pooled classifies everybody with one prior."
+            )
+            self.add_findings([note("group_priors", text)])
 
     def keep_correlations(self, correlations: Mapping[tuple[str, str], float]) -> None:
         self.skill_correlations = [

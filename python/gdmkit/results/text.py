@@ -12,19 +12,23 @@ from gdmkit.results.text_table import TextTable, number, table_html, table_text
 
 _MOST_LEVELS, _MOST_GROUPS, _MOST_PARAMETERS = 6, 12, 24
 INDICES = {
-    "accuracy": ("accuracy", "wang"),
+    "accuracy": ("accuracy", "corrected"),
+    "retest rate": ("consistency", "corrected"),
     "κ": ("kappa", "wang"),
+    "wang accuracy": ("accuracy", "wang"),
     "γ": ("consistency", "wang"),
     "cui accuracy": ("accuracy", "cui"),
-    "retest rate": ("consistency", "cui"),
+    "cui consistency": ("consistency", "cui"),
     "classified": ("classified", "wang"),
     "reliability": ("reliability", "eap"),
 }
 LEGEND = {
-    "accuracy": "Accuracy estimates the hit rate: how often the classification is right.",
-    "κ": "κ is that agreement with the true level, corrected for chance.",
+    "accuracy": "Accuracy is the corrected hit rate: how often the classification is right.",
+    "retest rate": "The retest rate, also corrected, is how often a second sitting would agree.",
+    "κ": "κ is the agreement with the true level beyond chance.",
+    "wang accuracy": "Wang's and Cui's indices take the model for exactly true, and so tend to be too high.",
     "γ": "γ (Wang's consistency) measures how sharp the posteriors are; it is not the retest rate.",
-    "retest rate": "The retest rate (cui consistency) is how often a second sitting would agree.",
+    "cui consistency": "Cui's consistency is the retest rate under the model.",
     "classified": "Classified is the share outside the region of indifference; the indices are of those.",
     "reliability": "Reliability is the share of a trait's variance that the posterior means recover.",
 }
@@ -86,15 +90,26 @@ def _shares_text(shares: Sequence[float]) -> str:
     return " ".join(number(share, 2) for share in shares) if len(shares) <= _MOST_LEVELS else ""
 
 
+def index_cells(indices: pl.DataFrame) -> dict[str, list[str]]:
+    """For each target, everybody's figure under each heading of `INDICES`."""
+    texts = {}
+    for row in indices.filter(group=ALL).iter_rows(named=True):
+        text = number(row["estimate"])
+        if not text and row["method"] == "corrected":
+            known = row["lower"] is not None
+            text = f"{number(row['lower'], 2)} to {number(row['upper'], 2)}" if known else "unknown"
+        texts[row["target"], row["index"], row["method"]] = text
+    every = dict.fromkeys(target for target, _, _ in texts)
+    return {target: [texts.get((target, *key), "") for key in INDICES.values()] for target in every}
+
+
 def _overview(summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame) -> TextTable:
-    overall = indices.filter(group=ALL).select("target", "index", "method", "estimate")
-    estimates = {row[:3]: row[3] for row in overall.iter_rows()}
+    cells = index_cells(indices)
     by_skill, rows = _level_shares(confusion.filter(group=ALL)), []
     for target in targets(summary, indices):
         shares = by_skill.get((ALL, target), [])
         binary, text = len(shares) == 2, _shares_text(shares)
-        values = (number(estimates.get((target, *key))) for key in INDICES.values())
-        rows.append([target, text if binary else "", "" if binary else text, *values])
+        rows.append([target, text if binary else "", "" if binary else text, *cells[target]])
     return TextTable(["", "mastery", "share by level", *INDICES], rows)
 
 

@@ -18,7 +18,13 @@ fn gradient(case: &Case, parameters: &[f64]) -> Vec<f64> {
 
 #[test]
 fn the_hessian_is_the_derivative_of_the_gradient() {
-    let rule = Rule { method: Method::Map, cutoffs: Vec::new(), indifference: 0.0, continuous: false };
+    let rule = Rule {
+        method: Method::Map,
+        cutoffs: Vec::new(),
+        indifference: 0.0,
+        continuous: false,
+        shrinkages: Vec::new(),
+    };
     for seed in 0..12 {
         let case = Case::small(seed);
         let size = case.model.item_parameters();

@@ -16,6 +16,11 @@ pub fn normal(rng: &mut Pcg64Mcg) -> f64 {
     (2.0 * exponential(rng)).sqrt() * (TAU * rng.random::<f64>()).cos()
 }
 
+pub fn chi_square(degrees: usize, rng: &mut Pcg64Mcg) -> f64 {
+    let odd = if degrees % 2 == 1 { normal(rng).powi(2) } else { 0.0 };
+    odd + (0..degrees / 2).map(|_| 2.0 * exponential(rng)).sum::<f64>()
+}
+
 /// A step from 0 that leaves the density invariant: slice sampling with shrinkage (Neal, 2003).
 /// `width` sets the cost and the longest step, and never the distribution.
 pub fn slice_step(

@@ -1,8 +1,8 @@
 //! Draws of the items, given the profiles, under priors that the items learn from each other.
 //!
 //! Among the curves of one link, number of categories and latent class, the spread is normal around a line
-//! in the number of skills, and the low end around a line in the spread. The deviations are normal, in
-//! proportion to the spread. The fit's inequalities hold. A parameter that several curves share is far better
+//! in the number of skills, and the low end around a line in the spread. The deviations are normal, by a
+//! common share of the spread. The fit's inequalities hold. A parameter that several curves share is far better
 //! known than the others, and stays at its estimate, as a fixed or anchored one does.
 
 use std::ops::Range;
@@ -10,15 +10,15 @@ use std::ops::Range;
 use rand_pcg::Pcg64Mcg;
 
 use super::curve::{Curve, Draft, Line, Shape, abilities, allowed_steps};
-use super::draws::{normal, slice_step};
+use super::draws::{chi_square, normal, slice_step};
 use crate::math::solve::dot;
 use crate::model::Model;
 use crate::model::item::Curves;
 use crate::model::link::Link;
 use crate::model::tables::Tables;
 
-/// The standard deviation of a deviation, as a share of the spread.
-const DEVIATION_SD: f64 = 0.5;
+/// The prior of the deviations' standard deviation is worth two that are this share of their spread.
+const DEVIATION_SD: f64 = 0.2;
 /// In units of an ordinary spread: below this a spread no longer narrows the deviations.
 const LEAST_SPREAD: f64 = 0.1;
 /// The prior of a residual standard deviation is worth two items that lie this many units from the line.
@@ -118,7 +118,21 @@ impl<'a> ItemModel<'a> {
         self.curves.iter().flat_map(|curve| &curve.lines).map(|line| line.cells.len()).sum()
     }
 
-    /// One draw along every line, by steps of up to `width`. Without `learn` the ends have flat priors.
+    /// The variance of a deviation, over the square of its curve's spread.
+    fn draw_relative_variance(&self, pool: &[usize], shapes: &[Shape], rng: &mut Pcg64Mcg) -> f64 {
+        let mut squares = 2.0 * DEVIATION_SD.powi(2);
+        let mut bends = 2;
+        for &at in pool {
+            let Shape { spread, deviations, .. } = &shapes[at];
+            let curve = &self.curves[at];
+            squares += bend_product(curve, deviations, deviations) / squared_spread(curve, *spread);
+            bends += curve.bends;
+        }
+        squares / chi_square(bends, rng)
+    }
+
+    /// One draw along every line, by steps of up to `width`. Without `learn` the ends have flat priors,
+    /// and the deviations a fixed one.
     pub fn update(&self, items: &mut Items, counts: &[f64], width: f64, learn: bool, rng: &mut Pcg64Mcg) {
         for pool in &self.pools {
             let unit = self.curves[pool[0]].unit;
@@ -126,6 +140,8 @@ impl<'a> ItemModel<'a> {
             let shapes = &items.shapes;
             let spread = Regression::draw(pool, |at| [skills(at), shapes[at].spread], unit, unit, rng);
             let low = Regression::draw(pool, |at| [shapes[at].spread, shapes[at].low], 1.0, unit, rng);
+            let relative_variance =
+                if learn { self.draw_relative_variance(pool, shapes, rng) } else { DEVIATION_SD.powi(2) };
             let mut scratch = Scratch::new(self.model, self.curves[pool[0]].item);
             for &at in pool {
                 let ends = |low_end: f64, rise: f64| {
@@ -143,7 +159,7 @@ impl<'a> ItemModel<'a> {
                 let predictors = &mut predictors[curve.predictors()];
                 let shape = &mut items.shapes[at];
                 for line in &curve.lines {
-                    let bends = bend_prior(curve, shape, &line.shape);
+                    let bends = bend_prior(curve, shape, &line.shape, relative_variance);
                     let allowed = allowed_steps(line.slacks.iter().copied(), &items.slacks);
                     let step = slice_step(rng, allowed, width, |step| {
                         let rise = shape.spread + step * line.shape.spread;
@@ -182,21 +198,33 @@ fn pools(model: &Model, curves: &[Curve]) -> Vec<Vec<usize>> {
     pools
 }
 
+/// The mean product of two lists of deviations between the curve's ends, times its number of bends.
+fn bend_product(curve: &Curve, first: &[f64], second: &[f64]) -> f64 {
+    let between_ends = (first.len() - curve.predictors_per_cell()).saturating_sub(1).max(1);
+    dot(first, second) * curve.bends as f64 / between_ends as f64
+}
+
+fn squared_spread(curve: &Curve, spread: f64) -> f64 {
+    spread * spread + (LEAST_SPREAD * curve.unit).powi(2)
+}
+
 /// The log prior of the deviations, as a function of the step along a line and of the spread there.
-fn bend_prior(curve: &Curve, shape: &Shape, along: &Shape) -> impl Fn(f64, f64) -> f64 + use<> {
-    let bends = curve.bends as f64;
-    let least = (LEAST_SPREAD * curve.unit).powi(2);
-    let free_predictors = (shape.deviations.len() - curve.predictors_per_cell()).saturating_sub(1).max(1);
-    let scale = (free_predictors as f64 * DEVIATION_SD * DEVIATION_SD).recip();
-    let constant = dot(&shape.deviations, &shape.deviations) * scale;
-    let linear = 2.0 * dot(&shape.deviations, &along.deviations) * scale;
-    let quadratic = dot(&along.deviations, &along.deviations) * scale;
+fn bend_prior<'c>(
+    curve: &'c Curve,
+    shape: &Shape,
+    along: &Shape,
+    relative_variance: f64,
+) -> impl Fn(f64, f64) -> f64 + use<'c> {
+    let constant = bend_product(curve, &shape.deviations, &shape.deviations);
+    let linear = 2.0 * bend_product(curve, &shape.deviations, &along.deviations);
+    let quadratic = bend_product(curve, &along.deviations, &along.deviations);
     move |step, spread| {
-        if bends == 0.0 {
+        if curve.bends == 0 {
             return 0.0;
         }
-        let variance = spread * spread + least;
-        -bends / 2.0 * (variance.ln() + (constant + step * (linear + step * quadratic)) / variance)
+        let variance = relative_variance * squared_spread(curve, spread);
+        -(curve.bends as f64 * variance.ln() + (constant + step * (linear + step * quadratic)) / variance)
+            / 2.0
     }
 }
 
@@ -262,8 +290,7 @@ impl Regression {
         let precision = product(0, 0) + prior_variance / (slope_sd * slope_sd);
         let slope = product(0, 1) / precision;
         let squares = product(1, 1) - slope * product(0, 1) + 2.0 * prior_variance;
-        let chi_square: f64 = (0..=members.len()).map(|_| normal(rng).powi(2)).sum();
-        let variance = squares / chi_square;
+        let variance = squares / chi_square(members.len() + 1, rng);
         let slope = slope + normal(rng) * (variance / precision).sqrt();
         let intercept = mean[1] + normal(rng) * (variance / count).sqrt() - slope * mean[0];
         Self { intercept, slope, variance }

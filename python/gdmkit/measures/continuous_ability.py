@@ -1,0 +1,79 @@
+"""Models in which the skills are matters of degree. If one fits better, it says how a retest would go."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gdmkit.base.engine import Floats
+from gdmkit.data.cohort import Cohort, sample_of
+from gdmkit.data.shards import Local
+from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import ALL, Description, Group, Item, Skill
+from gdmkit.estimation.checkpoint import Checkpoint
+from gdmkit.estimation.schedule import SearchOptions, estimate
+from gdmkit.measures.scoring_priors import parameters_of_a_group, parameters_of_items
+
+_POINTS = {1: 17, 2: 9, 3: 7, 4: 5, 5: 4, 6: 3, 7: 3, 8: 3}
+"""The grid points of each trait, by the number of traits. More traits than these are not tried."""
+_SEARCH = SearchOptions(tolerance=0.01, max_iterations=40)
+
+
+class Rival(NamedTuple):
+    compiled: Compiled
+    parameters: Floats
+    merit: float
+    """The log-likelihood less the number of parameters: minus half of Akaike's criterion."""
+
+
+def better_rival(sampled: Cohort, parameters: Floats, share: float, by_skill: bool) -> Rival | None:
+    """The best of a 2PL or GPCM with one trait and, with `by_skill`, one with a trait for each skill,
+    if it beats the fit. `sampled` is this `share` of the examinees who gave the fit's `parameters`.
+
+    All are judged without the groups, which do not bear on how an examinee's answers go together."""
+    compiled, sample = sampled.compiled, sample_of(sampled)
+    assert sample.weights is not None
+    effective_share = 1 / float(np.mean(sample.weights**2))
+    unknown = np.full(len(sample.ids), len(compiled.description.groups), np.uint16)
+    pooled = replace(sampled, shards=Local(replace(sample, groups=unknown)))
+    log_likelihood = pooled.patterns().statistics(parameters)[0]
+    # A profile that the fit leaves empty has cost it no parameter.
+    occupied = (compiled.priors(parameters)[-1] * len(sample.ids) / share > 0.5).sum()
+    cost = parameters_of_items(compiled) + min(parameters_of_a_group(compiled), occupied)
+
+    best = Rival(compiled, parameters, effective_share * log_likelihood - share * cost)
+    needs = np.array([slot.variant.item.q for slot in compiled.slots]) != 0
+    loadings = [np.ones((len(needs), 1))]
+    if by_skill and not compiled.description.continuous and needs.shape[1] in _POINTS.keys() - {1}:
+        loadings.append(needs)
+    for q in loadings:
+        rival = Compiled(_traits(compiled, q))
+        cohort = Cohort(rival, sampled.census, Local(replace(sample, compiled=rival, groups=None)))
+        fitted = estimate(cohort, _SEARCH, Checkpoint())
+        merit = effective_share * fitted.log_likelihood - rival.free_parameters
+        if merit > best.merit:
+            best = Rival(rival, fitted.parameters, merit)
+    return None if best.compiled is compiled else best
+
+
+def _traits(compiled: Compiled, q: Floats) -> Description:
+    """Normal traits, and an item for each of the engine's."""
+    points = _POINTS[q.shape[1]]
+    # Wider with more points, as the nodes of a Gauss–Hermite rule are.
+    grid = np.linspace(-1, 1, points) * np.sqrt(points - 1)
+    items = [
+        Item(name=str(number), model="gpcm", categories=item.categories, unused=item.unused, q=row)
+        for number, (item, row) in enumerate(
+            zip((slot.variant.item for slot in compiled.slots), q.astype(float).tolist(), strict=True)
+        )
+    ]
+    return Description(
+        format_version=compiled.description.format_version,
+        gdmkit_version=compiled.description.gdmkit_version,
+        model="gpcm",
+        skills=[Skill(name=f"trait_{k + 1}", levels=grid.tolist()) for k in range(q.shape[1])],
+        continuous=True,
+        structure="normal",
+        items=items,
+        groups=[Group(name=ALL, share=1)],
+    )
