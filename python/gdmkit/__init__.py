@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.surveying import Survey, survey
     from gdmkit.commands.verifying import Verification, verify
     from gdmkit.results.scores import Scores
+    from gdmkit.scorer import Scorer
 
 _EXPORTS = {
     "commands.building": ["build"],
@@ -38,6 +39,7 @@ _EXPORTS = {
     "commands.model": ["Model", "load", "score", "simulate"],
     "commands.planning": ["Plan", "plan"],
     "commands.reporting": ["Feedback", "feedback", "report"],
+    "scorer": ["Scorer"],
     "results.scores": ["Scores"],
     "commands.selection": ["Proposal", "select"],
     "commands.simulation": ["Simulation"],
@@ -60,6 +62,7 @@ __all__ = [
     "Model",
     "Plan",
     "Proposal",
+    "Scorer",
     "Scores",
     "Simulation",
     "Survey",

@@ -91,9 +91,8 @@ def test_an_array_may_lie_anyhow_in_memory(compiled, laid_out):
 
 
 def test_an_unknown_rule_or_link_is_refused(compiled):
-    responses = responses_of(np.ones((1, 8), np.uint8), None)
     rule = engine.RuleArguments("eap", [], 0, False)
     with pytest.raises(ValueError, match="no rule is called eap"):
-        engine.score(compiled.engine, compiled.parameters, responses, (0, 1), rule, True)
+        engine.CoreScorer(compiled.engine, compiled.parameters, rule, None, None)
     with pytest.raises(ValueError, match="no link is called probit"):
         engine.Link("probit")

@@ -18,6 +18,7 @@ from gdmkit.options.declaration import taking_model_and
 from gdmkit.options.values import Place
 from gdmkit.results.parameter_tables import items_table, profiles_table
 from gdmkit.results.scores import Scores
+from gdmkit.scorer import Scorer
 
 
 class Model:
@@ -47,6 +48,10 @@ class Model:
     def simulate(self, options: SimulateOptions) -> Simulation:
         """Draw examinees and their responses to every item. `out` and `truth` name files to write."""
         return simulation.simulate(self._compiled, options, self._path)
+
+    def scorer(self) -> Scorer:
+        """The model made ready to score one examinee at a time."""
+        return Scorer(self._compiled)
 
     def save(self, path: Place) -> None:
         """Write the model file."""

@@ -16,12 +16,13 @@ from gdmkit.base.problems import counted
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Constraints
+from gdmkit.design.scoring import engine_scorer
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.names import expand_ranges
 from gdmkit.io.result_tables import write_tables
 from gdmkit.measures import indices
-from gdmkit.measures.classification import Sums, engine_rule
+from gdmkit.measures.classification import Sums
 from gdmkit.measures.corrected import gap_findings, with_corrected
 from gdmkit.measures.discrimination import by_axis, cdi_table
 from gdmkit.measures.index_findings import empty_indices, weak_skills
@@ -125,13 +126,16 @@ def _indices(form: Compiled, given: PlanOptions) -> tuple[pl.DataFrame, Sums]:
     draws = given.cui_draws or indices.default_draws(form, None)
     patterns = prod(slot.variant.design.categories for slot in form.slots if slot.variant.group is None)
     exact = given.cui_draws is None and patterns * len(shares) * max(form.profiles, 32) <= _ENTRIES
-    taken, rule, sums, sittings = _taken(form), engine_rule(form.description), Sums(), []
+    taken = _taken(form)
+    scorer = engine_scorer(form, form.parameters)
+    sums = Sums()
+    sittings = []
     drawn = _drawn(form, population, draws, given.seed)
     for matrix, groups, weights in _every_pattern(form, population, taken) if exact else drawn:
         scores = engine.PackedScores()
         scores.append_dense(np.where(taken[groups], matrix, _NOT_GIVEN))
         responses = engine.Responses(scores, groups.astype(np.uint16), weights, None)
-        *_, by_group = engine.score(form.engine, form.parameters, responses, (0, len(groups)), rule, False)
+        *_, by_group = scorer.rows(responses, (0, len(groups)))
         for group, (totals, targets) in by_group.items():
             sums.add(group, totals, targets)
         sittings += responses.sittings().to_list()

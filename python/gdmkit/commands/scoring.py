@@ -11,10 +11,9 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, subjects_of
 from gdmkit.base.gate import enforce
-from gdmkit.base.problems import listing, printable
+from gdmkit.base.problems import printable
 from gdmkit.commands.form_check import check_form, expecting
 from gdmkit.data.census import Census, read
 from gdmkit.data.cohort import Cohort, encode
@@ -28,7 +27,8 @@ from gdmkit.data.small_groups import (
 )
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL
+from gdmkit.design.groups import unknown_group_findings
+from gdmkit.design.ratings import with_ratings
 from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices
@@ -84,29 +84,7 @@ def read_for(
         known={item.name: item.categories for item in description.items},
         carry=carry,
     )
-    if description.facets and (new := [c for c in reading.census.items if c not in description.ratings]):
-        for rating in new:
-            levels = rating.split("|")[1:]
-            if len(levels) != len(description.facets) or any(
-                a not in b for a, b in zip(levels, description.facets.values(), strict=True)
-            ):
-                raise InputError(
-                    f"The model has no severity for {rating!r}: it knows "
-                    + "; ".join(f"{facet} {listing(known)}" for facet, known in description.facets.items())
-                    + ". Fit the new levels with --anchor."
-                )
-        compiled = Compiled(description.model_copy(update={"ratings": [*description.ratings, *new]}))
-    return encode(reading, compiled)
-
-
-def _unknown_group_findings(cohort: Cohort) -> list[Finding]:
-    description = cohort.compiled.description
-    # The calibration had these groups, but too few of them were large enough to be kept.
-    together = description.coding.group is not None and description.group_names == [ALL]
-    if together or not (unknown := cohort.unknown_groups):
-        return []
-    text = f"The model does not know the groups {listing(unknown)}; they take the mixture of its groups."
-    return [look("unknown_groups", text, unknown)]
+    return encode(reading, with_ratings(compiled, reading.census.items))
 
 
 def input_records(census: Census, options: CodingOptions, **others: Any) -> list[InputRecord]:
@@ -224,7 +202,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             summary.add_findings(
                 [
                     *cohort.census.findings,
-                    *_unknown_group_findings(cohort),
+                    *unknown_group_findings(description, cohort.unknown_groups),
                     *form_findings,
                     *withheld_findings(cohort),
                     *grid_findings(cohort, parameters),

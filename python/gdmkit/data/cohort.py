@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted, listing
 from gdmkit.data.census import Census, Read, Reading, group_codes
 from gdmkit.data.shards import Local, Shards
 from gdmkit.design.compiled import Compiled
+from gdmkit.design.groups import freed_without_a_group
 from gdmkit.io.screening import Screened
 
 P = ParamSpec("P")
@@ -135,17 +135,13 @@ def encode(reading: Reading, compiled: Compiled) -> Cohort:
 
 
 def _groupless_findings(census: Census, compiled: Compiled) -> list[Finding]:
-    description = compiled.description
-    freed = dict.fromkeys(slot.variant.item.name for slot in compiled.slots if slot.variant.group is not None)
-    known = description.group_names
+    known = compiled.description.group_names
     groupless = round(sum(size.examinees for label, size in census.groups.items() if label not in known))
-    if not (freed and groupless and len(known) > 1):
+    if not groupless or len(known) == 1:
         return []
     lead = f"The group of {counted(groupless, 'examinee')} is missing or unknown"
-    if len(freed) == len(description.items):
-        raise InputError(
-            f"{lead}, and every item has parameters for each group. Give each one of {listing(known)}."
-        )
+    if not (freed := freed_without_a_group(compiled, lead).items):
+        return []
     return [
         look(
             "groupless_responses",

@@ -15,7 +15,9 @@ from gdmkit.base.tables import EXAMINEES
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.tallies import tally_columns
 from gdmkit.design.description import ALL, Description
+from gdmkit.design.examinee_columns import ResultColumns, Texts, Wholes
 from gdmkit.design.lattice import Lattice
+from gdmkit.design.scoring import engine_scorer
 from gdmkit.io.result_tables import write_batches
 from gdmkit.measures.correlations import Comoments, standings
 
@@ -54,31 +56,24 @@ def profile_labels(lattice: Lattice, profiles: NDArray[np.integer]) -> pl.Series
     return levels.select(profile=pl.concat_str(pl.all(), separator=" ")).to_series()
 
 
-def engine_rule(description: Description) -> engine.RuleArguments:
-    rule = description.rule
-    cutoffs = [rule.cutoffs.get(skill) for skill in description.skill_names]
-    shrinkages = [1.0 if rule.scoring_prior == "pooled" else group.shrinkage for group in description.groups]
-    return engine.RuleArguments(rule.method, cutoffs, rule.indifference, description.continuous, shrinkages)
-
-
 def _scored(
     sample: Sample, parameters: Floats, sums: Sums | None
 ) -> Iterator[tuple[int, NDArray[np.uint32], Floats]]:
-    """Each batch's first row, and its labels and numbers by column (see `score.rs`)."""
+    """Each batch's first row, and its labels and numbers by column (see `row.rs`)."""
     description, rows = sample.compiled.description, len(sample.ids)
-    rule, skills = engine_rule(description), len(description.skills)
+    scorer = engine_scorer(sample.compiled, parameters)
+    skills = len(description.skills)
     for start in range(0, max(rows, 1), _BATCH):
         stop = min(start + _BATCH, rows)
-        labels, numbers, groups = engine.score(
-            sample.compiled.engine, parameters, sample.responses, (start, stop), rule, True
-        )
-        labels, numbers = labels.reshape(3 + skills, -1), numbers.reshape(3 + 3 * skills, -1)
+        labels, numbers, groups = scorer.rows(sample.responses, (start, stop))
         if sums is not None:
             for group, (totals, targets) in groups.items():
                 sums.add(group, totals, targets)
             answered = labels[0] != engine.NONE
             weights = row_weights(sample, slice(start, stop))
-            _tally(sums, description, labels[3:, answered], numbers[3::3, answered], weights[answered])
+            levels = labels[3 : 3 + skills, answered]
+            means = numbers[3 : 3 + 3 * skills : 3, answered]
+            _tally(sums, description, levels, means, weights[answered])
         yield start, labels, numbers
 
 
@@ -101,68 +96,25 @@ def _tally(
 
 def batches(sample: Sample, parameters: Floats, sums: Sums | None = None) -> Iterator[pl.DataFrame]:
     """The rows of the examinee table, in input order. The sums, if given, grow as they are made."""
+    columns = ResultColumns(sample.compiled.description)
     for start, labels, numbers in _scored(sample, parameters, sums):
-        yield _rows(sample, start, labels, numbers)
+        rows = labels.shape[1]
+        status, counts = tally_columns(sample, start, labels[0] != engine.NONE)
+        group = (
+            pl.repeat(ALL, rows, eager=True) if sample.labels is None else sample.labels.slice(start, rows)
+        )
+        results = {name: _series(column) for name, column in columns.of_many(labels, numbers).items()}
+        yield pl.DataFrame(
+            {"id": sample.ids.slice(start, rows), "group": group, "status": status} | results | counts
+        )
 
 
-def _rows(sample: Sample, start: int, labels: NDArray[np.uint32], numbers: Floats) -> pl.DataFrame:
-    description, rows = sample.compiled.description, labels.shape[1]
-
-    def label(values: NDArray[np.uint32]) -> pl.Series:
-        given = pl.Series(values.astype(np.int64))
-        return given.scatter(np.flatnonzero(values == engine.NONE), None)
-
-    def number(values: Floats) -> pl.Series:
-        return pl.Series(values, nan_to_null=True)
-
-    silent = labels[0] == engine.NONE
-    status, counts = tally_columns(sample, start, ~silent)
-    columns = {
-        "id": sample.ids.slice(start, rows),
-        "group": pl.repeat(ALL, rows, eager=True)
-        if sample.labels is None
-        else sample.labels.slice(start, rows),
-        "status": status,
-    }
-    classified = bool(description.skills) and not description.continuous
-    levels = [label(row) for row in labels[3:]] if classified else []
-    if classified:
-        columns |= {
-            "profile": _profiles(sample, labels[0], levels),
-            "profile_probability": number(numbers[0]),
-            "accuracy": number(numbers[0]),
-            "consistency": number(numbers[1]),
-            "undetermined": _undetermined(description.skill_names, np.where(silent, 0, labels[1])),
-        }
-    if description.classes > 1 or not description.skills:
-        columns |= {"class": label(labels[2]) + 1, "class_probability": number(numbers[2])}
-    for k, skill in enumerate(description.skills):
-        mean, sd, percent = map(number, numbers[3 + 3 * k : 6 + 3 * k])
-        figures = {"level": levels[k]} if classified else {}
-        figures |= {"probability": mean} if len(skill.levels) == 2 else {"mean": mean, "sd": sd}
-        columns |= {
-            f"{skill.name}_{suffix}": column
-            for suffix, column in (figures | {"percent_correct": percent}).items()
-        }
-    return pl.DataFrame(columns | counts)
-
-
-def _profiles(sample: Sample, profiles: NDArray[np.uint32], levels: list[pl.Series]) -> pl.Series:
-    if sample.compiled.description.rule.indifference:
-        text = pl.DataFrame({str(k): level.cast(pl.String).fill_null("?") for k, level in enumerate(levels)})
-        names = text.select(pl.concat_str(pl.all(), separator=" ")).to_series()
-    else:
-        distinct, places = np.unique(profiles, return_inverse=True)
-        names = profile_labels(sample.compiled.lattice, distinct).gather(places)
-    return names.scatter(np.flatnonzero(profiles == engine.NONE), None)
-
-
-def _undetermined(skills: list[str], masks: NDArray[np.uint32]) -> pl.Series:
-    distinct, places = np.unique(masks, return_inverse=True)
-    names = (
-        "; ".join(skill for k, skill in enumerate(skills) if mask >> k & 1) for mask in distinct.tolist()
-    )
-    return pl.Series([name or None for name in names], dtype=pl.String).gather(places)
+def _series(column: Floats | Wholes | Texts) -> pl.Series:
+    if isinstance(column, Texts):
+        return pl.Series(column.distinct, dtype=pl.String).gather(column.places)
+    if isinstance(column, Wholes):
+        return pl.Series(column.values, nan_to_null=True).cast(pl.Int64)
+    return pl.Series(column, nan_to_null=True)
 
 
 def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[Finding]]:

@@ -17,9 +17,9 @@ from gdmkit.data.cohort import Cohort, sample_of
 from gdmkit.data.subsample import subsample
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Gap
+from gdmkit.design.scoring import engine_rule
 from gdmkit.estimation.refits import refit
 from gdmkit.estimation.schedule import SearchOptions
-from gdmkit.measures.classification import engine_rule
 from gdmkit.measures.continuous_ability import better_rival
 from gdmkit.measures.corrected import gap_findings
 from gdmkit.measures.indices import targets_of

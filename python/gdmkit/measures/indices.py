@@ -13,7 +13,8 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.tables import CONFUSION
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
-from gdmkit.measures.classification import Sums, engine_rule
+from gdmkit.design.scoring import engine_rule
+from gdmkit.measures.classification import Sums
 from gdmkit.measures.index_formulas import (
     Formulas,
     linearised,

@@ -15,7 +15,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
-from gdmkit.measures.classification import engine_rule
+from gdmkit.design.scoring import engine_rule
 
 _MOST_CORRELATION = 0.5
 _LEAST_CORRELATION = 1e-4

@@ -10,6 +10,7 @@ mod model;
 mod responses;
 mod run;
 mod sampler;
+mod scorer;
 mod scoring;
 
 use pyo3::prelude::*;
@@ -42,7 +43,9 @@ mod _core {
         changed_by_priors, departures, real_rates, residual_dependence, retest_rates, sparse_rows,
     };
     #[pymodule_export]
-    use super::scoring::{cui, plausible, score, simulate};
+    use super::scorer::CoreScorer;
+    #[pymodule_export]
+    use super::scoring::{cui, plausible, simulate};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,6 +1,4 @@
-//! Scoring, the model-based indices, and simulation.
-
-use std::collections::BTreeMap;
+//! The model-based indices, simulation and plausible values.
 
 use gdmkit_core::{self as engine, Method, Moments, Rule, Study, Tables};
 use numpy::{IntoPyArray, PyArray3, PyArrayMethods};
@@ -36,38 +34,13 @@ impl TryFrom<RuleFields> for Rule {
     }
 }
 
-type Targets<'py> = Vec<Bound<'py, PyArray3<f64>>>;
+pub type Targets<'py> = Vec<Bound<'py, PyArray3<f64>>>;
 
-fn arrays(py: Python<'_>, targets: Vec<Moments>) -> PyResult<Targets<'_>> {
+pub fn arrays(py: Python<'_>, targets: Vec<Moments>) -> PyResult<Targets<'_>> {
     targets
         .into_iter()
         .map(|m| m.values.into_pyarray(py).reshape([m.outcomes, m.length + 1, m.length]))
         .collect()
-}
-
-type Scored<'py> = (Array<'py, u32>, Array<'py>, BTreeMap<usize, (Array<'py>, Targets<'py>)>);
-
-#[pyfunction]
-pub fn score<'py>(
-    py: Python<'py>,
-    model: &Model,
-    parameters: Vector,
-    responses: &Responses,
-    rows: (usize, usize),
-    rule: RuleFields,
-    table: bool,
-) -> PyResult<Scored<'py>> {
-    let parameters = parameters.as_slice()?;
-    let rule = Rule::try_from(rule)?;
-    let scored = run(py, |interrupt| {
-        let tables = rule.tables(&model.0, parameters)?;
-        engine::score(&tables, responses.0.clone(), range(rows), &rule, table, interrupt)
-    })?;
-    let sums = scored
-        .sums
-        .into_iter()
-        .map(|(group, sums)| Ok((group, (sums.totals.into_pyarray(py), arrays(py, sums.targets)?))));
-    Ok((scored.labels.into_pyarray(py), scored.numbers.into_pyarray(py), sums.collect::<PyResult<_>>()?))
 }
 
 #[derive(FromPyObject)]

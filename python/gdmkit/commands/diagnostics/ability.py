@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.commands.diagnostics.persons import BATCH
@@ -15,11 +14,12 @@ from gdmkit.commands.diagnostics.testing import UnavailableError
 from gdmkit.data.cohort import Cohort, Sample, recast
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Constraints, Description, Freed, Item, Rule, Skill
+from gdmkit.design.scoring import engine_scorer
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.linkage import refuse_unlinked
 from gdmkit.estimation.orientation import oriented
 from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
-from gdmkit.measures.classification import engine_rule, row_weights
+from gdmkit.measures.classification import row_weights
 from gdmkit.measures.correlations import Comoments, standings
 
 _GRID = np.linspace(-6, 6, 61).round(12).tolist()
@@ -105,14 +105,12 @@ def axes_of(description: Description) -> list[Axis]:
 def _measured(samples: list[Sample], axes: list[Axis]) -> Iterator[tuple[Floats, Floats]]:
     """Batches of measures × examinees, with their weights."""
     first, logits = samples[0], np.array([axis.scale == "logit" for axis in axes])
+    scorers = [engine_scorer(sample.compiled, sample.compiled.parameters) for sample in samples]
     for start in range(0, len(first.ids), BATCH):
         stop, parts = min(start + BATCH, len(first.ids)), []
-        for sample in samples:
-            model, rule = sample.compiled, engine_rule(sample.compiled.description)
-            numbers = engine.score(
-                model.engine, model.parameters, sample.responses, (start, stop), rule, True
-            )[1]
-            parts.append(numbers.reshape(-1, stop - start)[3::3])
+        for sample, scorer in zip(samples, scorers, strict=True):
+            numbers = scorer.rows(sample.responses, (start, stop))[1]
+            parts.append(numbers[3 : 3 + 3 * len(sample.compiled.description.skills) : 3])
         values = standings(np.vstack(parts), logits)
         weights = row_weights(first, slice(start, stop))
         answered = ~np.isnan(values[0])

@@ -12,7 +12,7 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.psus import psu_codes, psus_by_group
-from gdmkit.measures.classification import engine_rule
+from gdmkit.design.scoring import engine_rule
 from gdmkit.measures.indices import targets_of
 from gdmkit.measures.standard_errors import directions as ways
 from gdmkit.measures.standard_errors.arrow import Arrow, Layout

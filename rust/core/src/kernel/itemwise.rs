@@ -61,14 +61,39 @@ impl<'a> Examinee<'a> {
         let tables = self.tables;
         let given = responses.record(row).responses(&mut self.scores);
         self.slabs.clear();
-        self.slabs.extend(given.map(|(item, x)| (tables.model.map(item), &tables.log_slabs(item)[x][..])));
-        tables.log_prior(responses.group(row)).clone_into(&mut self.posterior);
+        self.slabs.extend(given.map(|(item, x)| slab(tables, item, x)));
+        self.combine(simd, responses.group(row), weight)
+    }
+
+    /// Likewise from the slabs that are in place.
+    #[inline(always)]
+    fn combine<S: Simd>(&mut self, simd: S, group: usize, weight: f64) -> f64 {
+        self.tables.log_prior(group).clone_into(&mut self.posterior);
         add_slabs(simd, &self.slabs, &mut self.posterior);
         let largest = exp_relative(simd, &mut self.posterior);
         let normaliser = sum(simd, &self.posterior);
         scale(simd, &mut self.posterior, weight / normaliser);
         largest + normaliser.ln()
     }
+}
+
+fn slab<'a>(tables: &'a Tables<'a>, item: usize, x: usize) -> (&'a CellMap, &'a [f64]) {
+    (tables.model.map(item), &tables.log_slabs(item)[x])
+}
+
+/// The posterior of one examinee, from each (item, score).
+#[pulp::with_simd(posterior = pulp::Arch::new())]
+#[inline(always)]
+pub fn posterior_with<'a, S: Simd>(
+    simd: S,
+    tables: &'a Tables<'a>,
+    group: usize,
+    responses: &'a [(usize, u8)],
+) -> Vec<f64> {
+    let mut examinee = Examinee::new(tables);
+    examinee.slabs.extend(responses.iter().map(|&(item, x)| slab(tables, item, x.into())));
+    examinee.combine(simd, group, 1.0);
+    examinee.posterior
 }
 
 #[inline(always)]

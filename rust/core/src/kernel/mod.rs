@@ -25,6 +25,7 @@ mod tile;
 use std::sync::Arc;
 
 pub(crate) use bits::TILE;
+pub(crate) use itemwise::posterior;
 pub(crate) use packing::{Packed, Packing};
 use pulp::{Arch, Simd};
 

@@ -18,8 +18,8 @@ use crate::math::solve::dot;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
 use crate::scoring::moments::{Moments, Weights, merge};
+use crate::scoring::row::NO_LABEL;
 use crate::scoring::rule::{CLASS, Classifier, Decision, Rule, SKILLS, truth};
-use crate::scoring::score::NO_LABEL;
 use crate::scoring::simulate::{Responder, Urn, generator};
 
 /// For each group and target, the chances z = (classified, classified rightly, classified both times,

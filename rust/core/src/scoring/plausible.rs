@@ -11,7 +11,7 @@ use crate::kernel::block::{Block, Blocks, Selection};
 use crate::math::error::Result;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
-use crate::scoring::score::NO_LABEL;
+use crate::scoring::row::NO_LABEL;
 use crate::scoring::simulate::{Urn, generator};
 
 /// `count` profiles for each of the rows, or `NO_LABEL` for a row with no response.
