@@ -1,9 +1,10 @@
 """The ways in which the groups' distributions can change, and how the reported rates change with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import comb, prod
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,8 +56,9 @@ class Directions:
 
     def margin_slopes(self, prior: Floats) -> list[Floats]:
         """For each axis of `prior`, the class first, the slope of each level's rate: levels × directions."""
+        sums: list[NDArray[Any]]
         if self.indicators is not None:
-            grids = np.indices(prior.shape, sparse=True)
+            grids: Sequence[NDArray[np.intp]] = np.indices(prior.shape, sparse=True)
             cells = (grid * (len(self) + 1) + self.indicators.reshape(prior.shape) for grid in grids)
             sums = [
                 np.bincount(cell.ravel(), prior.ravel(), levels * (len(self) + 1)).reshape(levels, -1)[:, :-1]
@@ -111,7 +113,7 @@ def _saturated(compiled: Compiled, prior: Floats, examinees: float) -> Direction
     moves[totals.argmax()] = False
     indicators = np.full(len(prior), moves.sum(), np.uint32)
     indicators[admissible] = np.where(moves, moves.cumsum() - 1, moves.sum())[classes]
-    return Directions("saturated", totals[moves], indicators)
+    return Directions("saturated", totals[moves].astype(float), indicators)
 
 
 def _parametric(compiled: Compiled, parameters: Floats, prior: Floats, group: int) -> Directions:
