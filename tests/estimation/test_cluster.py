@@ -379,3 +379,16 @@ def test_a_lost_scheduler_is_a_clear_error(processes, parts, monkeypatch):
     processes.with_workers(1)
     with at_iteration(2, processes.scheduler.kill), pytest.raises(gdmkit.GdmkitError, match="was lost"):
         gdmkit.fit(**parts, scheduler=processes.address)
+
+
+def test_a_psu_may_lie_in_several_shards(cluster, simulated, tmp_path):
+    responses, q = simulated("language")
+    row = pl.int_range(pl.len())
+    table = pl.read_csv(responses).with_columns(school=row % 41, sex=row % 2)
+    for number, part in enumerate(table.iter_slices(len(table) // 3 + 1)):
+        part.write_parquet(tmp_path / f"part-{number}.parquet")
+    options = {"q": q, "group": "sex", "psu": "school", "starts": 1, "cui": False}
+    for more in ({}, {"bootstrap": 2}):
+        fit = gdmkit.fit(tmp_path, scheduler=cluster.address, **options, **more)
+        assert "over 41 PSUs" in fit.summary.standard_errors
+        assert_same(fit, gdmkit.fit(tmp_path, **options, **more))

@@ -14,6 +14,7 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.design.description import ALL
 from gdmkit.measures import indices
+from gdmkit.measures.classification import engine_rule
 from gdmkit.measures.index_formulas import linearised, retest_indices
 from gdmkit.measures.indices import KEYS, Target
 from gdmkit.measures.standard_errors.covariance import Covariance
@@ -137,7 +138,7 @@ def with_optimism(table: pl.DataFrame, covariance: Covariance) -> pl.DataFrame:
         for products in (information.sums.products, information.sums.squared_products)
     )
     examinees = weight**2 / squares
-    own = 1 - np.array([getattr(group, "shrinkage", 0.0) for group in description.groups])
+    own = 1 - np.array(engine_rule(description).shrinkages)
     directions = np.array([len(of_group) for of_group in passes.directions[:-1]]) * own
     sizes = np.maximum(passes.examinees[:-1] * examinees / passes.examinees.sum(), 1)
     loads = dict(
