@@ -121,7 +121,7 @@ def test_a_normal_trait_has_the_errors_of_a_numerical_hessian():
 def test_the_mastery_rates_of_ecpe_have_the_bootstrap_s_errors(data):
     """The figures are those of `--bootstrap 500`. The cross-products give .015, .028 and .012."""
     fit = gdmkit.fit(*data("ecpe"), starts=1, cui=False)
-    assert fit.skills.filter(level=1)["se"].to_list() == pytest.approx([0.024, 0.036, 0.022], rel=0.15)
+    assert fit.skills.filter(level=1)["se"].to_list() == pytest.approx([0.0254, 0.0351, 0.0218], rel=0.15)
 
 
 def test_an_estimate_at_a_bound_has_an_error_that_reaches_inside():
