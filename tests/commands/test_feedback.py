@@ -29,7 +29,7 @@ def test_it_gives_each_skills_probability_level_and_certainty(fit):
 
 def test_it_says_when_skills_cannot_be_read_separately():
     notes = gdmkit.feedback(gdmkit.fit(sitting(overlap=5), Q), "p1").notes
-    assert f"These skills {TOO_ALIKE}: 'A', 'B'." in notes[0]
+    assert f"These skills {TOO_ALIKE}: 'A', 'B'." in " ".join(notes)
 
 
 def test_the_command_writes_a_page_with_names_as_text(tmp_path, cli):

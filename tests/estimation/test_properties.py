@@ -95,7 +95,12 @@ def test_the_order_of_items_does_not_matter(case):
     first, second = (fit(*given, **options) for given in ((table, q), (table[columns], q.reverse())))
     assert second.summary.log_likelihood == pytest.approx(first.summary.log_likelihood, rel=1e-10)
     assert_frame_equal(first.items.sort("item", "parameter"), second.items.sort("item", "parameter"))
-    assert_alike(first, second, ("profiles", "skills", "indices", "examinees"), 1e-6)
+    assert_alike(first, second, ("profiles", "skills", "examinees"), 1e-6)
+    # The sampler draws the items in their order, so its figures differ by its Monte Carlo error.
+    sampled = pl.col("method") == "corrected"
+    for rows, tolerance in ((~sampled, 1e-6), (sampled, 0.015)):
+        tables = (result.indices.filter(rows) for result in (first, second))
+        assert_frame_equal(*tables, rel_tol=0, abs_tol=tolerance)
 
 
 @pytest.mark.parametrize("name", CASES)
