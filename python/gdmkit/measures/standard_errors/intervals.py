@@ -13,8 +13,8 @@ import polars as pl
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.design.description import ALL
+from gdmkit.design.scoring import engine_rule
 from gdmkit.measures import indices
-from gdmkit.measures.classification import engine_rule
 from gdmkit.measures.index_formulas import linearised, retest_indices
 from gdmkit.measures.indices import KEYS, Target
 from gdmkit.measures.standard_errors.covariance import Covariance
