@@ -105,7 +105,7 @@ def entries_found(q, truth):
 
 def from_nothing(seed, kind, **design):
     drawn = sample(seed, kinds=[kind], **design)
-    _, q, seconds = selected(drawn.responses, skills="3:7", choose="q")
+    _, q, seconds = selected(drawn.responses, skills="2:6", choose="q")
     return {"five skills": float(q.shape[1] == 5), "entries": entries_found(q, drawn.q), "seconds": seconds}
 
 

@@ -73,9 +73,9 @@ def test_a_sound_q_matrix_comes_back_untouched():
     assert study.sound(2)["untouched"]
 
 
-@pytest.mark.parametrize("kind", ["dina", "additive"])
-def test_the_skills_are_found_from_the_responses_alone(kind):
-    drawn = small(kinds=[kind])
+@pytest.mark.parametrize("kinds", [["dina"], ["additive"], study.KINDS], ids=str)
+def test_the_skills_are_found_from_the_responses_alone(kinds):
+    drawn = small(kinds=kinds)
     proposal = gdmkit.select(drawn.responses, skills="1:4", choose="q")
     assert study.entries_found(q_of(proposal), drawn.q) == 1
     counts = proposal.decisions.filter(subject="skills")

@@ -22,6 +22,7 @@ from gdmkit.design.description import Description, Skill
 
 log = logging.getLogger("gdmkit")
 
+_GUESSES_SWEPT = 2
 _SWEEPS = 8
 
 
@@ -38,7 +39,8 @@ def discover(one_skill: Candidate, counts: range, log_level: int) -> tuple[Candi
     for count in counts:
         log.log(log_level, "Looking for a Q-matrix of %d skills", count)
         guesses = {q.tobytes(): q for q in map(_in_order, first_guesses(correlations, count))}
-        best[count] = min((_swept(_fitted(one_skill, q)) for q in guesses.values()), key=lambda fit: fit.bic)
+        fits = sorted((_fitted(one_skill, q) for q in guesses.values()), key=lambda fit: fit.bic)
+        best[count] = min(map(_swept, fits[:_GUESSES_SWEPT]), key=lambda fit: fit.bic)
         # Under G-DINA a skill too many would pay for itself, by standing in for a conjunction of others.
         bics[count] = (
             best[count].refitted(with_models(best[count].description, likely_models(best[count]))).bic

@@ -75,6 +75,8 @@ def _refuse_unsuited(description: Description, options: SelectOptions) -> None:
         raise InputError(
             f"select takes a Q-matrix of 0 and 1, and the rows of {listing(weighted)} hold others."
         )
+    if "hierarchy" in options.parts and (odd := [name for name in description.skill_names if ">" in name]):
+        raise InputError(f"A prerequisite is written A>B, so it cannot name {listing(odd)}. Rename it in Q.")
     skills = options.skills[1] if options.skills else len(description.skills)
     if skills > MOST_SKILLS:
         raise InputError(f"select takes up to {MOST_SKILLS} skills, and not {skills}.")

@@ -47,7 +47,11 @@ def _cross_table(sample: Sample) -> Floats:
 
 def first_guesses(correlations: Floats, skills: int) -> list[Entries]:
     loadings = _principal_axes(correlations, skills)
-    return [_salient(rotated) for rotated in (_promax(loadings), _through_purest_items(loadings))]
+    rotations = [_promax(loadings), _through_purest_items(loadings)]
+    # Hard conjunctive items, or easy disjunctive ones, can make a factor that crowds out a skill's.
+    one_too_many = _through_purest_items(_principal_axes(correlations, skills + 1))
+    rotations += [np.delete(one_too_many, factor, axis=1) for factor in range(skills + 1)]
+    return [_salient(rotated) for rotated in rotations]
 
 
 def _principal_axes(correlations: Floats, factors: int) -> Floats:
