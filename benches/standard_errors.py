@@ -50,6 +50,7 @@ def sample(true, examinees, weighted, rng):
 
 def estimates(items, skills, structure):
     """The three tables as one. A continuous trait has its mean and SD in place of the rates."""
+    structure = structure.filter(~pl.col("parameter").str.starts_with("tetrachoric_"))
     kind, name = ("mastery rates", "skill") if structure.is_empty() else ("mean and SD", "parameter")
     others = skills.filter(level=1).rename({"proportion": "estimate"}) if structure.is_empty() else structure
     return pl.concat(

@@ -3,8 +3,14 @@
 A `result` is what `fit`, `score` or `diagnose` returned, or the folder that it wrote."""
 
 from gdmkit.commands.reporting.canvas import save
+from gdmkit.commands.reporting.cell_chart import item_probabilities
 from gdmkit.commands.reporting.charts import accuracy, certainty, convergence, mastery, means, profiles
-from gdmkit.commands.reporting.clouds import form_against_form, skill_against_ability, skill_against_skill
+from gdmkit.commands.reporting.clouds import (
+    form_against_form,
+    skill_against_ability,
+    skill_against_score,
+    skill_against_skill,
+)
 from gdmkit.commands.reporting.item_charts import item_fit, item_quality
 
 __all__ = [
@@ -13,11 +19,13 @@ __all__ = [
     "convergence",
     "form_against_form",
     "item_fit",
+    "item_probabilities",
     "item_quality",
     "mastery",
     "means",
     "profiles",
     "save",
     "skill_against_ability",
+    "skill_against_score",
     "skill_against_skill",
 ]

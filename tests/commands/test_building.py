@@ -57,7 +57,7 @@ def test_a_structure_table_and_a_spec_rebuild_the_model(tmp_path, structure):
     model = gdmkit.build(
         tmp_path / "items.csv", q, profiles=tmp_path / "structure.csv", spec=tmp_path / "spec.toml"
     )
-    assert_frame_equal(model.profiles, fit.profiles)
+    assert_frame_equal(model.profiles, fit.profiles.drop("se"))
     assert_frame_equal(model.items, fit.model.items)
 
 

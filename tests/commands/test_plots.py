@@ -46,7 +46,7 @@ def test_profiles_accuracy_certainty_and_convergence(fit):
     bars = gdmkit.plots.profiles(fit, most=3).axes[1].containers[0]
     np.testing.assert_allclose(bars.datavalues, fit.profiles["probability"].sort(descending=True)[:3])
     dots = gdmkit.plots.accuracy(fit).axes[0].lines[0].get_xdata()
-    assert set(dots) == set(fit.indices.filter(index="accuracy", method="wang")["estimate"])
+    assert set(dots) == set(fit.indices.filter(index="accuracy", method="corrected")["estimate"])
     shares = gdmkit.plots.certainty(fit, "B").axes[0].patches[0].get_data().values
     assert shares[10:].sum() == pytest.approx((fit.examinees["B_probability"] >= 0.5).mean())
     gaps = 10 ** gdmkit.plots.convergence(fit).axes[0].lines[0].get_ydata()

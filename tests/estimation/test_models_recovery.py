@@ -223,7 +223,8 @@ def test_structures(structure, formula, parameters):
     weights = formula(parameters, truth.profiles)
     truth.priors = {"all": weights / weights.sum()}
     result = recovers(truth, 10_000, 0.06, structure=structure)
-    found = dict(result.structure.select("parameter", "estimate").iter_rows())
+    rows = result.structure.select("parameter", "estimate").iter_rows()
+    found = {name: value for name, value in rows if not name.startswith("tetrachoric_")}
     assert found == pytest.approx(parameters, abs=0.1, rel=0.15)
     weights = formula(found, truth.profiles)
     assert result.profiles["probability"].to_numpy() == pytest.approx(weights / weights.sum(), abs=1e-5)

@@ -112,8 +112,18 @@ ITEMS = ResultFile(
     _texts("item parameter") | _numbers("estimate se"),
     optional=_counts("class") | _texts("group unused_scores"),
 )
+ITEM_PROBABILITIES = ResultFile(
+    "item_probabilities.csv",
+    ("fit",),
+    _texts("item cell") | _counts("score") | _numbers("probability se"),
+    optional=_texts("group"),
+    always=False,
+)
 PROFILES = ResultFile(
-    "profiles.csv", ("fit",), _texts("group profile") | _numbers("probability"), optional=_counts("class")
+    "profiles.csv",
+    ("fit",),
+    _texts("group profile") | _numbers("probability"),
+    optional=_counts("class") | _numbers("se"),
 )
 SKILLS = ResultFile(
     "skills.csv", ("fit",), _texts("group skill") | _counts("level") | _numbers("proportion se")
@@ -240,6 +250,14 @@ AGREEMENT = ResultFile(
     "agreement.csv",
     ("compare",),
     _texts("first second target") | _counts("rows") | _numbers("agreement kappa"),
+    optional=_numbers("mcnemar_p"),
+)
+CROSSTAB = ResultFile(
+    "crosstab.csv",
+    ("compare",),
+    _texts("skill") | _counts("first second") | _numbers("examinees"),
+    optional=_texts("first_result second_result"),
+    always=False,
 )
 CORRELATIONS = ResultFile(
     "correlations.csv",

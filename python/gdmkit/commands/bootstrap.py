@@ -1,6 +1,7 @@
 """Standard errors from refits to resampled examinees or clusters, for the indices and for the parameters."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from gdmkit.commands.scoring import classify_and_assess
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.psus import groups_in_one_psu, psu_codes, psu_labels
 from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import ALL
 from gdmkit.estimation.refits import refit
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.measures.classification import Sums
@@ -20,6 +22,7 @@ from gdmkit.measures.indices import KEYS
 from gdmkit.measures.standard_errors import MOST_ITEM_PARAMETERS, few_psus
 from gdmkit.options.commands import FitOptions
 from gdmkit.results import parameter_tables
+from gdmkit.results.item_probabilities import item_probabilities_table
 from gdmkit.results.summary import Seconds
 
 log = logging.getLogger("gdmkit")
@@ -27,7 +30,9 @@ log = logging.getLogger("gdmkit")
 _ENOUGH = 50
 """With this many refits a standard error is itself known to a tenth."""
 _UNMOVED = 1e-9
-_ESTIMATES = {"items": "estimate", "skills": "proportion", "structure": "estimate"}
+_OF_ITEMS = {"items": "estimate", "item_probabilities": "probability"}
+_OF_GROUPS = {"skills": "proportion", "structure": "estimate"}
+"""The tables that get errors, each with the column of its estimates."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Bootstrap:
     """The tables of each refit, by name."""
     item_parameters: list[Floats]
     """Of each refit, as the engine holds them."""
+    share_variances: Floats | None
+    """Of the profiles' shares, laid out as the priors are."""
     psus: int | None
     unvaried: list[str]
     """The groups that lie in one cluster."""
@@ -62,12 +69,17 @@ class Bootstrap:
             table.drop("se").join(spreads, on=KEYS, how="left", maintain_order="left").select(table.columns)
         )
 
-    def parameters(self, name: str, table: pl.DataFrame) -> pl.DataFrame:
-        """Likewise for `items`, `skills` or `structure`. What no refit moved has no standard error."""
-        if len(self.refits) < 2:
-            return table.with_columns(se=pl.lit(None, pl.Float64))
-        spread = np.std([tables[name][_ESTIMATES[name]].to_numpy() for tables in self.refits], 0, ddof=1)
-        if name != "items":
+    def with_errors(self, tables: Mapping[str, pl.DataFrame | None]) -> dict[str, pl.DataFrame | None]:
+        """Likewise for the tables of the parameters. What no refit moved has no standard error."""
+        changed = dict(tables)
+        for name, column in (_OF_ITEMS | _OF_GROUPS).items():
+            if (table := tables[name]) is not None and len(self.refits) > 1:
+                changed[name] = self._with_spread(name, column, table)
+        return changed
+
+    def _with_spread(self, name: str, column: str, table: pl.DataFrame) -> pl.DataFrame:
+        spread = np.std([tables[name][column].to_numpy() for tables in self.refits], 0, ddof=1)
+        if name in _OF_GROUPS:
             spread[table["group"].is_in(self.unvaried).to_numpy()] = 0
         return table.with_columns(se=pl.Series(np.where(spread > _UNMOVED, spread, np.nan), nan_to_null=True))
 
@@ -76,6 +88,7 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap
     psus = psu_labels(cohort)
     refits = []
     item_parameters = []
+    shares = []
     unconverged = 0
     for replicate in range(spec.bootstrap):
         log.debug("refit %d of %d", replicate + 1, spec.bootstrap)
@@ -96,6 +109,10 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap
             "skills": parameter_tables.skills_table(compiled, estimate.parameters, None),
             "structure": parameter_tables.structure_table(compiled, estimate.parameters, None),
         }
+        if (cells := item_probabilities_table(compiled, estimate.parameters, None)) is not None:
+            tables["item_probabilities"] = cells.select("probability")
+        if not compiled.description.continuous:
+            shares.append(compiled.priors(estimate.parameters))
         refits.append(tables)
         item_parameters.append(estimate.parameters[: len(compiled.items.values)])
         unconverged += not estimate.converged
@@ -110,9 +127,19 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap
                 f"So few refits give rough standard errors. Raise --bootstrap to {_ENOUGH} or more.",
             )
         )
-    if psus is None:
-        return Bootstrap(refits, item_parameters, None, [], findings)
-    return Bootstrap(refits, item_parameters, len(psus), groups_in_one_psu(cohort, psus), findings)
+    unvaried = [] if psus is None else groups_in_one_psu(cohort, psus)
+    of_shares = _share_variances(cohort.compiled, shares, unvaried)
+    return Bootstrap(
+        refits, item_parameters, of_shares, None if psus is None else len(psus), unvaried, findings
+    )
+
+
+def _share_variances(compiled: Compiled, shares: list[Floats], unvaried: list[str]) -> Floats | None:
+    if len(shares) < 2:
+        return None
+    variances = np.var(shares, axis=0, ddof=1)
+    variances[np.isin([*compiled.description.group_names, ALL], unvaried)] = 0
+    return np.where(variances > _UNMOVED**2, variances, 0)
 
 
 def _resampled(sample: Sample, seed: int, replicate: int) -> Sample:

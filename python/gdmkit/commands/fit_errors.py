@@ -1,6 +1,6 @@
 """A fit's tables with their standard errors: by the sandwich or its like, or by the bootstrap."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -10,17 +10,19 @@ from gdmkit.commands.bootstrap import bootstrap
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.description import Description
 from gdmkit.measures.standard_errors import Errors, fitted_indices, standard_errors, withheld_findings
+from gdmkit.measures.standard_errors.derived import share_variances
 from gdmkit.measures.standard_errors.stored import with_item_errors
 from gdmkit.options.commands import FitOptions
 from gdmkit.results import parameter_tables
+from gdmkit.results.item_probabilities import item_probabilities_table
 from gdmkit.results.summary import Summary
 
 
 class WithErrors(NamedTuple):
     indices: pl.DataFrame
     """Without their intervals."""
-    tables: dict[str, pl.DataFrame]
-    """`items`, `skills` and `structure`."""
+    tables: dict[str, Any]
+    """The frames of the parameters, by their names in a `Fit`."""
     description: Description
     findings: list[Finding]
 
@@ -38,8 +40,10 @@ def with_errors(
         with summary.seconds.phase("bootstrap", "Bootstrapping"):
             refits = bootstrap(cohort, parameters, options)
         summary.intervals = summary.standard_errors = refits.method
-        tables = _tables(cohort, parameters, None)
-        tables = {name: refits.parameters(name, table) for name, table in tables.items()}
+        tables = refits.with_errors(_tables(cohort, parameters, None))
+        tables["profiles"] = parameter_tables.profiles_with_errors(
+            cohort.compiled, parameters, refits.share_variances
+        )
         if (covariance := refits.item_covariance) is not None:
             description = with_item_errors(description, cohort.compiled, parameters, covariance)
         return WithErrors(refits.indices(indices), tables, description, refits.findings)
@@ -62,9 +66,14 @@ def with_errors(
         return WithErrors(indices, _tables(cohort, parameters, errors), description, errors.findings)
 
 
-def _tables(cohort: Cohort, parameters: Floats, errors: Errors | None) -> dict[str, pl.DataFrame]:
+def _tables(cohort: Cohort, parameters: Floats, errors: Errors | None) -> dict[str, Any]:
+    compiled = cohort.compiled
+    covariance = errors.covariance if errors else None
+    of_shares = share_variances(covariance) if covariance else None
     return {
-        "items": parameter_tables.items_table(cohort.compiled, parameters, errors),
-        "skills": parameter_tables.skills_table(cohort.compiled, parameters, errors),
-        "structure": parameter_tables.structure_table(cohort.compiled, parameters, errors),
+        "items": parameter_tables.items_table(compiled, parameters, errors),
+        "item_probabilities": item_probabilities_table(compiled, parameters, covariance),
+        "profiles": parameter_tables.profiles_with_errors(compiled, parameters, of_shares),
+        "skills": parameter_tables.skills_table(compiled, parameters, errors),
+        "structure": parameter_tables.structure_table(compiled, parameters, errors),
     }

@@ -47,7 +47,7 @@ from gdmkit.options.commands import FitOptions
 from gdmkit.options.declaration import taking
 from gdmkit.options.model_options import draft
 from gdmkit.options.spec import settings, to_toml
-from gdmkit.results import model_findings, parameter_tables
+from gdmkit.results import model_findings
 from gdmkit.results.remarks import estimate_findings
 from gdmkit.results.scores import ExamineeTable, Scores, reserved_for, staging
 from gdmkit.results.slopes import slope_findings
@@ -63,6 +63,8 @@ class Fit(Scores):
     """A fitted model with its examinees' scores. The frames are as in the files; `print` shows a summary."""
 
     items: pl.DataFrame
+    item_probabilities: pl.DataFrame | None
+    """None unless the model classifies skills."""
     profiles: pl.DataFrame
     skills: pl.DataFrame
     structure: pl.DataFrame
@@ -241,7 +243,6 @@ def _result(
         indices=table,
         confusion=indices.confusion(compiled, classified.sums),
         _examinees=ExamineeTable(cohort, parameters, options, call),
-        profiles=parameter_tables.profiles_table(compiled, parameters),
         _description=description.model_copy(
             update={"gaps": gaps, "findings": about_model, "calibration": known_form}
         ),

@@ -35,7 +35,7 @@ class Model:
 
     @property
     def profiles(self) -> pl.DataFrame:
-        """Each group's distribution of profiles, as in profiles.csv."""
+        """Each group's distribution of profiles, as in profiles.csv but without standard errors."""
         refuse_after_fork()
         return profiles_table(self._compiled, self._compiled.parameters)
 

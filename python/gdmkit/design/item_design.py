@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gdmkit.base.engine import Floats, Link
 from gdmkit.base.errors import InputError
-from gdmkit.design.description import Description, Item
+from gdmkit.design.description import ALL, Description, Item
 from gdmkit.design.lattice import Lattice
 from gdmkit.design.models import MODELS, OFFSET, ItemModel, RequiredSkills, Terms, all_effects
 from gdmkit.design.parameter_scales import ParameterScales
@@ -63,6 +63,18 @@ class ItemDesign:
         if self.classes == 1:
             return self.cell
         return (np.arange(self.classes, dtype=np.uint32)[:, None] * len(self.regressors) + self.cell).ravel()
+
+    @cached_property
+    def cell_names(self) -> list[str]:
+        """For each entry of `cells`: its class and its levels, as the tables give them."""
+        names = []
+        for latent in range(self.classes):
+            for levels in self.levels.tolist():
+                parts = [f"{skill}={level}" for skill, level in zip(self.skill_names, levels, strict=True)]
+                if self.classes > 1:
+                    parts.insert(0, f"class {latent + 1}")
+                names.append(", ".join(parts) or ALL)
+        return names
 
     @property
     def matrix(self) -> Floats:

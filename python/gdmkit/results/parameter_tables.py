@@ -8,7 +8,9 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
 from gdmkit.measures.classification import profile_labels
 from gdmkit.measures.standard_errors import Errors
+from gdmkit.measures.standard_errors.derived import tetrachoric_variances
 from gdmkit.measures.standard_errors.directions import level_rates
+from gdmkit.measures.tetrachoric import SkillPairs
 
 
 def root(variance: float) -> float | None:
@@ -73,6 +75,21 @@ def profiles_table(compiled: Compiled, parameters: Floats) -> pl.DataFrame:
     return table if classes > 1 else table.drop("class")
 
 
+def profiles_with_errors(compiled: Compiled, parameters: Floats, variances: Floats | None) -> pl.DataFrame:
+    """`variances` are laid out as the priors are."""
+    table = profiles_table(compiled, parameters)
+    if variances is None:
+        return table.with_columns(se=pl.lit(None, pl.Float64))
+    profiles = np.flatnonzero(np.tile(compiled.lattice.admissible, compiled.description.classes))
+    of_rows = variances[np.ix_(list(reported_groups(compiled).values()), profiles)]
+    if not compiled.family.names:
+        # The data fix only the total of the profiles that no item tells apart.
+        equivalence = compiled.equivalence[profiles]
+        of_rows[:, np.bincount(equivalence)[equivalence] > 1] = np.nan
+    errors = np.sqrt(np.where(of_rows > 0, of_rows, np.nan))
+    return table.with_columns(se=pl.Series(errors.ravel(), nan_to_null=True))
+
+
 def skills_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:
     rates = level_rates(compiled, compiled.priors(parameters))
     variances = errors.rates if errors else np.zeros(rates.shape)
@@ -95,7 +112,8 @@ def skills_table(compiled: Compiled, parameters: Floats, errors: Errors | None) 
 
 
 def structure_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -> pl.DataFrame:
-    rows = []
+    """The structure's parameters, and after them the tetrachoric correlations."""
+    rows: list[tuple[object, ...]] = []
     classes = compiled.description.classes
     for group, label in enumerate(compiled.description.group_names):
         named = []
@@ -110,6 +128,29 @@ def structure_table(compiled: Compiled, parameters: Floats, errors: Errors | Non
             (label, name, parameters[place], root(variance), latent)
             for (name, place, latent), variance in zip(named, variances, strict=True)
         ]
+    rows += _tetrachoric_rows(compiled, parameters, errors)
     schema = {"group": pl.String, "parameter": pl.String, "estimate": pl.Float64, "se": pl.Float64}
     table = pl.DataFrame(rows, schema | {"class": pl.Int64}, orient="row")
     return table if classes > 1 else table.drop("class")
+
+
+def _tetrachoric_rows(
+    compiled: Compiled, parameters: Floats, errors: Errors | None
+) -> list[tuple[object, ...]]:
+    description = compiled.description
+    if description.continuous or description.shape.count(2) < 2:
+        return []
+    skills = SkillPairs(compiled, compiled.priors(parameters)[:-1])
+    correlations = skills.fourfold.correlations()
+    variances = tetrachoric_variances(errors.covariance, skills) if errors else np.zeros(correlations.shape)
+    labels = description.group_names
+    return [
+        (
+            labels[group],
+            skills.names[pair],
+            None if np.isnan(correlation) else correlation,
+            root(variances[group, latent, pair]),
+            latent + 1,
+        )
+        for (group, latent, pair), correlation in np.ndenumerate(correlations)
+    ]

@@ -7,10 +7,12 @@ import polars as pl
 
 from gdmkit.base.problems import counted, listing
 from gdmkit.design.description import ALL
+from gdmkit.measures import tetrachoric
 from gdmkit.results.summary import Summary
 from gdmkit.results.text_table import TextTable, number, table_html, table_text
 
 _MOST_LEVELS, _MOST_GROUPS, _MOST_PARAMETERS = 6, 12, 24
+IS_TETRACHORIC = pl.col("parameter").str.starts_with(tetrachoric.PREFIX)
 INDICES = {
     "accuracy": ("accuracy", "corrected"),
     "retest rate": ("consistency", "corrected"),
@@ -152,6 +154,7 @@ def _tables(
     summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame, structure: pl.DataFrame | None
 ) -> list[TextTable]:
     tables = [_overview(summary, indices, confusion), _groups(summary, confusion)]
+    structure = None if structure is None else structure.filter(~IS_TETRACHORIC)
     # A mean of 0 and a deviation of 1 that only set the scale say nothing.
     if structure is not None and len(structure) <= _MOST_PARAMETERS:
         informative = ~structure["estimate"].is_in([0.0, 1.0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gdmkit.design.lattice import Lattice
 from gdmkit.design.structures import build_family
 from gdmkit.io.sources import Source
 from gdmkit.io.tables import Sheet, read_sheet
+from gdmkit.measures import tetrachoric
 
 _STRUCTURES: dict[str, Structure] = {
     "product_": "loglinear",
@@ -67,9 +69,15 @@ class PublishedDistribution:
 
 def read_distribution(source: Source | None) -> PublishedDistribution:
     names = ["profile", "probability", "parameter", "estimate"]
-    return PublishedDistribution(
-        None if source is None else read_sheet(source, "the profile distribution", names)
-    )
+    if source is None:
+        return PublishedDistribution(None)
+    sheet = read_sheet(source, "the profile distribution", names)
+    if (parameters := sheet.column("parameter")) is not None:
+        # These follow from the distribution, and do not define it.
+        kept = [not fold(name).startswith(tetrachoric.PREFIX) for name in parameters]
+        columns = [list(compress(column, kept)) for column in sheet.columns]
+        sheet = Sheet(sheet.table, list(compress(sheet.rows, kept)), columns)
+    return PublishedDistribution(sheet)
 
 
 def _numbers(sheet: Sheet, cells: list[str], lowest: float) -> list[float]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from gdmkit.base.errors import InputError
@@ -14,7 +15,7 @@ from gdmkit.base.words import code, fold
 from gdmkit.commands.fitting import Fit
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.scoring import read_for
-from gdmkit.data.cohort import Sample
+from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local, Part
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
@@ -66,11 +67,19 @@ class ComparedFit:
             return self.compiled.description.shape[self.summary.skills.index(skill)]
         return 2 if self.outcome.binary(skill) else None
 
+    @property
+    def min_unit(self) -> int:
+        if self.compiled:
+            return self.compiled.description.min_unit
+        return int(self.summary.settings.get("min_unit", 1))
+
     @cached_property
-    def rows_read(self) -> pl.DataFrame | None:
-        """The `id` and the `weight` of each row in the run's order, or None if the responses are gone."""
-        if isinstance(self.result, Scores):
-            return pl.concat(self.result._examinees.cohort.shards.gather(_rows))
+    def cohort(self) -> Cohort | None:
+        """The responses of the run, or None if they are gone."""
+        return self.result._examinees.cohort if isinstance(self.result, Scores) else self.read_again()
+
+    def read_again(self) -> Cohort | None:
+        """Into this process. None unless the files are still those of the run."""
         if self.compiled is None or not (sources := self.summary.settings.get("responses")):
             return None
         coding = self.compiled.description.coding
@@ -78,13 +87,18 @@ class ComparedFit:
             cohort = read_for(self.compiled, Local(Part(0, sources, coding, whole=True)), coding)
         except InputError:
             return None
-        if [source.sha256 for source in cohort.census.inputs] != self.hashes:
-            return None
-        return pl.concat(cohort.shards.gather(_rows))
+        return cohort if [source.sha256 for source in cohort.census.inputs] == self.hashes else None
+
+    @cached_property
+    def rows_read(self) -> pl.DataFrame | None:
+        """Each row in the run's order: its `id`, its `weight` with its `frequency`, and any `psu`."""
+        return None if self.cohort is None else pl.concat(self.cohort.shards.gather(_rows))
 
 
 def _rows(sample: Sample) -> pl.DataFrame:
-    return pl.DataFrame({"id": sample.ids, "weight": row_weights(sample)})
+    frequencies = np.ones(len(sample.ids)) if sample.frequencies is None else sample.frequencies
+    rows = pl.DataFrame({"id": sample.ids, "weight": row_weights(sample), "frequency": frequencies})
+    return rows if sample.psus is None else rows.with_columns(psu=sample.psus.cast(pl.String))
 
 
 def compared_fits(results: Sequence[Result], names: Sequence[str] | None) -> list[ComparedFit]:
@@ -149,11 +163,21 @@ def difference(first: ComparedFit, second: ComparedFit) -> str | None:
 
 
 def look_like_forms(first: ComparedFit, second: ComparedFit) -> bool:
-    """Whether each has mostly items of its own, for skills and examinees that they may share."""
+    """Whether each has mostly items of its own, and they may share examinees and what they measure."""
     common = len(first.columns.keys() & second.columns.keys())
     paired = first.hashes == second.hashes or not (first.numbered or second.numbered)
-    return (
-        2 * common <= min(len(first.columns), len(second.columns))
-        and paired
-        and not set(first.summary.skills).isdisjoint(second.summary.skills)
-    )
+    skills = first.summary.skills, second.summary.skills
+    one_ability = any(fit.outcome.continuous and len(fit.summary.skills) == 1 for fit in (first, second))
+    related = all(skills) and (one_ability or not set(skills[0]).isdisjoint(skills[1]))
+    return 2 * common <= min(len(first.columns), len(second.columns)) and paired and related
+
+
+def by_form(fits: list[ComparedFit]) -> list[list[ComparedFit]]:
+    """Two results are a form each. More go together by their files, or in one file by their items."""
+    if len(fits) == 2:
+        return [fits[:1], fits[1:]]
+    one_file = all(fit.hashes == fits[0].hashes for fit in fits)
+    forms: dict[frozenset[str], list[ComparedFit]] = {}
+    for fit in fits:
+        forms.setdefault(frozenset(fit.columns if one_file else fit.hashes), []).append(fit)
+    return list(forms.values())

@@ -1,5 +1,6 @@
 """The likelihood-ratio test, and whether its chi-square distribution holds for two fits."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,16 @@ import numpy as np
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats, Link
 from gdmkit.base.findings import subjects_of
+from gdmkit.base.problems import counted
 from gdmkit.base.words import fold
 from gdmkit.commands.comparison.compared_fit import ComparedFit
+from gdmkit.commands.comparison.null_samples import bootstrap_p
 from gdmkit.design.compiled import Compiled, Slot
 from gdmkit.design.grids import regridded, takes_any_grid
 from gdmkit.estimation.bounds import at_monotone_bound, least_step
 from gdmkit.results.summary import Summary
+
+log = logging.getLogger("gdmkit")
 
 _SHORTFALL = 0.1
 """How far a converged log-likelihood may lie below its maximum."""
@@ -33,37 +38,69 @@ class LikelihoodRatio(NamedTuple):
     df: int | None = None
     p: float | None = None
     reason: str | None = None
-    """Why there is no p, or why it is conservative."""
+    """Why there is no p, why it is conservative, or that it is from a bootstrap."""
 
 
-def likelihood_ratio(first: ComparedFit, second: ComparedFit) -> LikelihoodRatio:
+def likelihood_ratio(
+    first: ComparedFit, second: ComparedFit, samples: int = 0, seed: int = 1
+) -> LikelihoodRatio:
+    """With `samples`, a bootstrap takes the place of a chi-square test that does not hold exactly."""
     small, large = sorted((first, second), key=lambda fit: fit.summary.parameters or 0)
     df = (large.summary.parameters or 0) - (small.summary.parameters or 0)
     gain = large.summary.log_likelihood - small.summary.log_likelihood
     assert small.compiled and large.compiled
-    reason = "They have the same number of parameters." if df == 0 else None
-    reason = reason or _not_nested(_on_grid_of(small, large), large.compiled) or _irregular(small, large)
-    if reason is None and gain < -_SHORTFALL:
-        reason = "The general model fits worse, so it missed its maximum. Raise its --starts."
-    if reason:
-        return LikelihoodRatio(small.name, large.name, reason=reason)
+    if df == 0:
+        return LikelihoodRatio(small.name, large.name, reason="They have the same number of parameters.")
+    obstacle = _obstacle(small, large)
+    irregular = _not_nested(_on_grid_of(small, large), large.compiled) or _irregular(small, large)
+    if not (obstacle or irregular) and gain < -_SHORTFALL:
+        obstacle = "The general model fits worse, so it missed its maximum. Raise its --starts."
+    if obstacle:
+        return LikelihoodRatio(small.name, large.name, reason=obstacle)
     statistic = max(2 * gain, 0.0)
-    if at_monotone_bound(large.compiled):
-        # The bound can only lower the general model's likelihood, and so the statistic.
-        reason = "The general model is at a monotone bound, so p is conservative."
+    # The bound can only lower the general model's likelihood, and so the statistic.
+    conservative = at_monotone_bound(large.compiled)
+    if samples and (irregular or conservative):
+        return _bootstrapped(small, large, statistic, samples, seed)
+    if irregular:
+        return LikelihoodRatio(small.name, large.name, reason=f"{irregular} --bootstrap 199 tests them.")
+    reason = "The general model is at a monotone bound, so p is conservative." if conservative else None
     return LikelihoodRatio(small.name, large.name, statistic, df, engine.chi_square_sf(statistic, df), reason)
+
+
+def _bootstrapped(
+    small: ComparedFit, large: ComparedFit, statistic: float, samples: int, seed: int
+) -> LikelihoodRatio:
+    log.info("Bootstrapping %s against %s", small.name, large.name)
+    p, unconverged = bootstrap_p(small, large, statistic, samples, seed)
+    reason = f"p is from a parametric bootstrap of {counted(samples, 'sample')}"
+    reason += f", and can be no less than {1 / (samples + 1):.2g}."
+    if unconverged:
+        reason += f" In {unconverged} of them a fit did not converge."
+    return LikelihoodRatio(small.name, large.name, statistic, None, p, reason)
+
+
+def _obstacle(small: ComparedFit, large: ComparedFit) -> str | None:
+    """Why neither the chi-square distribution nor a bootstrap gives a test."""
+    descriptions = [fit.compiled.description for fit in (small, large) if fit.compiled]
+    if any(description.coding.weight for description in descriptions):
+        return "Under sampling weights the statistic is not chi-square, nor can samples be drawn alike."
+    if any(description.coding.psu for description in descriptions):
+        return "In a sample of clusters the statistic is not chi-square, nor can samples be drawn alike."
+    if not (small.summary.converged and large.summary.converged):
+        return "A fit has not converged."
+    one, other = ({fold(item.name): item.categories for item in d.items} for d in descriptions)
+    if any(other.get(name, categories) != categories for name, categories in one.items()):
+        return "They give an item different numbers of scores."
+    return None
 
 
 def _irregular(small: ComparedFit, large: ComparedFit) -> str | None:
     """Why nested models' statistic is not chi-square on the difference in their parameters."""
     descriptions = [fit.compiled.description for fit in (small, large) if fit.compiled]
     summaries = [small.summary, large.summary]
-    if any(description.coding.weight for description in descriptions):
-        return "Under sampling weights the statistic is not chi-square."
     if any(description.constraints.prior for description in descriptions):
         return "With --prior the estimates do not maximise the likelihood."
-    if not all(summary.converged for summary in summaries):
-        return "A fit has not converged."
     layouts = {
         (summary.equivalence_classes, description.structure, len(description.groups))
         for summary, description in zip(summaries, descriptions, strict=True)
@@ -72,8 +109,8 @@ def _irregular(small: ComparedFit, large: ComparedFit) -> str | None:
         return "The items cannot tell some profiles apart, so the degrees of freedom are not known."
     if small.compiled and at_monotone_bound(small.compiled):
         return (
-            "The restricted model is at a monotone bound, where the statistic is not chi-square. Fit both "
-            "with --no-monotone."
+            "The restricted model is at a monotone bound, where the statistic is not chi-square, as it would "
+            "be with --no-monotone."
         )
     return None
 

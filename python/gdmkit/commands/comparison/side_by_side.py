@@ -1,195 +1,88 @@
 """`compare`: fits of the same data, or two forms that the same examinees took."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import import_module
-from itertools import combinations
-from typing import Any
+from itertools import combinations, product
 
 import polars as pl
 
-from gdmkit.base import tables
-from gdmkit.base.errors import InputError, catching_panics
-from gdmkit.base.findings import Finding, announce, concern, look, note
+from gdmkit.base import engine, tables
+from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, concern, note
 from gdmkit.base.problems import counted, listing
 from gdmkit.commands.comparison.agreement import Pair
-from gdmkit.commands.comparison.compared_fit import ComparedFit, compared_fits, difference, look_like_forms
+from gdmkit.commands.comparison.compared_fit import (
+    ComparedFit,
+    by_form,
+    compared_fits,
+    difference,
+    look_like_forms,
+)
 from gdmkit.commands.comparison.nesting import likelihood_ratio
+from gdmkit.commands.comparison.result import Comparison
 from gdmkit.commands.reporting.outcome import Result
-from gdmkit.io.audit import Call, paths_among
-from gdmkit.io.folder import replacing
-from gdmkit.io.result_tables import write_tables
+from gdmkit.options.comparing import BootstrapTestOptions
 from gdmkit.options.values import Place
-from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.text_table import TextTable, number
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Displayed):
-    """The frames are the files' tables; `print` shows a summary. Two forms have no `models` or `tests`."""
-
-    models: pl.DataFrame
-    tests: pl.DataFrame
-    agreement: pl.DataFrame
-    correlations: pl.DataFrame
-    forms: bool
-    findings: list[Finding]
-    _fits: list[ComparedFit]
-
-    @property
-    def notes(self) -> list[str]:
-        return [finding.text for finding in self.findings]
-
-    def plot(self) -> Any:
-        """For two results, a matplotlib figure of each skill in one against the same skill in the other."""
-        if len(self._fits) != 2:
-            raise InputError("The plot is of two results. Compare just two.")
-        first, second = self._fits
-        plots = import_module("gdmkit.plots")
-        return plots.form_against_form(first.result, second.result, names=(first.name, second.name))
-
-    def _call(self) -> Call:
-        """Its inputs are each folder's summary and examinees: other commands may add to the folders."""
-        folders = [fit.outcome.folder for fit in self._fits if fit.outcome.folder]
-        read = (
-            path
-            for folder in folders
-            for name in ("summary.json", "examinees*")
-            for path in folder.glob(name)
-        )
-        return Call("compare", paths_among(read))
-
-    def write(self, out: Place) -> None:
-        """Put the tables, and for two forms the plot, into a folder."""
-        of_fits = (tables.MODELS, tables.LIKELIHOOD_RATIO)
-        with replacing(out, self._call()) as folder:
-            announce(write_tables(self, "compare", folder, but=of_fits if self.forms else ()))
-            if self.forms:
-                try:
-                    plots = import_module("gdmkit.plots")
-                except InputError as error:
-                    announce([look("no_plot", f"The plot is left out. {error}")])
-                else:
-                    plots.save(self.plot(), folder / tables.FORMS.name)
-
-    def _passages(self) -> list[Passage]:
-        notes = Passage([f"Note: {text}" for text in self.notes])
-        if self.forms:
-            return [*self._forms(), notes]
-        return [self._models(), *self._tests(), self._kappas(), notes]
-
-    def _models(self) -> Passage:
-        rows = [
-            [
-                row["name"],
-                row["model"],
-                f"{row['parameters']:,}",
-                *(number(row[figure], 1) for figure in ("deviance", "aic", "bic")),
-                number(row["log_penalty"], 5),
-            ]
-            for row in self.models.to_dicts()
-        ]
-        aic, bic = (self.models.sort(figure, maintain_order=True)["name"][0] for figure in ("aic", "bic"))
-        heading = f"{len(rows)} fits of {counted(self.models['examinees'][0], 'examinee')}. "
-        heading += (
-            f"AIC and BIC prefer {aic}." if aic == bic else f"AIC prefers {aic}, and BIC prefers {bic}."
-        )
-        return Passage(
-            [heading], TextTable(["", "model", "parameters", "deviance", "AIC", "BIC", "log penalty"], rows)
-        )
-
-    def _tests(self) -> list[Passage]:
-        rows = [
-            [
-                f"{restricted} in {general}",
-                number(statistic, 1),
-                str(df),
-                "<0.0001" if p < 1e-4 else number(p, 4),
-            ]
-            for restricted, general, statistic, df, p, _ in self.tests.drop_nulls("p").rows()
-        ]
-        remarks = [
-            f"{'No test' if p is None else 'The test'} of {restricted} against {general}. {reason}"
-            for restricted, general, _, _, p, reason in self.tests.drop_nulls("reason").rows()
-        ]
-        return [
-            Passage(["Likelihood-ratio tests"] if rows else [], TextTable(["", "χ²", "df", "p"], rows)),
-            Passage(remarks),
-        ]
-
-    def _kappas(self) -> Passage:
-        targets = self.agreement["target"].unique(maintain_order=True).to_list()
-        rows = []
-        for (first, second), table in self.agreement.group_by("first", "second", maintain_order=True):
-            kappas = dict(table.select("target", "kappa").rows())
-            rows.append([f"{first} and {second}", *(number(kappas.get(target)) for target in targets)])
-        return Passage(
-            ["Agreement of the classifications (Cohen's κ)"] if rows else [], TextTable(["", *targets], rows)
-        )
-
-    def _forms(self) -> list[Passage]:
-        first, second = self._fits
-        agreement = [
-            [target, number(share), number(kappa)]
-            for target, share, kappa in self.agreement.select("target", "agreement", "kappa").rows()
-        ]
-        correlations = [
-            [skill, *map(number, self.correlations.filter(first_skill=skill)["correlation"])]
-            for skill in first.summary.skills
-        ]
-        return [
-            Passage(
-                [f"Two forms: {first.name} and {second.name}"], TextTable(["", "agreement", "κ"], agreement)
-            ),
-            Passage(
-                [f"Correlations of {first.name} (rows) with {second.name} (columns)"],
-                TextTable(["", *second.summary.skills], correlations),
-            ),
-        ]
 
 
 def compare(
-    *results: Result, names: Sequence[str] | None = None, forms: bool = False, out: Place | None = None
+    *results: Result,
+    names: Sequence[str] | None = None,
+    forms: bool = False,
+    bootstrap: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    out: Place | None = None,
 ) -> Comparison:
     """Put fits of the same data side by side, or say how far two forms agree on the IDs that took both.
 
-    A result is a `Fit`, `Scores` or the folder of one. Two with mostly different items are taken as forms;
-    `forms` says so of any two, such as a retest. `names` label them, and `out` is a folder to write.
+    A result is a `Fit`, `Scores` or the folder of one. Those with mostly different items are taken as forms;
+    `forms` says so of any, such as a retest. A form may have several results, such as skills and an ability.
+    `bootstrap` is the number of samples that test fits whose likelihood ratio is not chi-square. `names`
+    label the results, and `out` is a folder to write.
     """
     given = results[0] if len(results) == 1 and isinstance(results[0], list | tuple) else results
-    if len(given) < 2 or (forms and len(given) > 2):
-        raise InputError(f"Name two{'' if forms else ' or more'} results to compare, not {len(given)}.")
-    with catching_panics():
-        first, *others = every = compared_fits(given, names)
-        if forms or (len(others) == 1 and look_like_forms(first, others[0])):
-            comparison = _of_forms(first, others[0])
+    if len(given) < 2:
+        raise InputError(f"Name two or more results to compare, not {len(given)}.")
+    options = BootstrapTestOptions(bootstrap=bootstrap, seed=seed, threads=threads)
+    if seed is not None and not options.bootstrap:
+        raise InputError("--seed is that of the bootstrap. Add --bootstrap, or leave it out.")
+    with engine.threads(options.threads):
+        every = compared_fits(given, names)
+        sides = by_form(every)
+        if forms or (len(sides) == 2 and any(look_like_forms(*pair) for pair in product(*sides))):
+            if options.bootstrap:
+                raise InputError(
+                    "--bootstrap tests fits of the same data, and these are forms. Leave it out."
+                )
+            comparison = _of_forms(every, sides)
         else:
-            comparison = _of_fits(every)
+            comparison = _of_fits(every, options)
         if out is not None:
             comparison.write(out)
     return comparison
 
 
-def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) -> Comparison:
-    """Two forms take the first's weights."""
-    weighed_by = None
-    if every[0].outcome.weighted:
-        weighed_by = next((fit for fit in (every[:1] if forms else every) if fit.rows_read is not None), None)
-    if every[0].outcome.weighted and weighed_by is None:
+def _weighed_by(candidates: list[ComparedFit], findings: list[Finding], forms: bool) -> ComparedFit | None:
+    """The first result that still has its weights. Only two forms need the clusters, for McNemar's test."""
+    first = candidates[0]
+    if not (first.outcome.weighted or (forms and first.summary.settings.get("psu"))):
+        return None
+    weighed_by = next((fit for fit in candidates if fit.rows_read is not None), None)
+    if weighed_by is None:
         findings.append(
             note(
                 "weights_not_at_hand",
-                "The responses of the run are not at hand, and with them the weights or frequencies, "
-                "so in the agreement and the correlations each row counts once.",
+                "The responses of the run are not at hand, and with them the weights, frequencies or "
+                "clusters, so in the agreement and the correlations each row counts once.",
             )
         )
-    agreement, correlations = [], []
-    for first, second in combinations(every, 2):
-        pair = Pair(first, second, weighed_by, by_id=forms)
-        if forms:
-            findings.insert(0, note("paired", _pairing(first, second, len(pair))))
-        agreement += pair.agreement()
-        correlations += pair.correlations()
+    return weighed_by
+
+
+def _agreement(pairs: list[Pair], findings: list[Finding]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The tables of the agreement and of the correlations."""
+    agreement = [row for pair in pairs for row in pair.agreement()]
+    correlations = [row for pair in pairs for row in pair.correlations()]
     if any(row.kappa is None for row in agreement):
         findings.append(
             note(
@@ -201,22 +94,13 @@ def _comparison(every: list[ComparedFit], forms: bool, findings: list[Finding]) 
         findings.append(
             note("empty_agreement", "A correlation is empty where a skill has one value for everybody.")
         )
-    fits = [] if forms else every
-    figures = list(tables.MODELS.columns)[1:]
-    models = [(fit.name, *(getattr(fit.summary, figure) for figure in figures)) for fit in fits]
-    tests = [likelihood_ratio(*pair) for pair in combinations(fits, 2)]
-    return Comparison(
-        pl.DataFrame(models, tables.MODELS.schema, orient="row"),
-        pl.DataFrame(tests, tables.LIKELIHOOD_RATIO.schema, orient="row"),
+    return (
         pl.DataFrame(agreement, tables.AGREEMENT.schema, orient="row"),
         pl.DataFrame(correlations, tables.CORRELATIONS.schema, orient="row"),
-        forms,
-        findings,
-        every,
     )
 
 
-def _of_fits(every: list[ComparedFit]) -> Comparison:
+def _of_fits(every: list[ComparedFit], options: BootstrapTestOptions) -> Comparison:
     first = every[0]
     findings = []
     for other in every[1:]:
@@ -239,39 +123,86 @@ def _of_fits(every: list[ComparedFit]) -> Comparison:
                 "Under sampling weights, AIC and BIC are only a guide. See `gdmkit cross-validate`.",
             )
         )
-    return _comparison(every, forms=False, findings=findings)
+    weighed_by = _weighed_by(every, findings, forms=False)
+    pairs = [Pair(one, other, weighed_by, by_id=False) for one, other in combinations(every, 2)]
+    agreement, correlations = _agreement(pairs, findings)
+    tests = [likelihood_ratio(*pair, options.bootstrap, options.seed) for pair in combinations(every, 2)]
+    if options.bootstrap and not any(test.p is not None and test.df is None for test in tests):
+        text = "No sample was drawn for --bootstrap: the chi-square test holds, or no test can be made."
+        findings.append(note("no_bootstrap", text))
+    figures = list(tables.MODELS.columns)[1:]
+    models = [(fit.name, *(getattr(fit.summary, figure) for figure in figures)) for fit in every]
+    return Comparison(
+        models=pl.DataFrame(models, tables.MODELS.schema, orient="row"),
+        tests=pl.DataFrame(tests, tables.LIKELIHOOD_RATIO.schema, orient="row"),
+        agreement=agreement,
+        correlations=correlations,
+        crosstab=None,
+        forms=False,
+        findings=findings,
+        _fits=every,
+    )
 
 
-def _of_forms(first: ComparedFit, second: ComparedFit) -> Comparison:
-    if set(first.summary.skills).isdisjoint(second.summary.skills):
+def _of_forms(every: list[ComparedFit], sides: list[list[ComparedFit]]) -> Comparison:
+    """Each result of the first form beside each of the second, under the first's weights."""
+    if len(sides) != 2:
+        raise InputError(f"--forms takes the results of two forms, and these are of {len(sides)}.")
+    if skilless := [fit.name for fit in every if not fit.summary.skills]:
         raise InputError(
-            f"{first.name!r} and {second.name!r} have no skill of the same name, so they are not two forms "
-            "of a test. Name the skills alike in both Q-matrices."
+            f"{listing(skilless)} has only latent classes, which need not be the same on two forms. Compare "
+            "models of skills or of an ability."
         )
-    if (first.numbered or second.numbered) and first.hashes != second.hashes:
-        raise InputError(
-            f"{(first if first.numbered else second).name!r} has no ID column, and the rows of two files "
-            "need not be the same examinees. Run both again with --id."
-        )
-    findings = []
-    if common := len(first.columns.keys() & second.columns.keys()):
-        findings.append(
-            note(
-                "shared_items",
-                f"The forms share {counted(common, 'item')}; a response that counts in both adds agreement.",
+    pairs = []
+    findings: list[Finding] = []
+    for first, second in product(*sides):
+        if (first.numbered or second.numbered) and first.hashes != second.hashes:
+            raise InputError(
+                f"{(first if first.numbered else second).name!r} has no ID column, and the rows of two files "
+                "need not be the same examinees. Run both again with --id."
             )
-        )
-    return _comparison([first, second], forms=True, findings=findings)
+        pairs.append(Pair(first, second, _weighed_by([first], findings, forms=True), by_id=True))
+        findings.insert(0, note("paired", _pairing(first, second, pairs[-1])))
+        if common := len(first.columns.keys() & second.columns.keys()):
+            text = (
+                f"The forms share {counted(common, 'item')}; a response that counts in both adds agreement."
+            )
+            findings.append(note("shared_items", text))
+    agreement, correlations = _agreement(pairs, findings)
+    return Comparison(
+        models=pl.DataFrame(schema=tables.MODELS.schema),
+        tests=pl.DataFrame(schema=tables.LIKELIHOOD_RATIO.schema),
+        agreement=agreement,
+        correlations=correlations,
+        crosstab=_crosstab(pairs),
+        forms=True,
+        findings=list(dict.fromkeys(findings)),
+        _fits=every,
+    )
 
 
-def _pairing(first: ComparedFit, second: ComparedFit, pairs: int) -> str:
-    if not pairs:
+def _crosstab(pairs: list[Pair]) -> pl.DataFrame:
+    rows = [row for pair in pairs for row in pair.crosstab()]
+    table = pl.DataFrame(rows, tables.CROSSTAB.schema, orient="row")
+    if not any(pair.weighted for pair in pairs):
+        table = table.with_columns(pl.col("examinees").round().cast(pl.Int64))
+    results = list(tables.CROSSTAB.optional)
+    return table if table.n_unique(results) > 1 else table.drop(results)
+
+
+def _pairing(first: ComparedFit, second: ComparedFit, pair: Pair) -> str:
+    if not len(pair):
         raise InputError(
             f"{first.name!r} and {second.name!r} are not fits of the same data, and no ID has responses in "
             "both. For two forms, give both the same --id column."
         )
+    if pair.examinees < (min_unit := max(first.min_unit, second.min_unit)):
+        raise InputError(
+            f"No figure is written about fewer than {min_unit} examinees, and fewer took both forms. "
+            "Add more responses, or lower `min_unit` in both specs."
+        )
     rows = first.summary.rows, second.summary.rows
-    text = f"{counted(pairs, 'ID')} took both forms, of {rows[0]:,} and {rows[1]:,} rows."
-    if pairs < max(rows):
+    text = f"{counted(len(pair), 'ID')} took both forms, of {rows[0]:,} and {rows[1]:,} rows."
+    if len(pair) < max(rows):
         text += " The others took one form, or have a repeated or blank ID, no responses or no weight."
     return text

@@ -8,7 +8,6 @@ from gdmkit.base.engine import Floats
 from gdmkit.commands.diagnostics.counts import Counts
 from gdmkit.commands.diagnostics.curves import Curves, Places, totals
 from gdmkit.commands.diagnostics.testing import ratio
-from gdmkit.design.description import ALL
 
 _COMBINATIONS, _BANDS = 32, 12
 """An item with more combinations of levels has bands of expected score for cells."""
@@ -53,16 +52,8 @@ def _cells(curves: Curves, slot: int) -> tuple[Places, list[str]]:
         edges = quantiles(means[combinations], curves.priors[-1], np.arange(1, _BANDS) / _BANDS)
         used, bands = np.unique(edges.searchsorted(means), return_inverse=True)
         return bands[combinations], [f"band {band + 1}" for band in range(len(used))]
-    skills = [curves.compiled.lattice.names[k] for k in design.skills]
-    names = []
-    for latent in range(design.classes):
-        for levels in design.levels.tolist():
-            parts = [f"{skill}={level}" for skill, level in zip(skills, levels, strict=True)]
-            if design.classes > 1:
-                parts.insert(0, f"class {latent + 1}")
-            names.append(", ".join(parts) or ALL)
     order = np.argsort(means, kind="stable")
-    return np.argsort(order)[combinations], [names[at] for at in order]
+    return np.argsort(order)[combinations], [design.cell_names[at] for at in order]
 
 
 def cells_of(curves: Curves, counts: Counts) -> Cells:

@@ -22,7 +22,7 @@ from gdmkit.results.summary import Summary
 
 Result: TypeAlias = Scores | str | os.PathLike[str]
 
-_SCORED = (tables.INDICES, tables.CONFUSION)
+_SCORED: tuple[tables.ResultFile, ...] = (tables.INDICES, tables.CONFUSION)
 _FITTED = (*_SCORED, tables.ITEMS, tables.PROFILES, tables.SKILLS, tables.STRUCTURE)
 
 
@@ -38,6 +38,8 @@ class Outcome:
     profiles: pl.DataFrame = field(default_factory=pl.DataFrame)
     skills: pl.DataFrame = field(default_factory=pl.DataFrame)
     structure: pl.DataFrame = field(default_factory=pl.DataFrame)
+    item_probabilities: pl.DataFrame | None = None
+    """None also in a folder of 0.1.0."""
     folder: Path | None = None
 
     @property
@@ -106,6 +108,8 @@ def as_outcome(result: Result | Outcome) -> Outcome:
     if isinstance(result, Scores):
         files = _FITTED if isinstance(result, Fit) else _SCORED
         frames = {file.stem: getattr(result, file.stem) for file in files}
+        if isinstance(result, Fit):
+            frames["item_probabilities"] = result.item_probabilities
         examinees = result.scan_examinees()
         return Outcome(result.summary, examinees, examinees.collect_schema().names(), **frames)
     if not isinstance(result, str | os.PathLike):
@@ -123,6 +127,8 @@ def _read(folder: Path) -> Outcome:
             raise InputError(f"{folder} {fault}. Name the --out folder of `gdmkit fit` or `gdmkit score`.")
     summary = Summary.read(path, "the summary of a fit or a scoring")
     files = _FITTED if summary.command == "fit" else _SCORED
+    if summary.command == "fit" and (folder / tables.ITEM_PROBABILITIES.name).is_file():
+        files += (tables.ITEM_PROBABILITIES,)
     frames = {file.stem: read_result(file, folder) for file in files}
     examinees = _examinees(folder, summary)
     return Outcome(summary, examinees, examinees.collect_schema().names(), **frames, folder=folder)

@@ -16,6 +16,7 @@ from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.measures.correlations import FEWEST_EXAMINEES, SUREST, Comoments, alike_skills
 
 _SAMPLE, _BINS = 50_000, 48
+LOGIT = "logit of the probability of mastery"
 
 
 class Bins(NamedTuple):

@@ -17,7 +17,7 @@ MOST_INDICATORS = 1024
 MOST_TABULATED = 1 << 25
 """The most entries in all the groups' tables of profiles × directions."""
 _MOST_PRODUCTS = 256
-_EMPTY = 0.01
+EMPTY = 0.01
 """A class of profiles that expects fewer examinees is at its bound of 0, and is held there."""
 _NO_TABLE = np.empty((0, 0))
 
@@ -109,7 +109,7 @@ def _saturated(compiled: Compiled, prior: Floats, examinees: float) -> Direction
     admissible = compiled.equivalence != engine.NONE
     classes = compiled.equivalence[admissible]
     totals = np.bincount(classes, prior[admissible])
-    moves = totals * examinees > _EMPTY
+    moves = totals * examinees > EMPTY
     moves[totals.argmax()] = False
     indicators = np.full(len(prior), moves.sum(), np.uint32)
     indicators[admissible] = np.where(moves, moves.cumsum() - 1, moves.sum())[classes]
