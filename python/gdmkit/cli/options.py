@@ -87,14 +87,14 @@ def flags(kind: type[Options], hidden: Collection[str] = ()) -> Callable[[Comman
     ]
 
     def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        declared = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
 
         def call(**values: Any) -> None:
             command(**{name: value for name, value in values.items() if value not in (None, [], ())})
 
         call.__name__, call.__doc__ = command.__name__, command.__doc__
-        call.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        call.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+        call.__signature__ = inspect.Signature([*declared, *added])  # type: ignore[attr-defined]
+        call.__annotations__ = {p.name: p.annotation for p in (*declared, *added)}
         return call
 
     return decorate

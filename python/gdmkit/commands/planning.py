@@ -148,10 +148,13 @@ def _indices(form: Compiled, given: PlanOptions) -> tuple[pl.DataFrame, Sums]:
 
 def _taken(form: Compiled) -> NDArray[np.bool_]:
     """Groups × slots: a group takes its own variant of an item in place of the common one."""
-    own = {(slot.column, slot.variant.group) for slot in form.slots}
+    group_items = {(slot.column, slot.variant.group) for slot in form.slots}
     return np.array(
         [
-            [slot.variant.group == (name if (slot.column, name) in own else None) for slot in form.slots]
+            [
+                slot.variant.group == (name if (slot.column, name) in group_items else None)
+                for slot in form.slots
+            ]
             for name in form.description.group_names
         ]
     )
@@ -176,10 +179,12 @@ def _every_pattern(form: Compiled, population: Floats, taken: NDArray[np.bool_])
 def _drawn(form: Compiled, population: Floats, draws: int, seed: int) -> Iterator[Batch]:
     """A small group gets more than its share of the draws, and they weigh less."""
     rng, size = np.random.default_rng(seed), max(_ENTRIES // max(len(form.slots), 32), 1)
-    for group, own in enumerate(population):
-        count = max(round(draws * own.sum()), min(draws // len(population), 5000), 100)
-        for start in range(0, count if own.any() else 0, size):
-            profiles = rng.choice(len(own), min(size, count - start), p=own / own.sum()).astype(np.uint32)
+    for group, shares in enumerate(population):
+        count = max(round(draws * shares.sum()), min(draws // len(population), 5000), 100)
+        for start in range(0, count if shares.any() else 0, size):
+            profiles = rng.choice(len(shares), min(size, count - start), p=shares / shares.sum()).astype(
+                np.uint32
+            )
             scores = engine.simulate(form.engine, form.parameters, profiles, int(rng.integers(2**63)))
             rows = len(profiles)
-            yield scores.reshape(rows, -1), np.full(rows, group), np.full(rows, own.sum() / count)
+            yield scores.reshape(rows, -1), np.full(rows, group), np.full(rows, shares.sum() / count)

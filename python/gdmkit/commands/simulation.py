@@ -77,8 +77,8 @@ class Simulation:
                 len(ids), -1
             )
             for at, slot in enumerate(compiled.slots[len(columns) :], len(columns)):
-                own = groups == description.group_names.index(str(slot.variant.group))
-                scores[own, columns[slot.column]] = scores[own, at]
+                members = groups == description.group_names.index(str(slot.variant.group))
+                scores[members, columns[slot.column]] = scores[members, at]
             people = {coding.id or "id": ids}
             if coding.group or len(description.groups) > 1:
                 people[coding.group or "group"] = pl.Series(description.group_names).gather(groups)
@@ -105,12 +105,12 @@ class Simulation:
                 columns["class"] = pl.Series(profiles // lattice.size + 1, dtype=pl.Int64)
             for k, skill in enumerate(lattice.names):
                 levels = lattice.level(k, profiles).astype(np.int64)
-                own = (
+                of_skill = (
                     {skill: lattice.scores[k][levels]}
                     if description.continuous
                     else {f"{skill}_level": levels}
                 )
-                columns |= {name: pl.Series(values) for name, values in own.items()}
+                columns |= {name: pl.Series(values) for name, values in of_skill.items()}
             yield pl.DataFrame(columns)
 
     def __repr__(self) -> str:

@@ -159,15 +159,15 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
         groups = unknown if read.groups is None else group_codes(read.groups, names)
     columns = {item: number for number, item in enumerate(read.items)}
     common = {slot.column: number for number, slot in enumerate(compiled.slots) if slot.variant.group is None}
-    own: dict[tuple[int, int], int | None] = {}
+    group_slots: dict[tuple[int, int], int | None] = {}
     for number, slot in enumerate(compiled.slots):
         if slot.variant.group is not None and slot.column in columns:
-            own[columns[slot.column], names.index(slot.variant.group)] = number
+            group_slots[columns[slot.column], names.index(slot.variant.group)] = number
             # With no group there is no telling which parameters apply, so the response is left out.
-            own[columns[slot.column], len(names)] = None
+            group_slots[columns[slot.column], len(names)] = None
     targets, scores = [common.get(item) for item in read.items], shard.scores
-    if own or targets != list(range(len(targets))):
-        scores = engine.Responses(scores, groups, None, None).renumbered(targets, own)
+    if group_slots or targets != list(range(len(targets))):
+        scores = engine.Responses(scores, groups, None, None).renumbered(targets, group_slots)
     aside = read.screened.set_aside
     slots = np.array([-1 if target is None else target for target in targets], np.intp)
     screened = replace(read.screened, set_aside=aside._replace(items=slots[aside.items]))
@@ -208,15 +208,15 @@ def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
     groups = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
     places = {(slot.column, slot.variant.group): place for place, slot in enumerate(compiled.slots)}
     columns = [slot.column for slot in sample.compiled.slots]
-    own: dict[tuple[int, int], int | None] = {
+    group_slots: dict[tuple[int, int], int | None] = {
         (old, number): places[column, name]
         for number, name in enumerate(names)
         for old, column in enumerate(columns)
         if (column, name) in places
     }
     common: list[int | None] = [places[column, None] for column in columns]
-    if own or common != list(range(len(common))):
-        scores = engine.Responses(scores, groups, None, None).renumbered(common, own)
+    if group_slots or common != list(range(len(common))):
+        scores = engine.Responses(scores, groups, None, None).renumbered(common, group_slots)
     return replace(sample, compiled=compiled, scores=scores, groups=groups)
 
 

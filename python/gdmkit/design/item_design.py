@@ -56,7 +56,8 @@ class ItemDesign:
 
     @property
     def axes(self) -> list[int]:
-        return [0] * (self.classes > 1) + [skill + 1 for skill in self.skills]
+        of_skills = [skill + 1 for skill in self.skills]
+        return [0, *of_skills] if self.classes > 1 else of_skills
 
     @property
     def cells(self) -> NDArray[np.uint32]:

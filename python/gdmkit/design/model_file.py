@@ -134,10 +134,10 @@ def _is_complete(item: Item, description: Description) -> bool:
 def _refuse_improper_distributions(compiled: Compiled) -> None:
     ruled_out = ~compiled.lattice.admissible
     for group in compiled.description.groups:
-        for own in group.classes:
-            if own.probabilities and np.array(own.probabilities)[ruled_out].any():
+        for of_class in group.classes:
+            if of_class.probabilities and np.array(of_class.probabilities)[ruled_out].any():
                 raise InputError(f"Group {group.name!r} has profiles that the hierarchy rules out.")
-            if any(name.startswith("sd_") and value <= 0 for name, value in own.parameters.items()):
+            if any(name.startswith("sd_") and value <= 0 for name, value in of_class.parameters.items()):
                 raise InputError(f"Group {group.name!r} has a standard deviation that is not positive.")
     compiled.priors(compiled.parameters)
 

@@ -83,10 +83,10 @@ def fit_ability(cohort: Cohort) -> tuple[Cohort, Estimate]:
         refuse_unlinked(draft)
     except InputError as error:
         raise UnavailableError(f"An IRT model cannot be fitted to these responses. {error}") from None
-    found = estimate(draft, SearchOptions(), Checkpoint())
+    fitted = estimate(draft, SearchOptions(), Checkpoint())
     return recast(
-        cohort, Compiled(draft.compiled.described(oriented(draft.compiled, found.parameters)))
-    ), found
+        cohort, Compiled(draft.compiled.described(oriented(draft.compiled, fitted.parameters)))
+    ), fitted
 
 
 def axes_of(description: Description) -> list[Axis]:

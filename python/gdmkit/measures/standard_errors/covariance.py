@@ -138,7 +138,7 @@ class Covariance:
         ]
         if parts:
             mixed = product(sum(with_items for _, with_items in parts) @ self._bread.items, split.items)
-            covariance += sum(own for own, _ in parts) + mixed + mixed.T
+            covariance += sum(within for within, _ in parts) + mixed + mixed.T
         return covariance
 
     def of_parameters(self, places: Sequence[int]) -> Floats:

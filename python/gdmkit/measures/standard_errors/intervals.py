@@ -114,13 +114,13 @@ def _variances(
     numbers = {name: number for number, name in enumerate(compiled.description.group_names)}
     for label, of_label in zip(by_label, np.stack(slopes, axis=1), strict=True):
         items = np.zeros((len(names), passes.items))
-        own = {}
+        by_group = {}
         for group in groups if label == ALL else [numbers[label]]:
             of_items, of_directions = np.split(of_label @ groups[group].gradients, [passes.items], axis=1)
             items += of_items
-            own[group] = np.hstack([of_label @ groups[group].in_terms, of_directions])
-        variances = covariance.held_variances(passes.layout.gradient(items, own))
-        examinees = passes.examinees[list(own)].sum()
+            by_group[group] = np.hstack([of_label @ groups[group].in_terms, of_directions])
+        variances = covariance.held_variances(passes.layout.gradient(items, by_group))
+        examinees = passes.examinees[list(by_group)].sum()
         variances *= examinees / max(examinees - 1, 1)
         rows += [(label, *name, variance) for name, variance in zip(names, variances, strict=True)]
     return pl.DataFrame(rows, _SCHEMA, orient="row")
@@ -138,8 +138,8 @@ def with_optimism(table: pl.DataFrame, covariance: Covariance) -> pl.DataFrame:
         for products in (information.sums.products, information.sums.squared_products)
     )
     examinees = weight**2 / squares
-    own = 1 - np.array(engine_rule(description).shrinkages)
-    directions = np.array([len(of_group) for of_group in passes.directions[:-1]]) * own
+    own_shares = 1 - np.array(engine_rule(description).shrinkages)
+    directions = np.array([len(of_group) for of_group in passes.directions[:-1]]) * own_shares
     sizes = np.maximum(passes.examinees[:-1] * examinees / passes.examinees.sum(), 1)
     loads = dict(
         zip(description.group_names, (of_items / examinees + directions / sizes).tolist(), strict=True)
