@@ -1,7 +1,7 @@
 //! The compiled model.
 
 use gdmkit_core::{
-    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Step, Term, update_group,
+    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Penalty, Step, Term, update_group,
 };
 use numpy::{IntoPyArray, IxDyn, PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
@@ -12,13 +12,8 @@ use crate::link::Link;
 use crate::run::here;
 
 #[derive(FromPyObject)]
-struct ItemModelFields {
-    link: String,
-}
-
-#[derive(FromPyObject)]
 struct DesignFields<'py> {
-    model: ItemModelFields,
+    link: Bound<'py, Link>,
     categories: usize,
     axes: Vec<usize>,
     cells: Input<'py, u32>,
@@ -30,7 +25,7 @@ struct DesignFields<'py> {
 impl DesignFields<'_> {
     fn design(self) -> PyResult<Design> {
         Ok(Design {
-            link: Link::new(&self.model.link)?.0,
+            link: self.link.get().0,
             categories: self.categories,
             axes: self.axes,
             cells: self.cells.to_vec()?,
@@ -54,6 +49,8 @@ pub struct DefinitionFields<'py> {
     lower: Vector<'py>,
     upper: Vector<'py>,
     equalities: Vec<(Vec<(usize, f64)>, f64)>,
+    /// A parameter, and the mean and the SD of its prior.
+    penalties: Vec<(usize, f64, f64)>,
 }
 
 #[pyclass(frozen, name = "CoreModel")]
@@ -71,6 +68,8 @@ impl Model {
             other => return Err(PyValueError::new_err(format!("no family is called {other}"))),
         };
         let admissible = fields.admissible.to_vec()?;
+        let penalty =
+            |(parameter, mean, sd): (usize, f64, f64)| Penalty { parameter, mean, precision: sd.powi(-2) };
         let definition = Definition {
             lattice: here(|| Lattice::new(fields.classes, fields.scores, admissible))?,
             designs: fields.designs.into_iter().map(DesignFields::design).collect::<PyResult<_>>()?,
@@ -81,6 +80,7 @@ impl Model {
                 lower: fields.lower.to_vec()?,
                 upper: fields.upper.to_vec()?,
                 equalities: fields.equalities,
+                penalties: fields.penalties.into_iter().map(penalty).collect(),
             },
         };
         here(|| engine::Model::new(definition)).map(Self)

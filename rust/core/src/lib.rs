@@ -35,7 +35,7 @@ pub use math::distributions::{noncentral_chi_square_sf, t_critical, t_tail};
 pub use math::error::{Error, Result};
 pub use math::simd::instructions;
 pub use math::tasks::Interrupt;
-pub use model::constraints::Constraints;
+pub use model::constraints::{Constraints, Penalty};
 pub use model::item::{Design, Item};
 pub use model::lattice::Lattice;
 pub use model::link::Link;

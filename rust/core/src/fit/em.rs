@@ -222,7 +222,9 @@ impl Em {
             return None;
         }
         let examinees = statistics.examinees();
-        let log_prior = mstep::add_prior(tables, statistics, self.options.prior);
+        let penalties = tables.model.constraints.penalties.iter();
+        let log_prior = mstep::add_prior(tables, statistics, self.options.prior)
+            + penalties.map(|penalty| penalty.log_density(&self.point)).sum::<f64>();
         let step = mstep::step(tables, &self.point, statistics);
         let x = to_search(tables.model, &self.point);
         let here = Visited {

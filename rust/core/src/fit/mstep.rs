@@ -4,7 +4,7 @@ use crate::math::add;
 use crate::math::solve::{Concave, Skyline, dot, maximise};
 use crate::model::Model;
 use crate::model::constraints::{Component, Constraints};
-use crate::model::item::Curves;
+use crate::model::item::{Curves, Design};
 use crate::model::link::FLOOR;
 use crate::model::statistics::Statistics;
 use crate::model::structure::{Family, LEAST};
@@ -53,15 +53,18 @@ pub fn step(tables: &Tables, parameters: &[f64], statistics: &Statistics) -> Ste
     let model = tables.model;
     let mut step = Step { parameters: parameters.to_vec(), gradient: vec![0.0; parameters.len()] };
     for component in &model.components {
-        let fit = ItemFit { model, component, parameters, counts: &statistics.counts };
-        let curves: Vec<Curves> = component.items.iter().map(|&item| tables.curves[item].clone()).collect();
+        let fit = ItemFit { tables, component, parameters, counts: &statistics.counts };
         let mut values = component.values(parameters);
-        let gradient = match fit.closed_form(&curves) {
+        let gradient = match fit.closed_form() {
             Some(solution) => {
+                let gradient = fit.gradient(&values, &[]);
                 values = solution;
-                fit.gradient(&curves)
+                gradient
             }
-            None => maximise(&fit, &mut values, (fit.value(&curves), curves), &component.rows),
+            None => {
+                let start = (fit.value(&values, &[]), Vec::new());
+                maximise(&fit, &mut values, start, &component.rows)
+            }
         };
         component.store(&values, &mut step.parameters);
         component.store(&gradient, &mut step.gradient);
@@ -118,63 +121,77 @@ fn update_simplex(model: &Model, range: std::ops::Range<usize>, totals: &[f64], 
     }
 }
 
-/// Σ counts × log p over a component's items, as a function of its free parameters.
+/// Σ counts × log p over a component's items, with its penalties, as a function of its free parameters.
 struct ItemFit<'a> {
-    model: &'a Model,
+    tables: &'a Tables<'a>,
     component: &'a Component,
     parameters: &'a [f64],
     counts: &'a [f64],
 }
 
+/// One of a component's items.
+struct Member<'a> {
+    design: &'a Design,
+    places: &'a [Option<usize>],
+    curves: &'a Curves,
+    counts: &'a [f64],
+}
+
 impl ItemFit<'_> {
-    fn counts(&self, item: usize) -> &[f64] {
-        &self.counts[self.model.count_range(item)]
+    /// `moved` has the items' curves after a step. Before any it is empty, and the tables' serve.
+    fn members<'b>(&'b self, moved: &'b [Curves]) -> impl Iterator<Item = Member<'b>> {
+        let model = self.tables.model;
+        self.component.items.iter().enumerate().map(move |(at, &item)| Member {
+            design: model.design(item),
+            places: &self.component.places[at],
+            curves: moved.get(at).unwrap_or(&self.tables.curves[item]),
+            counts: &self.counts[model.count_range(item)],
+        })
     }
 
-    fn value(&self, curves: &[Curves]) -> f64 {
-        self.component
-            .items
-            .iter()
-            .zip(curves)
-            .map(|(&item, curves)| dot(self.counts(item), &curves.log_p))
-            .sum()
+    fn value(&self, x: &[f64], moved: &[Curves]) -> f64 {
+        let of_counts: f64 = self.members(moved).map(|item| dot(item.counts, &item.curves.log_p)).sum();
+        of_counts + self.component.penalties.iter().map(|penalty| penalty.log_density(x)).sum::<f64>()
     }
 
-    fn gradient(&self, curves: &[Curves]) -> Vec<f64> {
-        let mut gradient = vec![0.0; self.component.parameters.len()];
-        for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
-            let slopes = self.model.design(item).gradient(curves, self.counts(item));
-            for (place, slope) in places.iter().zip(slopes) {
+    fn gradient(&self, x: &[f64], moved: &[Curves]) -> Vec<f64> {
+        let mut gradient = vec![0.0; x.len()];
+        for item in self.members(moved) {
+            for (place, slope) in item.places.iter().zip(item.design.gradient(item.curves, item.counts)) {
                 if let Some(at) = *place {
                     gradient[at] += slope;
                 }
             }
         }
+        self.component.penalties.iter().for_each(|penalty| gradient[penalty.parameter] += penalty.slope(x));
         gradient
     }
 
     /// The parameters that give a lone saturated item its observed proportions, pooled where they break
     /// its order, if they satisfy its other constraints.
-    fn closed_form(&self, curves: &[Curves]) -> Option<Vec<f64>> {
-        let (item, saturated) = self.model.lone_saturated_item(self.component)?;
-        let design = self.model.design(item);
+    fn closed_form(&self) -> Option<Vec<f64>> {
+        let (_, saturated) = self.tables.model.lone_saturated_item(self.component)?;
+        self.component.penalties.is_empty().then_some(())?;
+        let Member { design, places, curves, counts } = self.members(&[]).next()?;
         let categories = design.categories;
-        let current = &curves[0].p;
+        let current = &curves.p;
         let mut proportions = current.clone();
-        let mut totals = Vec::with_capacity(design.cell_count());
-        for (counts, cell) in
-            self.counts(item).chunks_exact(categories).zip(proportions.chunks_exact_mut(categories))
-        {
+        for (counts, cell) in counts.chunks_exact(categories).zip(proportions.chunks_exact_mut(categories)) {
             let total: f64 = counts.iter().sum();
             if total > EMPTY_CELL {
                 cell.iter_mut().zip(counts).for_each(|(proportion, count)| *proportion = count / total);
             }
-            totals.push(total.max(EMPTY_CELL));
         }
         if let Some(order) = saturated.order(design) {
             let mut successes: Vec<f64> = proportions.chunks_exact(2).map(|cell| cell[1]).collect();
-            order.pool(&mut successes, &totals);
-            proportions = successes.iter().flat_map(|&success| [1.0 - success, success]).collect();
+            if order.is_broken_by(&successes) {
+                let totals: Vec<f64> =
+                    counts.chunks_exact(2).map(|cell| (cell[0] + cell[1]).max(EMPTY_CELL)).collect();
+                order.pool(&mut successes, &totals);
+                for (cell, success) in proportions.chunks_exact_mut(2).zip(successes) {
+                    cell.copy_from_slice(&[1.0 - success, success]);
+                }
+            }
         }
         for (proportion, current) in proportions.iter_mut().zip(current) {
             // No inequality holds a polytomous item above the floor, so the search may have taken it
@@ -189,8 +206,9 @@ impl ItemFit<'_> {
             design.link.invert(cell, predictors);
         }
         let solution = saturated.parameters(design, &predictors);
-        let mut values = vec![0.0; solution.len()];
-        self.component.places[0].iter().flatten().zip(solution).for_each(|(&at, value)| values[at] = value);
+        // A saturated design has as many parameters as predictors.
+        let mut values = predictors;
+        places.iter().flatten().zip(solution).for_each(|(&at, value)| values[at] = value);
         self.component.rows.iter().all(|row| row.violation(row.slack(&values)) < 1e-9).then_some(values)
     }
 }
@@ -199,27 +217,31 @@ impl Concave for ItemFit<'_> {
     type Point = Vec<Curves>;
 
     fn evaluate(&self, x: &[f64]) -> Option<(f64, Vec<Curves>)> {
+        let model = self.tables.model;
         let curves = self.component.items.iter().zip(&self.component.places).map(|(&item, places)| {
-            let indices = self.model.items[item].parameters.iter().zip(places);
+            let indices = model.items[item].parameters.iter().zip(places);
             let values: Vec<f64> =
                 indices.map(|(&index, place)| place.map_or(self.parameters[index], |at| x[at])).collect();
-            self.model.design(item).curves(&values)
+            model.design(item).curves(&values)
         });
         let curves: Vec<Curves> = curves.collect();
-        Some((self.value(&curves), curves))
+        Some((self.value(x, &curves), curves))
     }
 
-    fn derivatives(&self, _: &[f64], curves: &Vec<Curves>) -> (Vec<f64>, Skyline) {
+    fn derivatives(&self, x: &[f64], moved: &Vec<Curves>) -> (Vec<f64>, Skyline) {
         let mut curvature = Skyline::new(self.component.first.clone());
-        for ((&item, places), curves) in self.component.items.iter().zip(&self.component.places).zip(curves) {
-            let of_item = self.model.design(item).curvature(curves, self.counts(item));
+        for Member { design, places, curves, counts } in self.members(moved) {
+            let of_item = design.curvature(curves, counts);
             let free = || places.iter().enumerate().filter_map(|(column, place)| Some((column, (*place)?)));
-            for ((i, a), (j, b)) in free().flat_map(|row| free().map(move |column| (row, column))) {
-                if a >= b {
+            for (i, a) in free() {
+                for (j, b) in free().filter(|&(_, b)| a >= b) {
                     *curvature.at(a, b) += of_item[i.max(j) * places.len() + i.min(j)];
                 }
             }
         }
-        (self.gradient(curves), curvature)
+        for penalty in &self.component.penalties {
+            *curvature.at(penalty.parameter, penalty.parameter) += penalty.precision;
+        }
+        (self.gradient(x, moved), curvature)
     }
 }

@@ -7,7 +7,7 @@ use crate::kernel::block::{Blocks, Selection};
 use crate::kernel::random_case::{Case, Shape};
 use crate::math::tasks::Interrupt;
 use crate::math::testing::{assert_close, differences};
-use crate::model::constraints::Constraints;
+use crate::model::constraints::{Constraints, Penalty};
 use crate::model::link::Link;
 use crate::model::statistics::Statistics;
 use crate::model::structure::Family;
@@ -83,7 +83,7 @@ fn the_m_step_climbs_under_every_link() {
 fn the_m_step_climbs_within_bounds_and_equalities() {
     for seed in 0..12 {
         let case = redefined(case(seed), |definition, start| {
-            let Constraints { lower, upper, equalities } = &mut definition.constraints;
+            let Constraints { lower, upper, equalities, .. } = &mut definition.constraints;
             lower[0] = start[0];
             upper[0] = start[0];
             lower[1] = start[1] - 0.001;
@@ -95,6 +95,19 @@ fn the_m_step_climbs_within_bounds_and_equalities() {
         assert_eq!(end[0], start[0]);
         assert!((end[1] - start[1]).abs() <= 0.001 + 1e-9);
         assert_close(&[end[2] + 2.0 * end[9]], &[start[2] + 2.0 * start[9]], 1e-9, seed);
+    }
+}
+
+#[test]
+fn the_search_ends_where_a_penalty_balances_the_likelihood() {
+    for seed in 0..4 {
+        let penalty = Penalty { parameter: 0, mean: 0.4, precision: 300.0 };
+        let penalised = redefined(case(seed), |definition, _| definition.constraints.penalties.push(penalty));
+        let em = searched(&penalised, OPTIONS, |_, _| {});
+        let best = em.best().unwrap();
+        assert_eq!(best.log_likelihood, pass(&penalised, &best.parameters).log_likelihood);
+        let of_likelihood = m_step(&case(seed), &best.parameters).gradient[0];
+        assert_close(&[of_likelihood], &[300.0 * (best.parameters[0] - 0.4)], 1e-2, seed);
     }
 }
 

@@ -64,7 +64,9 @@ impl Case {
                 (0..rng.random_range(0..4)).map(|_| rng.random_range(0..=shape.skills)).collect();
             axes.sort_unstable();
             axes.dedup();
-            designs.push(if shape.additive {
+            // An item of one skill is additive under any link.
+            let any_link = !linear && matches!(axes[..], [axis] if lattice.shape[axis] > 2);
+            designs.push(if shape.additive && !any_link {
                 additive(&lattice, axes, categories, linear)
             } else {
                 saturated(rng, &lattice, axes, categories)
@@ -99,7 +101,7 @@ impl Case {
             (0..parameters.len()).map(|i| if i < item_parameters { items } else { groups }).collect()
         };
         let constraints =
-            Constraints { lower: bounds(-30.0, 0.0), upper: bounds(30.0, 1.0), equalities: Vec::new() };
+            Constraints { lower: bounds(-30.0, 0.0), upper: bounds(30.0, 1.0), ..Constraints::default() };
         let family = Family::Saturated;
         let group_shares = vec![1.0 / groups as f64; groups];
         let model =

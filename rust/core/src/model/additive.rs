@@ -2,7 +2,8 @@
 //!
 //! Then log P(x | a) = constant(x) + Σ coefficient(x, f) × feature_f(a) − normaliser(a). A skill in whose
 //! level every logit is linear has that level as its one feature. Any other has an indicator for each
-//! level above the lowest.
+//! level above the lowest. So an item of one skill is additive under any link, and its stand-in counts
+//! are then the true ones, which a link that is not canonical needs.
 
 use std::ops::Range;
 
@@ -26,7 +27,15 @@ impl Additive {
     pub fn detect(lattice: &Lattice, designs: &[Design]) -> Option<Self> {
         let mut linear = vec![true; lattice.shape.len()];
         for design in designs {
-            design.link.is_canonical().then_some(())?;
+            if !design.link.is_canonical() {
+                match design.axes[..] {
+                    [] => {}
+                    // On binary skills the subsets kernel serves these links better.
+                    [axis] if lattice.shape[axis] > 2 => linear[axis] = false,
+                    _ => return None,
+                }
+                continue;
+            }
             let strides = strides(lattice, &design.axes);
             let steps = design.categories - 1;
             for (x, column) in (0..steps).flat_map(|x| (0..=design.width()).map(move |column| (x, column))) {

@@ -13,6 +13,28 @@ pub struct Constraints {
     pub upper: Vec<f64>,
     /// Each requires Σ coefficient × item parameter = value.
     pub equalities: Vec<(Vec<(usize, f64)>, f64)>,
+    /// At most one for a parameter.
+    pub penalties: Vec<Penalty>,
+}
+
+/// A normal prior on a free item parameter.
+#[derive(Clone, Copy, Debug)]
+pub struct Penalty {
+    pub parameter: usize,
+    pub mean: f64,
+    /// The inverse of the variance.
+    pub precision: f64,
+}
+
+impl Penalty {
+    /// Without its constant.
+    pub(crate) fn log_density(&self, values: &[f64]) -> f64 {
+        -self.precision * (values[self.parameter] - self.mean).powi(2) / 2.0
+    }
+
+    pub(crate) fn slope(&self, values: &[f64]) -> f64 {
+        self.precision * (self.mean - values[self.parameter])
+    }
 }
 
 impl Constraints {
@@ -32,6 +54,8 @@ pub(crate) struct Component {
     /// For each parameter, the first one that it meets in an item.
     pub first: Vec<usize>,
     pub rows: Vec<Row>,
+    /// By place in `parameters`.
+    pub penalties: Vec<Penalty>,
 }
 
 impl Component {
@@ -95,6 +119,8 @@ pub(crate) fn components(
     }
     let of_designs: Vec<Vec<Row>> =
         designs.iter().enumerate().map(|(at, design)| inequalities(design, saturated(at))).collect();
+    let penalty_of: foldhash::HashMap<usize, Penalty> =
+        constraints.penalties.iter().map(|&penalty| (penalty.parameter, penalty)).collect();
     let mut place = vec![None; size];
     let build = |(component, members): (usize, Vec<usize>)| {
         let mut parameters: Vec<usize> = members.iter().flat_map(|&item| &of_items[item]).copied().collect();
@@ -134,11 +160,13 @@ pub(crate) fn components(
                 add_row(&mut terms.iter().copied(), *value, true);
             }
         }
+        let mut penalties = Vec::new();
         for (at, &index) in parameters.iter().enumerate() {
             rows.extend(Row::bounds(at, constraints.lower[index], constraints.upper[index]));
+            penalties.extend(penalty_of.get(&index).map(|&penalty| Penalty { parameter: at, ..penalty }));
         }
         let places = members.iter().map(|&item| items[item].parameters.iter().map(|&i| place[i]).collect());
-        Component { places: places.collect(), items: members, parameters, first, rows }
+        Component { places: places.collect(), items: members, parameters, first, rows, penalties }
     };
     members.into_iter().map(build).collect()
 }
@@ -171,6 +199,14 @@ fn inequalities(design: &Design, saturated: bool) -> Vec<Row> {
             }
             rows.push(at_least(&coefficients, bound));
         }
+    }
+    // The order of graded thresholds is the same in every cell, and a step's range in many.
+    if design.categories > 2 && !of_cell.is_empty() {
+        let mut seen = foldhash::HashSet::default();
+        rows.retain(|row| {
+            let terms: Vec<_> = row.terms.iter().map(|&(column, entry)| (column, entry.to_bits())).collect();
+            seen.insert((terms, row.bound.to_bits()))
+        });
     }
     rows
 }

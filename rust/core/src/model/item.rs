@@ -58,31 +58,36 @@ impl Design {
     }
 
     pub(crate) fn curves_at(&self, predictors: Vec<f64>) -> Curves {
-        let mut p = vec![0.0; self.cell_count() * self.categories];
+        let count = self.predictors_per_cell();
+        let categories = self.categories;
+        let cells = self.cell_count();
+        let mut p = vec![0.0; cells * categories];
         let mut log_p = p.clone();
-        let cells = p.chunks_exact_mut(self.categories).zip(log_p.chunks_exact_mut(self.categories));
-        for (predictors, (p, log_p)) in predictors.chunks_exact(self.predictors_per_cell()).zip(cells) {
-            self.link.probabilities(predictors, p, log_p);
+        for cell in 0..cells {
+            let of_cell = cell * categories..(cell + 1) * categories;
+            let predictors = &predictors[cell * count..][..count];
+            self.link.probabilities(predictors, &mut p[of_cell.clone()], &mut log_p[of_cell]);
         }
         Curves { predictors, p, log_p }
     }
 
+    #[inline]
     pub(crate) fn cells_at<'a>(&'a self, curves: &'a Curves) -> impl Iterator<Item = Cell<'a>> {
         let count = self.predictors_per_cell();
-        let entries = count * self.width();
-        let cells = curves.predictors.chunks_exact(count).zip(curves.p.chunks_exact(self.categories));
-        cells.enumerate().map(move |(cell, (predictors, p))| Cell {
-            predictors,
-            p,
-            design: &self.matrix[cell * entries..][..entries],
+        let width = self.width();
+        (0..self.cell_count()).map(move |cell| Cell {
+            predictors: &curves.predictors[cell * count..][..count],
+            p: &curves.p[cell * self.categories..][..self.categories],
+            design: &self.matrix[cell * count * width..][..count * width],
+            width,
         })
     }
 
     /// The gradient of Σ counts × log p. The counts are cells × categories.
     pub(crate) fn gradient(&self, curves: &Curves, counts: &[f64]) -> Vec<f64> {
         let mut gradient = vec![0.0; self.width()];
-        for (cell, counts) in self.cells_at(curves).zip(counts.chunks_exact(self.categories)) {
-            self.link.add_gradient(cell, counts, &mut gradient);
+        for (at, cell) in self.cells_at(curves).enumerate() {
+            self.link.add_gradient(cell, &counts[at * self.categories..][..self.categories], &mut gradient);
         }
         gradient
     }
@@ -90,18 +95,21 @@ impl Design {
     /// Minus the Hessian of Σ counts × log p, or its expectation: the lower triangle of a square matrix.
     pub(crate) fn curvature(&self, curves: &Curves, counts: &[f64]) -> Vec<f64> {
         let width = self.width();
-        let mut curvature = vec![0.0; width * width];
-        let mut scratch = vec![0.0; 2 * width];
+        // One allocation, since they are much of the time that a small fit takes.
+        let mut room = vec![0.0; width * (width + 2)];
+        let (curvature, scratch) = room.split_at_mut(width * width);
         let mut add_outer = |weight: f64, row: &[f64]| {
             for (i, &entry) in row.iter().enumerate().filter(|(_, entry)| **entry != 0.0) {
                 let line = &mut curvature[i * width..=i * width + i];
                 line.iter_mut().zip(row).for_each(|(sum, other)| *sum += weight * entry * other);
             }
         };
-        for (cell, counts) in self.cells_at(curves).zip(counts.chunks_exact(self.categories)) {
-            self.link.curvature(cell, counts, &mut scratch, &mut add_outer);
+        for (at, cell) in self.cells_at(curves).enumerate() {
+            let counts = &counts[at * self.categories..][..self.categories];
+            self.link.curvature(cell, counts, scratch, &mut add_outer);
         }
-        curvature
+        room.truncate(width * width);
+        room
     }
 }
 

@@ -21,7 +21,7 @@ use std::sync::OnceLock;
 use crate::math::error::{Error, Result, require};
 use crate::model::additive::Additive;
 use crate::model::cells::{CellMap, Equivalence};
-use crate::model::constraints::{Component, Constraints, components};
+use crate::model::constraints::{Component, Constraints, Penalty, components};
 use crate::model::interactions::{Interaction, expand};
 use crate::model::item::{Design, Item};
 use crate::model::lattice::Lattice;
@@ -77,6 +77,12 @@ impl Model {
                 && item.parameters.iter().all(|&index| index < size - distributions)
         };
         require(items.iter().all(known), Error::Model("an item's parameters"))?;
+        let proper = |penalty: &Penalty| {
+            penalty.parameter < size - distributions
+                && constraints.is_free(penalty.parameter)
+                && penalty.precision > 0.0
+        };
+        require(constraints.penalties.iter().all(proper), Error::Model("a penalty"))?;
 
         let mut maps = Vec::new();
         let mut seen = foldhash::HashMap::default();

@@ -26,7 +26,8 @@ pub fn held_constraints(model: &Model, parameters: &[f64]) -> Vec<HeldConstraint
 }
 
 impl InformationRequest<'_> {
-    /// The information in the item parameters' prior, as a square matrix. `strength` is as in `add_prior`.
+    /// The information in the item parameters' prior and penalties, as a square matrix. `strength` is as
+    /// in `add_prior`.
     pub fn prior_information(&self, strength: f64) -> Vec<f64> {
         let model = self.tables.model;
         let size = self.item_columns();
@@ -40,6 +41,11 @@ impl InformationRequest<'_> {
                 for (&j, &column) in scores.places.iter().zip(&scores.columns) {
                     information[row * size + column] += curvature[i.max(j) * design.width() + i.min(j)];
                 }
+            }
+        }
+        for penalty in &model.constraints.penalties {
+            if let Some(column) = self.columns[penalty.parameter] {
+                information[column * size + column] += penalty.precision;
             }
         }
         information

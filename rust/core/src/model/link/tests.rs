@@ -93,7 +93,7 @@ fn the_gradient_in_the_parameters_equals_differences() {
             dot(&counts, &curves(link, p.len(), &moved.collect::<Vec<_>>()).1)
         };
         let mut gradient = [0.0; WIDTH];
-        link.add_gradient(Cell { predictors, p, design: &design }, &counts, &mut gradient);
+        link.add_gradient(Cell { predictors, p, design: &design, width: WIDTH }, &counts, &mut gradient);
         assert_close(&gradient, &differences(&[0.0; WIDTH], log_likelihood), 1e-6, link);
     });
 }
@@ -105,9 +105,9 @@ fn the_curvature_at_the_expected_counts_is_the_covariance_of_the_scores() {
     }
     for_every_link(|link, predictors, p, rng| {
         let design: Vec<f64> = (0..predictors.len() * WIDTH).map(|_| rng.random_range(-1.0..1.0)).collect();
-        let cell = Cell { predictors, p, design: &design };
+        let cell = Cell { predictors, p, design: &design, width: WIDTH };
         let mut curvature = [0.0; WIDTH * WIDTH];
-        link.curvature(cell, p, &mut [0.0; 2 * WIDTH], |weight, v| add_outer(&mut curvature, weight, v));
+        link.curvature(cell, p, &mut [0.0; 2 * WIDTH], &mut |weight, v| add_outer(&mut curvature, weight, v));
         let mut covariance = [0.0; WIDTH * WIDTH];
         link.scores(cell, |x, score| add_outer(&mut covariance, p[x], score));
         assert_close(&curvature, &covariance, 1e-12, link);
