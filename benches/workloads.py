@@ -25,6 +25,7 @@ OPTIONS = {
     "mirt2": {"model": "2pl", "levels": "-4:4:15"},
     "booklets": {"group": "group", "weight": "weight"},
     "irt1": {"model": "2pl"},
+    "guessing": {"model": "3pl"},
     "skills14": {},
 }
 
