@@ -116,6 +116,7 @@ class Definition(NamedTuple):
     lower: Floats
     upper: Floats
     equalities: list[tuple[list[tuple[int, float]], float]]
+    penalties: list[tuple[int, float, float]]
 
 
 class RuleArguments(NamedTuple):

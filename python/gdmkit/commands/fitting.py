@@ -27,6 +27,7 @@ from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Description
 from gdmkit.design.model_file import write_model
+from gdmkit.design.models import MODELS
 from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.identification import design_findings, size_findings
@@ -168,8 +169,9 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
     fitted = calibration.estimate
     description = cohort.compiled.description
     partly_monotone = any(item.unbounded for item in description.items)
-    resolved = {
+    resolved: dict[str, Any] = {
         "model": description.model,
+        "polytomous": description.polytomous,
         "levels": {skill.name: skill.levels for skill in description.skills},
         "projection": description.projection,
         "structure": description.structure,
@@ -180,6 +182,8 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
         "starts": calibration.starts.tried,
         "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
     }
+    if any(MODELS[item.model].guesses for item in description.items):
+        resolved["guess_prior"] = description.constraints.guess_prior or "none"
     return summarise(
         cohort,
         fitted.log_likelihood,

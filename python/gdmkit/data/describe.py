@@ -17,16 +17,19 @@ from gdmkit.design.custom import tabulate
 from gdmkit.design.description import (
     ALL,
     FORMAT_VERSION,
+    GUESS_PRIOR,
     MIN_UNIT,
     Constraints,
     Description,
     Group,
+    GuessPrior,
     Item,
     Selector,
     Values,
 )
 from gdmkit.design.models import MODELS
 from gdmkit.options.commands import FitOptions
+from gdmkit.options.item_kinds import ItemKinds
 from gdmkit.options.model_options import ModelOptions, by_name, spelled
 
 S = TypeVar("S", bound=Selector)
@@ -55,7 +58,9 @@ def describe(model_options: ModelOptions, spec: FitOptions, census: Census, codi
         "ratings": ratings,
         "groups": groups,
         "min_unit": min_unit,
-        "constraints": constraints.model_copy(update={"anchored_levels": anchored}),
+        "constraints": constraints.model_copy(
+            update={"anchored_levels": anchored, "guess_prior": _guess_prior(spec, items)}
+        ),
         "coding": census.coding,
     }
     return validated(Description, values)
@@ -103,36 +108,25 @@ def _items(
     groups: set[str],
 ) -> list[Item]:
     names = list(dict.fromkeys([*columns, *census.items]))
-    models, designs = (
-        by_name(spec.item_models, names, "item_models", "item"),
-        by_name(spec.designs, names, "designs", "item"),
-    )
+    kinds = ItemKinds(model_options, spec.item_models, names)
+    designs = by_name(spec.designs, names, "designs", "item")
     anchors = {fold(item.name): item for item in model_options.anchor.items} if model_options.anchor else {}
     if both := [name for name in spec.designs if fold(name) in anchors]:
         raise InputError(f"`designs` names {listing(both)}, whose designs --anchor fixes. Take them out.")
-    rows, observed = (
-        model_options.q.entries.tolist() if model_options.q else None,
-        (census.counts > 0).tolist(),
-    )
+    observed = (census.counts > 0).tolist()
     items = []
     for name, places in columns.items():
-        q = rows[census.q_rows[census.items[places[0]]]] if rows else [1.0] * len(model_options.skills)
+        row = census.q_rows[census.items[places[0]]] if model_options.q else None
         categories = max(census.categories[place] for place in places)
         used = [x for x in range(categories) if any(observed[place][x] for place in places)]
         if anchor := anchors.get(fold(name)):
-            items.append(_anchored(anchor, name, q, used[-1], groups))
+            items.append(_anchored(anchor, name, kinds, row, used[-1], groups))
             continue
         # An item on which everybody has one score keeps a second, whose probability runs to its floor.
         used = used if len(used) > 1 else [*used, abs(used[0] - 1)]
-        item = Item(
-            name=name,
-            model=models.get(name, model_options.model),
-            categories=categories,
-            unused=[x for x in range(categories) if x not in used],
-            q=q,
-            terms=tabulate(name, designs[name], q, model_options.skills) if name in designs else None,
-        )
-        items.append(item)
+        fields = kinds.fields(name, row, categories)
+        terms = tabulate(name, designs[name], fields["q"], model_options.skills) if name in designs else None
+        items.append(Item(**fields, unused=[x for x in range(categories) if x not in used], terms=terms))
     if anchors and not any(item.anchored for item in items):
         raise InputError(
             f"Nobody answered the anchor's items ({listing(item.name for item in anchors.values())}), so "
@@ -145,17 +139,39 @@ def _items(
             f"Nobody answered an item that needs the skill {listing(idle)}. Remove its column from Q, or "
             "check --missing and --items."
         )
-    if polytomous := [item for item in items if item.categories > 2 and not MODELS[item.model].polytomous]:
-        takers = ", ".join(name for name, model in MODELS.items() if model.polytomous)
-        raise InputError(
-            f"The model {polytomous[0].model} is for binary items, but these have scores above 1: "
-            f"{listing(item.name for item in polytomous)}. The models that take them are {takers}. Change "
-            "--model."
-        )
+    _refuse_binary_models([item for item in items if item.categories > 2 and not item.steps])
     return items
 
 
-def _anchored(anchor: Item, name: str, q: list[float], highest: int, groups: set[str]) -> Item:
+def _refuse_binary_models(polytomous: list[Item]) -> None:
+    if refused := [item for item in polytomous if not MODELS[item.model].polytomous]:
+        model = refused[0].model
+        takers = ", ".join(name for name, model in MODELS.items() if model.polytomous)
+        suited = "gpcm, pcm, grm" if MODELS[model].family == "irt" else "gdm"
+        raise InputError(
+            f"The model {model} is for binary items, but these have scores above 1: "
+            f"{listing(item.name for item in refused)}. Give them a model of their own with --polytomous "
+            f"({suited} or sequential), or change --model or `item_models`. The models that take them are "
+            f"{takers}."
+        )
+
+
+def _guess_prior(spec: FitOptions, items: list[Item]) -> GuessPrior | None:
+    if spec.guess_prior == "none" or not any(MODELS[item.model].guesses for item in items):
+        return None
+    return spec.guess_prior or GUESS_PRIOR
+
+
+def _anchored(
+    anchor: Item, name: str, kinds: ItemKinds, row: int | None, highest: int, groups: set[str]
+) -> Item:
+    q = kinds.fields(name, row, anchor.categories)["q"]
+    steps = kinds.step_rows(name, row, anchor.categories)
+    if steps and anchor.steps and steps != anchor.steps:
+        raise InputError(
+            f"The steps of item {name!r} have the Q rows {steps} here, but {anchor.steps} in the anchor. "
+            "Make them agree."
+        )
     if q != anchor.q:
         raise InputError(
             f"Item {name!r} has the Q row {q} here, but {anchor.q} in the anchor. Make them agree."

@@ -25,8 +25,12 @@ def memory(description: Description, rows: int, responses: float, threads: int |
     for item in description.items:
         shape = [size for size, entry in zip(description.shape, item.q, strict=True) if entry]
         width = prod(shape) if MODELS[item.model].terms is all_effects else len(shape) + item.categories
+        if item.steps:
+            width = sum(_width_of_step(item.model, row) for row in item.steps)
         entries = prod(shape) * item.categories * description.classes
-        designs[item.model, item.categories, *item.q] = 5 * entries * width * description.classes
+        designs[item.model, item.categories, repr(item.steps), *item.q] = (
+            5 * entries * width * description.classes
+        )
         cells += entries
     return {
         "the program": _BASE,
@@ -35,6 +39,11 @@ def memory(description: Description, rows: int, responses: float, threads: int |
         "the items' designs": 8.0 * (sum(designs.values()) + cells * (8 + 4 * threads)),
         "the skills' indices": 8.0 * moments * (groups + 1) * (8 + 4 * threads),
     }
+
+
+def _width_of_step(model: str, row: list[float]) -> int:
+    skills = sum(map(bool, row))
+    return 1 << skills if MODELS[model].terms is all_effects else skills + 2
 
 
 _REMEDIES = {

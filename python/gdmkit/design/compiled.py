@@ -63,6 +63,7 @@ class Compiled:
                 lower=self.lower,
                 upper=self.upper,
                 equalities=[tuple(equality) for equality in self.items.equalities],  # type: ignore[misc]
+                penalties=self.items.penalties,
             )
         )
 

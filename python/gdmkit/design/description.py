@@ -21,6 +21,8 @@ ModelName = Literal[
     "pcm",
     "2pl",
     "gpcm",
+    "3pl",
+    "grm",
     "facets",
     "lca",
     "dina",
@@ -31,6 +33,7 @@ ModelName = Literal[
     "acdm",
     "rrum",
 ]
+Polytomous = Literal["gpcm", "pcm", "grm", "gdm", "sequential"]
 Structure = Literal["saturated", "independent", "loglinear", "normal", "higher-order"]
 Projection = Literal["product", "min"]
 RuleName = Literal["map", "marginal", "mle"]
@@ -46,6 +49,9 @@ Number = Annotated[float, Field(ge=-1e6, le=1e6)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Cutoff = Annotated[float, Field(gt=0, lt=1)]
 Values = dict[str, Number]
+GuessPrior = tuple[Annotated[float, Field(ge=-15, le=15)], Annotated[float, Field(ge=1e-3, le=1e3)]]
+"""The mean and the SD of a normal prior on the logit of a 3PL item's guess."""
+GUESS_PRIOR: Final = (-1.4, 0.5)
 
 
 def _rising(scores: list[float]) -> list[float]:
@@ -87,6 +93,11 @@ class Item(Record):
         default=[], description="Scores that nobody had; they keep a floor probability."
     )
     q: list[Number] = Field(description="The Q-matrix row, in the order of `skills`.")
+    steps: list[list[Number]] | None = Field(
+        default=None,
+        description="For a sequential item, the Q-matrix row of each step. Every step follows `model`, and "
+        "`q` has their largest entries.",
+    )
     terms: dict[str, list[Number]] | None = Field(
         default=None,
         description="A user's design: each term's value at each combination of the levels of the item's "
@@ -102,6 +113,28 @@ class Item(Record):
     by_group: dict[str, list[Values]] = Field(
         default={}, description="For each latent class, the parameters that a group has to itself."
     )
+
+    @property
+    def used(self) -> list[int]:
+        return [score for score in range(self.categories) if score not in self.unused]
+
+    @property
+    def distinct_rows(self) -> list[list[float]]:
+        """Its Q row or, if its steps differ in theirs, each step's."""
+        return self.steps if self.steps and any(row != self.q for row in self.steps) else [self.q]
+
+    @model_validator(mode="after")
+    def _steps_agree(self) -> Self:
+        if self.steps is not None:
+            _require(
+                1 < len(self.steps) == self.categories - 1
+                and {len(row) for row in self.steps} == {len(self.q)}
+                and min([0.0, *(entry for row in self.steps for entry in row)]) == 0
+                and self.q == [max(entries) for entries in zip(*self.steps, strict=True)],
+                f"item {self.name!r} needs two or more `steps`, one for each score above 0, with entries "
+                "from 0 of which `q` has the largest",
+            )
+        return self
 
     @model_validator(mode="after")
     def _some_scores_are_used(self) -> Self:
@@ -152,6 +185,7 @@ class Constraints(Record):
     mean_slope: Number | None = None
     mean_intercept: Number | None = None
     prior: float = Field(default=0, ge=0, le=1e6)
+    guess_prior: GuessPrior | None = None
     reference_group: str | None = None
     anchored_levels: dict[str, list[str]] = Field(
         default={}, description="By facet, the levels whose severities were fixed at another model's."
@@ -185,6 +219,7 @@ class Description(Record):
     format_version: Literal[2]
     gdmkit_version: str
     model: ModelName
+    polytomous: Polytomous | None = None
     skills: list[Skill] = Field(max_length=20)
     continuous: bool = Field(default=False, description="The levels are a grid for continuous traits.")
     projection: Projection = "product"

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,12 @@ from gdmkit.base.engine import Floats, Link
 from gdmkit.base.errors import InputError
 from gdmkit.design.description import ALL, Description, Item
 from gdmkit.design.lattice import Lattice
+from gdmkit.design.layouts import chained, layout_of, step_items
 from gdmkit.design.models import MODELS, OFFSET, ItemModel, RequiredSkills, Terms, all_effects
 from gdmkit.design.parameter_scales import ParameterScales
 
-_UNUSED = -14.0
-"""How far an unused score's logit lies below its neighbours': a probability under one in a million."""
+_GUESS_LIMIT = 16.0
+"""The logit of a guess of 1 − 1e-7."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class ItemDesign:
     """One latent class's design. The engine reads the properties, which repeat it for every class."""
 
     model: ItemModel
+    link: Link
+    categories: int
     classes: int
     skills: list[int]
     skill_names: list[str]
@@ -36,23 +39,18 @@ class ItemDesign:
     terms: list[str]
     """For each name, the term that it multiplies: the name without its score."""
     regressors: Floats
-    """Cells × scores above 0 × columns."""
+    """Cells × the link's predictors × columns."""
     constant: Floats
-    """Cells × scores above 0."""
+    """Cells × the link's predictors."""
+    running_sums: bool
+    stand_ins: tuple[int, ...]
+    """These two are as in `Layout`."""
     monotone: bool
-
-    @property
-    def link(self) -> Link:
-        return Link(self.model.link)
 
     @cached_property
     def scales(self) -> ParameterScales:
         """Between the engine's values of one class's own parameters and those that users see."""
         return ParameterScales(self.names, self.terms, self.model.scales)
-
-    @property
-    def categories(self) -> int:
-        return int(self.regressors.shape[1]) + 1
 
     @property
     def axes(self) -> list[int]:
@@ -85,6 +83,13 @@ class ItemDesign:
     def offset(self) -> Floats:
         return np.concatenate([self.constant.ravel()] * self.classes)
 
+    def by_step(self, by_predictor: Floats) -> Floats:
+        """From cells × predictors × anything to cells × scores above 0 × the same: the part that rises
+        with the chance of the step up to that score."""
+        if self.running_sums:
+            return np.diff(by_predictor, axis=1, prepend=0)
+        return by_predictor[:, :: 2 if self.model.guesses else 1]
+
     @cached_property
     def inequalities(self) -> Floats:
         """Rows of coefficients and a lower bound: no step up in a skill lowers a higher score's odds."""
@@ -92,7 +97,7 @@ class ItemDesign:
             return np.empty(0)
         both = np.concatenate([self.regressors, -self.constant[..., None]], axis=2)
         steps = np.concatenate([self.steps(at) for at in range(len(self.skills))])
-        rows = np.diff(both[steps[:, 1]] - both[steps[:, 0]], axis=1, prepend=0).reshape(-1, both.shape[2])
+        rows = self.by_step(both[steps[:, 1]] - both[steps[:, 0]]).reshape(-1, both.shape[2])
         sizes = np.abs(rows[:, :-1]).max(axis=1, keepdims=True)
         rows = np.unique((rows / np.maximum(sizes, 1e-300))[sizes[:, 0] > 1e-12].round(12), axis=0)
         return np.column_stack([self._for_each_class(rows[:, :-1]), np.tile(rows[:, -1], self.classes)])
@@ -110,7 +115,8 @@ class ItemDesign:
     @cached_property
     def limits(self) -> list[float]:
         """How far each column's parameter may go from 0: enough for a probability of 1e-7."""
-        if len(self.link.inequalities(self.categories)) or self.model.terms is all_effects:
+        saturated = self.model.terms is all_effects and self.categories == 2
+        if saturated or len(Link(self.model.link).inequalities(2)):
             return [np.inf] * self.regressors.shape[2]  # The engine bounds the probabilities themselves.
         ranges = list(
             zip(self.regressors.min(axis=0).T.tolist(), self.regressors.max(axis=0).T.tolist(), strict=True)
@@ -119,9 +125,12 @@ class ItemDesign:
         slopes = [min(32 / min(span, 2), 1e6) if span else 0 for span in spans]
         # Where the level scores lie to one side of 0, the intercepts must also make up for the slopes.
         away = sum(
-            slope * max(lows[-1], -highs[-1], 0) for slope, (lows, highs) in zip(slopes, ranges, strict=True)
+            slope * max(*lows, -min(highs), 0) for slope, (lows, highs) in zip(slopes, ranges, strict=True)
         )
-        return [slope or min(50.0 * (self.categories - 1) + away, 1e6) for slope in slopes]
+        limits = [slope or min(50.0 * (self.categories - 1) + away, 1e6) for slope in slopes]
+        for at in self.guesses:
+            limits[at] = _GUESS_LIMIT
+        return limits
 
     @cached_property
     def ceilings(self) -> list[float]:
@@ -136,6 +145,11 @@ class ItemDesign:
     def intercepts(self) -> list[int]:
         """Their places among the names."""
         return [at for at, term in enumerate(self.terms) if term == "intercept"]
+
+    @cached_property
+    def guesses(self) -> list[int]:
+        """The places of the lower asymptotes, whose logits the engine holds."""
+        return [at for at, term in enumerate(self.terms) if term == "guess" and self.model.guesses]
 
     @cached_property
     def slopes(self) -> dict[int, list[int]]:
@@ -157,41 +171,65 @@ class ItemDesign:
 
 def design_key(item: Item) -> object:
     terms = item.terms and repr(item.terms)
-    return item.model, item.categories, tuple(item.unused), tuple(item.q), terms, item.unbounded
+    steps = item.steps and repr(item.steps)
+    return item.model, item.categories, tuple(item.unused), tuple(item.q), steps, terms, item.unbounded
 
 
 def build_design(item: Item, description: Description, lattice: Lattice) -> ItemDesign:
     model, skills = MODELS[item.model], [k for k, entry in enumerate(item.q) if entry]
-    if item.categories > 2 and not model.polytomous:
+    if item.categories > 2 and not (model.polytomous or item.steps):
         raise InputError(f"Item {item.name!r} has {item.categories} categories, but {item.model} takes two.")
+    if item.terms and len(item.distinct_rows) > 1:
+        raise InputError(
+            f"Item {item.name!r} has a design, which holds for all its steps. Give its steps one Q row."
+        )
     levels, allowed = lattice.combinations(skills), lattice.allowed(skills)
-    terms = _terms(item, description, lattice, skills, levels)
-    offset = terms.pop(OFFSET, np.zeros(len(levels)))
-    if lattice.prerequisites or item.terms or description.projection == "min" or not skills:
-        terms = _independent(terms, allowed, model.intercept)
-    table = np.array([*terms.values(), offset]).T + 0.0
-    cells: dict[bytes, int] = {}
-    cell = [
-        cells.setdefault(row.tobytes(), len(cells)) if ok else 0
-        for row, ok in zip(table, allowed, strict=True)
-    ]
-    table = np.frombuffer(b"".join(cells)).reshape(len(cells), -1)
-    names, design, constant = _by_category(item, model, list(terms), table, len(description.facets))
-    monotone = description.constraints.monotone and not item.unbounded
+    parts = step_items(item) if item.steps else {0: item}
+    names = {}
+    tables = {}
+    for x, part in parts.items():
+        needed = [at for at, k in enumerate(skills) if part.q[k]]
+        terms = _terms(part, description, lattice, [skills[at] for at in needed], levels[:, needed])
+        offset = terms.pop(OFFSET, np.zeros(len(levels)))
+        if lattice.prerequisites or item.terms or description.projection == "min" or not needed:
+            terms = _independent(terms, allowed, model.intercept)
+        names[x] = list(terms)
+        tables[x] = np.array([*terms.values(), offset]).T + 0.0
+    cell, firsts = _cells(np.hstack(list(tables.values())), allowed)
+    facets = len(description.facets)
+    layouts = {x: layout_of(part, model, names[x], tables[x][firsts], facets) for x, part in parts.items()}
+    layout = chained(item, model.link, layouts) if item.steps else layouts[0]
     return ItemDesign(
-        model,
-        description.classes,
-        skills,
-        [lattice.names[k] for k in skills],
-        levels,
-        allowed,
-        np.array(cell, np.uint32),
-        list(names),
-        list(names.values()),
-        design,
-        constant,
-        monotone,
+        model=model,
+        link=Link(layout.link),
+        categories=item.categories,
+        classes=description.classes,
+        skills=skills,
+        skill_names=[lattice.names[k] for k in skills],
+        levels=levels,
+        allowed=allowed,
+        cell=cell,
+        names=list(layout.names),
+        terms=list(layout.names.values()),
+        regressors=layout.regressors,
+        constant=layout.constant,
+        running_sums=layout.running_sums,
+        stand_ins=layout.stand_ins,
+        monotone=description.constraints.monotone and not item.unbounded,
     )
+
+
+def _cells(table: Floats, allowed: NDArray[np.bool_]) -> tuple[NDArray[np.uint32], list[int]]:
+    """Combinations of levels with the same terms share a cell. Each one's cell, and each cell's first."""
+    numbers: dict[bytes, int] = {}
+    cell = np.zeros(len(table), np.uint32)
+    firsts: list[int] = []
+    for at in np.flatnonzero(allowed).tolist():
+        number = numbers.setdefault(table[at].tobytes(), len(firsts))
+        if number == len(firsts):
+            firsts.append(at)
+        cell[at] = number
+    return cell, firsts
 
 
 def _terms(
@@ -213,6 +251,8 @@ def _terms(
                 f"The design of item {item.name!r} gets its intercepts by itself. Leave that column out, and "
                 "name the others."
             )
+        if MODELS[item.model].guesses and "guess" in item.terms:
+            raise InputError(f"Item {item.name!r} has a guess already. Rename that column of its design.")
         return {name: np.array(term) for name, term in item.terms.items()}
     scores = np.empty(levels.shape)
     for at, skill in enumerate(skills):
@@ -232,36 +272,3 @@ def _independent(terms: Terms, allowed: NDArray[np.bool_], intercept: bool) -> T
         if np.linalg.norm(rest) > 1e-8 * np.linalg.norm(term[allowed]):
             basis, kept[name] = np.vstack([basis, rest / np.linalg.norm(rest)]), term
     return kept
-
-
-@cache
-def _scorings(categories: int) -> tuple[Floats, Floats]:
-    """The scores, and each one's indicator."""
-    return np.arange(categories, dtype=float), np.eye(categories)
-
-
-def _by_category(
-    item: Item, model: ItemModel, terms: list[str], table: Floats, facets: int
-) -> tuple[dict[str, str], Floats, Floats]:
-    """Each name with its term, the design and the constant. `table` is cells × (terms, offset)."""
-    used = [x for x in range(item.categories) if x not in item.unused]
-    scores, only = _scorings(item.categories)
-    suffixes = {x: "" if item.categories == 2 else f"_{x}" for x in used[1:]}
-    intercept = "probability" if model.family == "lca" else "intercept"
-    one = np.ones(len(table))
-    # Each column is a function of the cell times a function of the score.
-    columns = [(intercept, suffix, one, only[x]) for x, suffix in suffixes.items() if model.intercept]
-    for name, term in zip(terms, table.T, strict=False):
-        if model.slopes == "by_category":
-            columns += [(name, suffix, term, only[x]) for x, suffix in suffixes.items()]
-        else:
-            columns.append((name, "", term, scores))
-    names = {name + suffix: name for name, suffix, _, _ in columns}
-    by_cell, by_score = zip(*(column[2:] for column in columns), *[(one, -scores)] * facets, strict=True)
-    design, constant = np.array(by_cell).T[:, None] * np.array(by_score).T, table[:, -1:] * scores
-    if item.unused:
-        between = np.array([np.interp(scores, used, row) for row in np.eye(len(used))]).T
-        design, constant = between @ design[:, used], constant[:, used] @ between.T
-        constant[:, item.unused] += _UNUSED
-        design, constant = design - design[:, :1], constant - constant[:, :1]
-    return names, design[:, 1:], constant[:, 1:]

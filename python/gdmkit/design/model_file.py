@@ -123,7 +123,9 @@ def _refuse_incomplete(description: Description) -> None:
 
 
 def _is_complete(item: Item, description: Description) -> bool:
-    needed = {skill.name for skill, entry in zip(description.skills, item.q, strict=True) if entry}
+    rows = [item.steps[x] for x in item.used[:-1]] if item.steps else [item.q]
+    widest = max(rows, key=np.count_nonzero)
+    needed = {skill.name for skill, entry in zip(description.skills, widest, strict=True) if entry}
     # A hierarchy may leave as little as one effect for each skill that it orders.
     unordered = needed.difference(*description.hierarchy)
     least = 2 ** len(unordered) if MODELS[item.model].terms is all_effects else 1

@@ -11,6 +11,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.design.description import Projection
 from gdmkit.design.parameter_scales import (
     FACTOR,
+    LOWER_ASYMPTOTE,
     PROBABILITY,
     PROBABILITY_AS_LOG,
     PROBABILITY_AS_LOGIT,
@@ -85,6 +86,10 @@ class ItemModel:
     """Its name in the engine, which alone knows one link from another."""
     family: Literal["gdm", "irt", "lca", "diagnostic"] = "diagnostic"
     polytomous: bool = False
+    graded: bool = False
+    """With more than two scores the predictors are cumulative logits."""
+    guesses: bool = False
+    """A second predictor is the logit of a lower asymptote."""
     intercept: bool = True
     slopes: Literal["free", "by_category", "unit"] = "free"
     scales: Mapping[str, ParameterScale] = field(default_factory=dict)
@@ -129,6 +134,23 @@ MODELS = {
     "pcm": ItemModel(main_effects, family="irt", polytomous=True, slopes="unit"),
     "2pl": ItemModel(main_effects, family="irt"),
     "gpcm": ItemModel(main_effects, family="irt", polytomous=True),
+    "3pl": ItemModel(
+        main_effects,
+        "guessing",
+        family="irt",
+        guesses=True,
+        scales={"guess": LOWER_ASYMPTOTE},
+        meaning="Guess is the chance of success far down the trait. The intercept and the slopes give the "
+        "log odds of succeeding without it.",
+    ),
+    "grm": ItemModel(
+        main_effects,
+        family="irt",
+        polytomous=True,
+        graded=True,
+        meaning="Each intercept of a graded item is the log odds of that score or a higher one where the "
+        "trait is 0, and a slope is the gain for one unit of it.",
+    ),
     "facets": ItemModel(main_effects, family="irt", polytomous=True, slopes="unit"),
     "lca": ItemModel(
         main_effects,

@@ -18,6 +18,8 @@ class ParameterScale:
     """The engine holds its logarithm."""
     shared: bool = False
     """It is divided by 1 + the sum over its term's scores. For one score that is the logistic function."""
+    by_step: bool = False
+    """Its term has a value for each step of a sequential item, and these share nothing."""
 
 
 EFFECT = ParameterScale()
@@ -25,6 +27,7 @@ PROBABILITY = ParameterScale(0, 1)
 FACTOR = ParameterScale(0, inf, exponential=True)
 PROBABILITY_AS_LOG = ParameterScale(0, 1, exponential=True)
 PROBABILITY_AS_LOGIT = ParameterScale(0, 1, exponential=True, shared=True)
+LOWER_ASYMPTOTE = ParameterScale(0, 1, exponential=True, shared=True, by_step=True)
 
 
 class ParameterScales:
@@ -37,7 +40,7 @@ class ParameterScales:
         by_term: dict[str, list[int]] = {}
         for at, term in enumerate(terms):
             if self.each[at].shared:
-                by_term.setdefault(term, []).append(at)
+                by_term.setdefault(names[at] if self.each[at].by_step else term, []).append(at)
         self._shares = list(by_term.values())
 
     def is_tied(self, at: int) -> bool:

@@ -55,6 +55,19 @@ class ItemParameters:
         self._refuse_unmatched()
         self.severities = {facet: self._add_facet(facet) for facet in description.facets}
         self.equalities = self._binding(self._equalities())
+        self.penalties = self._penalties()
+        """The place, the mean and the SD of each parameter that has a normal prior."""
+
+    def _penalties(self) -> list[tuple[int, float, float]]:
+        if (prior := self.description.constraints.guess_prior) is None:
+            return []
+        guesses = {
+            indices[at]
+            for variant in self.variants
+            for indices in variant.indices
+            for at in variant.design.guesses
+        }
+        return [(index, *prior) for index in sorted(guesses) if not self.is_fixed(index)]
 
     def _add(self, value: float, lower: float, upper: float) -> int:
         self.values.append(value)

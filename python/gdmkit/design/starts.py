@@ -29,7 +29,7 @@ class Starts:
             arrays = [
                 (array.shape, array.tobytes()) for array in (design.regressors, design.constant, abilities)
             ]
-            alike.setdefault((design.link, *arrays), ([], abilities))[0].extend(variants)
+            alike.setdefault((design.link, design.categories, *arrays), ([], abilities))[0].extend(variants)
         self._batches = [_Batch(variants, abilities, counts) for variants, abilities in alike.values()]
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
@@ -102,9 +102,13 @@ class _Batch:
         self.odds = np.log(observed[:, 1:] / observed[:, :1])[:, None, None]
         self.abilities = abilities
         regressors = design.regressors[..., : len(design.names)].reshape(design.constant.size, -1)
-        self.solver = np.linalg.solve(
-            regressors.T @ regressors + 1e-9 * np.eye(len(design.names)), regressors.T
-        ).T
+        weights = np.ones(design.constant.shape)
+        if not design.running_sums:
+            # The targets bend under these links, and should be met where the examinees are.
+            weights *= np.exp(-(abilities**2).sum(axis=1, keepdims=True) / 2).clip(1e-6)
+            weights[:, list(design.stand_ins)] = 0
+        weighted = regressors.T * weights.ravel()
+        self.solver = np.linalg.solve(weighted @ regressors + 1e-9 * np.eye(len(design.names)), weighted).T
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """Items × classes × parameters."""

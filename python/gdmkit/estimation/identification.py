@@ -7,7 +7,7 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from gdmkit.base.findings import Finding, concern, look
+from gdmkit.base.findings import Finding, concern, look, note
 from gdmkit.base.problems import listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.compiled import Compiled
@@ -17,13 +17,24 @@ from gdmkit.estimation.linkage import taken
 _HANDFUL = 30
 
 Requirements = NDArray[np.bool_]
-"""Items × skills."""
+"""Items × skills. A sequential item whose steps differ in their skills has a row for each step."""
 
 
 def design_findings(compiled: Compiled) -> list[Finding]:
     """What the Q-matrix and the structure leave undecided, whatever the data."""
-    needs = np.array([item.q for item in compiled.description.items]) != 0
-    return [*_q_findings(compiled, needs), *_scale_findings(compiled, needs), *_count_findings(compiled)]
+    description = compiled.description
+    rows = [(row, item.anchored) for item in description.items for row in item.distinct_rows]
+    needs = np.array([row for row, _ in rows]) != 0
+    anchored = np.array([anchored for _, anchored in rows])
+    findings = [
+        *_q_findings(compiled, needs, anchored),
+        *_scale_findings(compiled, needs, anchored),
+        *_count_findings(compiled),
+    ]
+    if description.polytomous and all(item.categories == 2 for item in description.items):
+        text = f"No item has more than two scores, so --polytomous {description.polytomous} applies to none."
+        findings.append(note("no_polytomous_items", text))
+    return findings
 
 
 def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
@@ -34,11 +45,11 @@ def _alike(skills: list[str], needs: Requirements) -> list[list[str]]:
     return [names for names in together.values() if len(names) > 1]
 
 
-def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
+def _q_findings(compiled: Compiled, needs: Requirements, anchored: NDArray[np.bool_]) -> Iterator[Finding]:
     description = compiled.description
     skills = compiled.description.skill_names
     # Parameters that an anchor gives need no identifying.
-    estimated = np.array([not item.anchored for item in description.items])
+    estimated = ~anchored
     unsettled = needs[estimated].any(axis=0) | ~needs.any(axis=0)
     for names in _alike(skills, needs):
         yield concern(
@@ -80,11 +91,12 @@ def _q_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
             )
 
 
-def _scale_findings(compiled: Compiled, needs: Requirements) -> Iterator[Finding]:
+def _scale_findings(
+    compiled: Compiled, needs: Requirements, anchored: NDArray[np.bool_]
+) -> Iterator[Finding]:
     description = compiled.description
     skills = compiled.description.skill_names
     items = compiled.items
-    anchored = np.array([item.anchored for item in description.items])
     if anchored.any() and (new := list(compress(skills, ~needs[anchored].any(axis=0)))):
         yield look(
             "unanchored_skill",

@@ -35,9 +35,8 @@ def effects(compiled: Compiled, parameters: Floats) -> Floats:
 
 def _mean_steps(design: ItemDesign) -> Floats:
     """The design's columns and the constant × the item's skills."""
-    top = np.concatenate([design.regressors[:, -1], design.constant[:, -1:]], axis=1) / (
-        design.categories - 1
-    )
+    columns = np.concatenate([design.regressors, design.constant[..., None]], axis=2)
+    top = design.by_step(columns).sum(axis=1) / (design.categories - 1)
     if design.allowed.all():  # The steps then telescope.
         highest = design.levels[-1]
         ends = ((design.levels == highest) * 1.0 - (design.levels == 0)) * (
@@ -149,7 +148,7 @@ def _rising_trait(compiled: Compiled, parameters: Floats) -> Floats:
 
 
 def _predictors(design: ItemDesign, values: Floats) -> Floats:
-    """Classes × the levels of each skill × scores above 0, less the facets' part."""
+    """Classes × the levels of each skill × predictors, less the facets' part."""
     by_cell = np.moveaxis(design.regressors[..., : len(design.names)] @ values.T, -1, 0) + design.constant
     shape: NDArray[np.intp] = design.levels[-1] + 1
     predictors: Floats = (by_cell[:, design.cell] * design.allowed[:, None]).reshape(

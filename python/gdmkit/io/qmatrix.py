@@ -1,8 +1,8 @@
 """Reading a Q-matrix."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from gdmkit.base.problems import Problems, listing, quoted
 from gdmkit.base.words import fold, is_excel_error, number, whole
 from gdmkit.io.header import Expected
 from gdmkit.io.names import compact, expand_ranges
+from gdmkit.io.q_steps import rows_by_item, step_column
 from gdmkit.io.sources import Source
 from gdmkit.io.table import MissingHeaderError, Table
 from gdmkit.io.tables import Sheet, open_table, whole_table
@@ -47,6 +48,12 @@ class QMatrix:
     entries: NDArray[np.float64]
     origin: str = _WHAT
     findings: tuple[Finding, ...] = ()
+    steps: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
+    """By an item's place, the rows of its steps if they are numbered. `entries` then has the largest."""
+
+    @property
+    def every_row(self) -> NDArray[np.float64]:
+        return np.vstack([self.entries, *self.steps.values()])
 
     def transposed(self, evidence: str) -> InputError:
         return InputError(
@@ -54,11 +61,13 @@ class QMatrix:
         )
 
 
-def read_q(source: Source, skill_columns: Sequence[str] = ()) -> QMatrix:
+def read_q(source: Source, skill_columns: Sequence[str] = (), sequential: bool = False) -> QMatrix:
     """Read a table with item names in its first column, if it has any, and a column a skill."""
     sheet = whole_table(_open(source), _WHAT, keep_blank_rows=True)
     table = sheet.table
     names, others = _columns(sheet)
+    step = step_column(sheet, names, sequential)
+    others = [at for at in others if at != step]
     if skill_columns:
         chosen = expand_ranges(
             skill_columns, [table.columns[at] for at in others], "skill_columns", table.origin
@@ -79,12 +88,18 @@ def read_q(source: Source, skill_columns: Sequence[str] = ()) -> QMatrix:
     if not 0 < len(rows) <= limits.ITEMS:
         raise InputError(f"{table.origin} has {len(rows):,} items; the limit is from 1 to {limits.ITEMS:,}.")
     problems = Problems()
-    items = None if names is None else _item_names(sheet, names, rows, problems)
+    by_item = [] if names is None or step is None else rows_by_item(sheet, names, step, rows, problems)
+    first_rows = [item.rows[0] for item in by_item] or rows
+    items = None if names is None else _item_names(sheet, names, first_rows, problems)
     # Beside a number or another mark, an x might mean "no".
     marks = {fold(cell) for at in used for cell in set(sheet.columns[at]) if _entry(cell) != 0}
     ticked = len(marks) == 1 and marks <= _TICKS
     entries = np.column_stack([_entries(sheet, at, rows, ticked, problems) for at in used])
     problems.refuse()
+    of_items = [entries[np.searchsorted(rows, item.rows)] for item in by_item]
+    steps = {place: of_items[place] for place, item in enumerate(by_item) if item.numbered}
+    if of_items:
+        entries = np.array([of_item.max(axis=0) for of_item in of_items])
     skills = [table.columns[at] if table.named else f"skill_{place + 1}" for place, at in enumerate(used)]
     findings = list(table.findings)
     if ignored := [table.columns[at] for at in others if at not in used]:
@@ -97,7 +112,7 @@ def read_q(source: Source, skill_columns: Sequence[str] = ()) -> QMatrix:
         items, entries = items[:-1], entries[:-1]
     if not skill_columns:
         findings += _vet_codes(table, skills, entries)
-    return QMatrix(items, skills, entries, table.origin, tuple(findings))
+    return QMatrix(items, skills, entries, table.origin, tuple(findings), steps)
 
 
 def _ends_in_totals(items: list[str], entries: NDArray[np.float64]) -> bool:

@@ -11,7 +11,16 @@ import numpy as np
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing, nearest
 from gdmkit.base.words import fold
-from gdmkit.design.description import PROFILES, Description, ModelName, Projection, Rule, Skill, Structure
+from gdmkit.design.description import (
+    PROFILES,
+    Description,
+    ModelName,
+    Polytomous,
+    Projection,
+    Rule,
+    Skill,
+    Structure,
+)
 from gdmkit.design.grids import default_grid, takes_any_grid
 from gdmkit.design.lattice import closure
 from gdmkit.design.models import MODELS, all_effects
@@ -29,6 +38,7 @@ _RESERVED = ("profile", "equivalence_class", "class")
 @dataclass(frozen=True)
 class ModelOptions:
     model: ModelName
+    polytomous: Polytomous | None
     q: QMatrix | None
     skills: list[Skill]
     continuous: bool
@@ -57,7 +67,9 @@ def by_name(given: Mapping[str, T], names: Sequence[str], option: str, kind: str
 def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
     model = spec.model or (anchor.model if anchor else "gdm")
     family = MODELS[model].family
-    q = _q_matrix(spec, model, anchor)
+    polytomous = spec.polytomous or (anchor.polytomous if anchor else None)
+    _vet_polytomous(model, polytomous)
+    q = _q_matrix(spec, model, polytomous == "sequential", anchor)
     projection = spec.projection or (anchor.projection if anchor else "product")
     names = q.skills if q else [] if family == "lca" else anchor.skill_names if anchor else ["theta"]
     taken = (*_RESERVED, "id", "group") if family == "irt" else _RESERVED
@@ -66,7 +78,12 @@ def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
             f"A skill cannot be called {listing(reserved)}: the results use that name. Rename it in Q."
         )
     kinds = [model, *spec.item_models.values()]
+    if polytomous and polytomous != "sequential":
+        kinds.append(polytomous)
     _vet_models(spec, kinds, q, projection)
+    anchored = [item.model for item in anchor.items] if anchor else []
+    if spec.guess_prior and not any(MODELS[kind].guesses for kind in (*kinds, *anchored)):
+        raise InputError("--guess-prior is for the guess of 3pl items, and there are none. Leave it out.")
     if family == "lca":
         _vet_lca(spec, anchor)
     skills = _skills(spec, names, kinds, q, projection, anchor)
@@ -87,11 +104,24 @@ def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
     hierarchy = _hierarchy(spec.hierarchy, names) or (anchor.hierarchy if anchor else [])
     rule = decision_rule(spec, names, anchor.rule if anchor else Rule(), continuous)
     model_options = ModelOptions(
-        model, q, skills, continuous, projection, hierarchy, classes, structure, rule, anchor
+        model, polytomous, q, skills, continuous, projection, hierarchy, classes, structure, rule, anchor
     )
     if anchor:
         _vet_anchor(model_options, anchor, spec.facet)
     return model_options
+
+
+def _vet_polytomous(model: str, polytomous: Polytomous | None) -> None:
+    if polytomous and model in ("lca", "facets"):
+        raise InputError(
+            f"--model {model} has its own model for any number of scores. Leave out --polytomous."
+        )
+    if polytomous and polytomous != "sequential" and not _compatible([model, polytomous]):
+        suited = "gpcm, pcm, grm" if MODELS[model].family == "irt" else "gdm"
+        raise InputError(
+            f"--model {model} and --polytomous {polytomous} do not share one kind of skill. With {model}, "
+            f"--polytomous is {suited} or sequential."
+        )
 
 
 def _vet_lca(spec: FitOptions, anchor: Description | None) -> None:
@@ -134,7 +164,7 @@ def _vet_anchor(model_options: ModelOptions, anchor: Description, facets: list[s
         )
 
 
-def _q_matrix(spec: FitOptions, model: str, anchor: Description | None) -> QMatrix | None:
+def _q_matrix(spec: FitOptions, model: str, sequential: bool, anchor: Description | None) -> QMatrix | None:
     family = MODELS[model].family
     if anchor and not _compatible([model, anchor.model]):
         raise InputError(
@@ -149,7 +179,7 @@ def _q_matrix(spec: FitOptions, model: str, anchor: Description | None) -> QMatr
         if anchor is None:
             raise InputError(f"--model {model} needs a Q-matrix. Add --q, or choose an IRT model or lca.")
         raise InputError("Add --q, with a row for each item of this form, anchored or new.")
-    q = read_q(spec.q, spec.skill_columns)
+    q = read_q(spec.q, spec.skill_columns, sequential)
     if family == "lca":  # Q only names the items.
         return replace(q, skills=[], entries=q.entries[:, :0])
     if anchor is None:
@@ -159,7 +189,8 @@ def _q_matrix(spec: FitOptions, model: str, anchor: Description | None) -> QMatr
             f"The anchor has the skills {listing(anchor.skill_names)}, but Q has {listing(q.skills)}."
         )
     order = [[*map(fold, q.skills)].index(fold(name)) for name in anchor.skill_names]
-    return replace(q, skills=anchor.skill_names, entries=q.entries[:, order])
+    steps = {item: rows[:, order] for item, rows in q.steps.items()}
+    return replace(q, skills=anchor.skill_names, entries=q.entries[:, order], steps=steps)
 
 
 def _compatible(kinds: Iterable[str]) -> bool:
@@ -180,12 +211,12 @@ def _vet_models(spec: FitOptions, kinds: Sequence[str], q: QMatrix | None, proje
         )
     if projection == "min" and families != {"gdm"}:
         raise InputError("--projection min suits --model gdm and gdm-nominal only. Leave it out.")
-    if q and "diagnostic" in families and not np.isin(q.entries, (0, 1)).all():
+    if q and "diagnostic" in families and not np.isin(q.every_row, (0, 1)).all():
         raise InputError(
             f"{q.origin} has entries other than 0 and 1, which --model {kinds[0]} cannot use. "
             "--model gdm takes real entries, and with --projection min the level that an item needs."
         )
-    if q and projection == "min" and ((q.entries < 0) | (q.entries % 1 != 0)).any():
+    if q and projection == "min" and ((q.every_row < 0) | (q.every_row % 1 != 0)).any():
         raise InputError(
             f"Under --projection min, {q.origin} must hold whole numbers from 0: the levels needed."
         )

@@ -1,7 +1,7 @@
 """The options that say which model is meant, and what constrains it."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gdmkit.options.declaration import Option, Options
 from gdmkit.options.values import (
@@ -16,15 +16,18 @@ from gdmkit.options.values import (
     folded_values,
     freed_items,
     listed,
+    mean_and_sd,
 )
 
 if TYPE_CHECKING:
     from gdmkit.design.description import (
         Fixed,
         Freed,
+        GuessPrior,
         Levels,
         ModelName,
         Number,
+        Polytomous,
         Projection,
         Selector,
         Structure,
@@ -48,8 +51,14 @@ class MeaningOptions(Options):
 
     model: Option[str, "ModelName | None"] = Option(
         "NAME",
-        "gdm (default), gdm-nominal, rasch, pcm, 2pl, gpcm, facets, lca, "
+        "gdm (default), gdm-nominal, rasch, pcm, 2pl, gpcm, 3pl, grm, facets, lca, "
         "dina, dino, gdina, lcdm, llm, acdm or rrum.",
+        parse=folded,
+    )
+    polytomous: Option[str, "Polytomous | None"] = Option(
+        "NAME",
+        "The model of items with more than two scores: gpcm, pcm, grm, gdm, or sequential for steps that "
+        "each follow --model.",
         parse=folded,
     )
     skill_columns: Option[Names, list[str]] = Option(
@@ -121,6 +130,11 @@ class ConstraintOptions(Options):
         "Imagined responses a parameter; 1 keeps small samples off the bounds.",
         default=0.0,
         bounds={"ge": 0, "le": 1e6},
+    )
+    guess_prior: Option[str | Iterable[float], "GuessPrior | Literal['none'] | None"] = Option(
+        "MEAN,SD",
+        "The normal prior on the logit of a 3PL guess (default -1.4,0.5), or none.",
+        parse=mean_and_sd,
     )
     equivalent_groups: Option[bool, bool] = Option(
         None, "Forms that share no item were given to one population.", default=False

@@ -79,6 +79,19 @@ def by_skill_cutoffs(value: object) -> object:
     return {skill.strip() or "*": cutoff for skill, _, cutoff in entries}
 
 
+def mean_and_sd(value: object) -> object:
+    """A normal prior, or the word none."""
+    if folded(value) == "none":
+        return "none"
+    try:
+        mean, sd = map(float, value.split(",") if isinstance(value, str) else listed(value))
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{value!r} is neither a mean and an SD, such as -1.4,0.5, nor none") from None
+    if not (abs(mean) <= 15 and 1e-3 <= sd <= 1e3):
+        raise ValueError("the mean is a logit from -15 to 15, and the SD lies from 0.001 to 1000")
+    return mean, sd
+
+
 def freed_items(value: object) -> object:
     entries = value if isinstance(value, list | tuple) else [value]
     return [{"items": [entry]} if isinstance(entry, str) else entry for entry in entries]

@@ -1,11 +1,15 @@
 """A model's parameters as the tables that `fit` writes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import Floats
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
+from gdmkit.design.difficulties import thresholds
+from gdmkit.design.parameters import Variant
 from gdmkit.measures.classification import profile_labels
 from gdmkit.measures.standard_errors import Errors
 from gdmkit.measures.standard_errors.derived import tetrachoric_variances
@@ -40,6 +44,11 @@ def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -
                 for name, estimate, variance in zip(variant.design.names, estimates, variances, strict=True)
                 if name in variant.own
             ]
+            if len(compiled.description.skills) == 1:
+                rows += [
+                    (variant.item.name, *difficulty, latent, variant.group)
+                    for difficulty in _difficulties(variant, parameters[places], covariance(places))
+                ]
     for facet, levels in compiled.items.severities.items():
         rows += [
             (f"{facet}|{level}", "severity", parameters[index], root(covariance([index])[0, 0]), None, None)
@@ -58,6 +67,22 @@ def items_table(compiled: Compiled, parameters: Floats, errors: Errors | None) -
     if unused:
         table = table.with_columns(unused_scores=pl.col("item").replace_strict(unused, default=None))
     return table
+
+
+def _difficulties(
+    variant: Variant, values: Floats, covariance: Floats
+) -> Iterator[tuple[str, float | None, float | None]]:
+    """Each b and its standard error by the delta method. A group has those that its own parameters move."""
+    is_own = np.isin(variant.design.names, variant.own)
+    for threshold in thresholds(variant.item, variant.design):
+        involved = (threshold.intercept != 0) | (threshold.slope != 0)
+        if is_own[involved].any():
+            difficulty = threshold.difficulty(values)
+            se = None
+            if difficulty is not None:
+                gradient = threshold.gradient(values)[involved]
+                se = root(gradient @ covariance[np.ix_(involved, involved)] @ gradient)
+            yield f"b{threshold.suffix}", difficulty, se
 
 
 def profiles_table(compiled: Compiled, parameters: Floats) -> pl.DataFrame:

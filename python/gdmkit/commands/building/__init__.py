@@ -1,6 +1,6 @@
 """`build`: a model from published parameters, so that examinees can be scored without a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice, product
 
 from gdmkit.base import limits
@@ -12,7 +12,8 @@ from gdmkit.base.records import validated
 from gdmkit.base.words import fold
 from gdmkit.commands.building import mirt
 from gdmkit.commands.building.distribution import read_distribution
-from gdmkit.commands.building.items import completed, outline, q_from_slopes
+from gdmkit.commands.building.items import completed, q_from_slopes
+from gdmkit.commands.building.outlines import outlined
 from gdmkit.commands.building.table import Published, read_published
 from gdmkit.commands.model import Model
 from gdmkit.design import grids
@@ -22,11 +23,11 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.design.custom import tabulate
 from gdmkit.design.description import ALL, FORMAT_VERSION, MIN_UNIT, Description, Item
 from gdmkit.design.model_file import estimated, write_model
-from gdmkit.design.models import MODELS
 from gdmkit.io.folder import replacing_file
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import BuildOptions, FitOptions
 from gdmkit.options.declaration import taking
+from gdmkit.options.item_kinds import ItemKinds
 from gdmkit.options.model_options import ModelOptions, by_name, draft
 
 
@@ -53,7 +54,7 @@ def build(given: BuildOptions) -> Model:
     options = given.as_options_of(FitOptions).replaced(
         model=model,
         item_models=published.models | given.item_models,
-        q=q_from_slopes(published, model) if given.q is None else given.q,
+        q=q_from_slopes(published, model, given.polytomous == "sequential") if given.q is None else given.q,
         classes=published.classes,
         facet=list(published.severities),
         # On its usual grid a trait stays continuous, however its distribution is given.
@@ -115,15 +116,17 @@ def _usual_model(published: Published) -> str:
     if published.models:
         return next(iter(published.models.values()))
     if published.of_mirt:
-        raise InputError(f"{published.origin} is a table of mirt. Add --model: rasch, pcm, 2pl or gpcm.")
+        raise InputError(
+            f"{published.origin} is a table of mirt. Add --model: rasch, pcm, 2pl, gpcm, 3pl or grm."
+        )
     names = {name for values in published.rows.values() for name in values}
     hints = {
-        "guess": "dina or dino",
+        "guess": "dina or dino, or 3pl",
         "interaction": "gdina or lcdm",
         "penalty": "rrum",
         "probability": "lca",
-        "difficulty": "rasch, pcm, 2pl or gpcm",
-        "slope_theta": "rasch, pcm, 2pl, gpcm or facets",
+        "difficulty": "rasch, pcm, 2pl, gpcm, grm or facets",
+        "slope_theta": "rasch, pcm, 2pl, gpcm, grm or facets",
     }
     for start, models in hints.items():
         if any(name.startswith(start) for name in names):
@@ -136,27 +139,24 @@ def _outlines(
 ) -> list[Item]:
     names = published.items
     declared = coding.declared_categories()
-    models = by_name(options.item_models, names, "item_models", "item")
+    kinds = ItemKinds(model_options, options.item_models, names)
     designs = by_name(options.designs, names, "designs", "item")
     items = []
     for name, row in zip(names, _q_rows(published, model_options), strict=True):
-        model = models.get(name, model_options.model)
-        categories, unused = outline(
-            published, name, declared.get(fold(name), 2) if MODELS[model].polytomous else 2
-        )
-        terms = tabulate(name, designs[name], row, model_options.skills) if name in designs else None
-        values = {"name": name, "model": model, "categories": categories, "unused": unused}
-        items.append(validated(Item, values | {"q": row, "terms": terms}, f"Item {name!r}"))
+        item = outlined(published, name, row, kinds, declared.get(fold(name), 2))
+        terms = tabulate(name, designs[name], item.q, model_options.skills) if name in designs else None
+        items.append(item.model_copy(update={"terms": terms}))
     return items
 
 
-def _q_rows(published: Published, model_options: ModelOptions) -> list[list[float]]:
+def _q_rows(published: Published, model_options: ModelOptions) -> Sequence[int | None]:
+    """Each item's place in Q."""
     q = model_options.q
     names = published.items
     if q is None or not model_options.skills:
-        return [[1.0] * len(model_options.skills)] * len(names)
+        return [None] * len(names)
     announce(q.findings)
-    rows: list[list[float]] = q.entries.tolist()
+    rows = range(len(q.entries))
     if q.items is None:
         if len(rows) != len(names):
             raise InputError(
@@ -172,7 +172,7 @@ def _q_rows(published: Published, model_options: ModelOptions) -> list[list[floa
         left = [name for name in q.items if fold(name) not in known]
         text = f"These items of {q.origin} have no parameters, and are left out: {listing(left)}."
         announce([look("items_without_parameters", text, left)])
-    return [rows[places[fold(name)]] for name in names]
+    return [places[fold(name)] for name in names]
 
 
 def _ratings(published: Published) -> list[str]:

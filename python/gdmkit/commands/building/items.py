@@ -1,27 +1,31 @@
 """Published item parameters, put under the names and on the scales of a model's own."""
 
 import re
-from itertools import accumulate
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import announce, look
 from gdmkit.base.problems import Problems, listing
 from gdmkit.base.words import fold
 from gdmkit.commands.building.table import Published, Row
 from gdmkit.design.description import Description, Item, Values
+from gdmkit.design.difficulties import Threshold, thresholds
 from gdmkit.design.item_design import ItemDesign, build_design, design_key
 from gdmkit.design.lattice import Lattice
+from gdmkit.design.layouts import step_items
 from gdmkit.design.models import MODELS, main_effects
 
-_BY_SCORE = re.compile(r"(?:intercept|probability|difficulty)_(\d{1,3})", re.ASCII)
 _NUMBER = re.compile(r"[1-9]\d?", re.ASCII)
+_ROUNDING = 0.011
+"""How far rounding to two decimals can move a difference of two published values."""
 
 
-def q_from_slopes(published: Published, model: str) -> pl.DataFrame | None:
+def q_from_slopes(published: Published, model: str, sequential: bool) -> pl.DataFrame | None:
     """The Q-matrix that a table with a column for each skill's slope implies."""
-    if MODELS[model].terms is not main_effects or MODELS[model].slopes == "by_category":
+    if sequential or MODELS[model].terms is not main_effects or MODELS[model].slopes == "by_category":
         return None
     slopes = [name for name in published.columns if name.startswith("slope_")]
     if not slopes or (MODELS[model].family == "irt" and slopes in (["slope_theta"], ["slope_1"])):
@@ -36,60 +40,95 @@ def q_from_slopes(published: Published, model: str) -> pl.DataFrame | None:
     return pl.DataFrame({"item": published.items} | columns)
 
 
-def outline(published: Published, item: str, declared: int) -> tuple[int, list[int]]:
-    """An item's number of categories and its unused scores, from the scores that have an intercept."""
-    values = published.rows.get(Row(item, 0, None), {})
-    scores = {int(match[1]) for match in map(_BY_SCORE.fullmatch, values) if match}
-    if published.unused is not None and "lowest_used" not in values:
-        # The first intercept is that of the second score that anybody had.
-        unused = published.unused.get(item, [])
-        categories = max(max([1, *scores, *unused]) + 1, declared)
-        lowest = min(set(range(categories + 1)) - set(unused))
-        return categories, [
-            x for x in range(categories) if x not in ({lowest, *scores} if scores else {0, 1})
-        ]
-    if min(scores, default=1) > 1 and "lowest_used" not in values:
-        raise InputError(
-            f"{published.origin}: the parameters of item {item!r} start at the score {min(scores)}, and do "
-            "not say which lower score they compare it with. Give that score as a parameter lowest_used."
-        )
-    used = {int(values.get("lowest_used", 0)), *scores} if scores else {0, 1}
-    categories = max(max(used) + 1, declared)
-    return categories, [score for score in range(categories) if score not in used]
-
-
 def completed(published: Published, bare: Description) -> list[Item]:
     """The items of a description, with their parameters."""
     lattice = Lattice(bare)
     problems = Problems()
-    items = []
     designs: dict[object, ItemDesign] = {}
-    for item in bare.items:
+
+    def design_of(item: Item) -> ItemDesign:
         if (key := design_key(item)) not in designs:
             designs[key] = build_design(item, bare, lattice)
+        return designs[key]
+
+    items = []
+    contradicted = []
+    for item in bare.items:
+        design = design_of(item)
         try:
-            items.append(_completed(published, item, designs[key], bare.skill_names))
+            given = _given(published, item.name)
+            by_group = {
+                group: [_of_item(values, item, design_of, bare.skill_names) for values in of_classes]
+                for group, of_classes in given.items()
+            }
         except InputError as error:
             problems.add(f"{published.origin}: item {item.name!r} ({item.model}) {error}")
+            continue
+        items.append(_with_parameters(item, by_group))
+        pairs = (pair for group in given for pair in zip(given[group], by_group[group], strict=True))
+        if not all(_difficulties_agree(*pair, item, design) for pair in pairs):
+            contradicted.append(item.name)
     problems.refuse()
+    if contradicted:
+        text = (
+            f"In {published.origin} the difficulties of {listing(contradicted)} are not those of their "
+            "intercepts and slopes, which were used. Check --model. For the difficulties to count, remove "
+            "the intercepts."
+        )
+        announce([look("difficulties_disagree", text, contradicted)])
     return items
 
 
-def _completed(published: Published, item: Item, design: ItemDesign, skills: list[str]) -> Item:
-    def of(group: str | None) -> list[Values]:
-        rows = (Row(item.name, latent, group) for latent in range(published.classes))
-        return [published.rows.get(row, {}) for row in rows]
+def _given(published: Published, item: str) -> dict[str | None, list[Values]]:
+    """An item's values in each latent class: the common ones, and those of each group that has its own."""
 
-    common = [_converted(values, item, design, skills) for values in of(None)]
-    by_group = {}
+    def of(group: str | None) -> list[Values]:
+        return [published.rows.get(Row(item, latent, group), {}) for latent in range(published.classes)]
+
+    given: dict[str | None, list[Values]] = {None: of(None)}
     for group in sorted(published.groups):
         if any(of(group)):
-            merged = (shared | freed for shared, freed in zip(of(None), of(group), strict=True))
-            in_group = [_converted(values, item, design, skills) for values in merged]
+            given[group] = [shared | freed for shared, freed in zip(of(None), of(group), strict=True)]
+    return given
+
+
+def _with_parameters(item: Item, values: dict[str | None, list[Values]]) -> Item:
+    common = values[None]
+    by_group = {}
+    for group, in_group in values.items():
+        if group is not None:
             pairs = list(zip(in_group, common, strict=True))
-            names = [name for name in design.names if any(a[name] != b[name] for a, b in pairs)]
-            by_group[group] = [{name: values[name] for name in names} for values in in_group]
+            names = [name for name in common[0] if any(a[name] != b[name] for a, b in pairs)]
+            by_group[group] = [{name: of_class[name] for name in names} for of_class in in_group]
     return item.model_copy(update={"parameters": common, "by_group": by_group})
+
+
+def _of_item(given: Values, item: Item, design_of: Callable[[Item], ItemDesign], skills: list[str]) -> Values:
+    """A sequential item's names end in their step. A slope that has none is common to the steps."""
+    if not item.steps:
+        return _converted(given, item, design_of(item), skills)
+    steps = step_items(item)
+    by_step: dict[int, Values] = {x: {} for x in steps}
+    for name, value in given.items():
+        stem, _, step = name.rpartition("_")
+        # In a1, as mirt writes a common slope, the number is the trait's.
+        common = name == "slope_1" and "slope_2" not in given and len(steps) > 1
+        if _NUMBER.fullmatch(step) and int(step) in steps and not common:
+            by_step[int(step)][stem] = value
+        elif name.partition("_")[0] == "slope":
+            by_step = {x: {name: value} | values for x, values in by_step.items()}
+        elif value:
+            raise InputError(
+                f"has {name}, but is sequential, with the steps {listing(list(map(str, steps)))}."
+            )
+    converted = {}
+    for x, step_item in steps.items():
+        try:
+            of_step = _converted(by_step[x], step_item, design_of(step_item), skills)
+        except InputError as error:
+            raise InputError(f"at step {x} {error}") from None
+        converted |= {f"{name}_{x}": value for name, value in of_step.items()}
+    return converted
 
 
 def _converted(given: Values, item: Item, design: ItemDesign, skills: list[str]) -> Values:
@@ -109,9 +148,7 @@ def _converted(given: Values, item: Item, design: ItemDesign, skills: list[str])
         if any(values[name] != 1 for name in slopes):
             raise InputError("has a slope other than 1. Use --model 2pl or gpcm.")
     if any(name.startswith("difficulty") for name in values):
-        if design.model.family != "irt" or len(slopes) != 1 or item.unused:
-            raise InputError("has difficulties, which suit an IRT item of one trait. Give intercepts.")
-        values = _from_difficulties(values, design, values.get(slopes[0], 1) * item.q[design.skills[0]])
+        values = _without_difficulties(values, item, design)
     if "probability_0" in values and abs(sum(values.values()) - 1) < 0.02:
         total = sum(values.values())
         values = {name: value / total for name, value in values.items() if name != "probability_0"}
@@ -144,22 +181,48 @@ def _canonical(name: str, skills: list[str], design: ItemDesign) -> tuple[str, .
     return kind, *sorted(map(fold, parts))
 
 
-def _from_difficulties(values: Values, design: ItemDesign, slope: float) -> Values:
-    """Each step's logit is slope × (trait − difficulty)."""
-    intercepts = [name for name in design.names if name.startswith("intercept")]
-    steps = [name.replace("intercept", "difficulty") for name in intercepts]
-    steps = ["difficulty_1"] if steps == ["difficulty"] and "difficulty_1" in values else steps
-    if not all(step in values for step in steps) or any(name in values for name in intercepts):
-        raise InputError(f"needs either the difficulties {listing(steps)} or intercepts.")
-    sums = accumulate(-slope * values[step] for step in steps)
-    return {name: values[name] for name in values if name not in steps} | dict(
-        zip(intercepts, sums, strict=True)
+def _given_difficulty(values: Values, threshold: Threshold) -> float | None:
+    return values.get(
+        f"difficulty{threshold.suffix}", None if threshold.suffix else values.get("difficulty_1")
     )
+
+
+def _without_difficulties(values: Values, item: Item, design: ItemDesign) -> Values:
+    """Each logit is slope × (trait − difficulty). Where the intercepts are given too, they count."""
+    intercepts = [design.names[at] for at in design.intercepts]
+    others = {name: value for name, value in values.items() if not name.startswith("difficulty")}
+    if intercepts and all(name in values for name in intercepts):
+        return others
+    logits = thresholds(item, design)
+    if not logits:
+        raise InputError("has difficulties, which suit an IRT item of one trait. Give intercepts.")
+    difficulties = [value for logit in logits if (value := _given_difficulty(values, logit)) is not None]
+    if not len(logits) == len(difficulties) == len(values) - len(others) or others.keys() & intercepts:
+        names = [f"difficulty{logit.suffix}" for logit in logits]
+        raise InputError(f"needs either the difficulties {listing(names)} or intercepts.")
+    known = np.array([others.get(name, 1.0) for name in design.names])
+    wanted = [-(logit.slope @ known) * value for logit, value in zip(logits, difficulties, strict=True)]
+    solution = np.linalg.solve([logit.intercept[design.intercepts] for logit in logits], wanted)
+    return others | dict(zip(intercepts, solution.tolist(), strict=True))
+
+
+def _difficulties_agree(given: Values, converted: Values, item: Item, design: ItemDesign) -> bool:
+    values = np.array([converted[name] for name in design.names])
+    for logit in thresholds(item, design):
+        if (difficulty := _given_difficulty(given, logit)) is not None:
+            slope = logit.slope @ values
+            if abs(logit.intercept @ values + slope * difficulty) > _ROUNDING * (
+                1 + abs(slope) + abs(difficulty)
+            ):
+                return False
+    return True
 
 
 def _from_probabilities(given: Values, design: ItemDesign) -> Values:
     """The parameters that give a success probability `P(01)` for each pattern of the item's skills."""
     names = [f"p({''.join(map(str, levels))})" for levels in design.levels[design.allowed]]
+    if design.model.guesses:
+        raise InputError("has probabilities, which do not tell its guess. Give its parameters.")
     if given.keys() != set(names) or design.categories > 2 or not all(0 <= p <= 1 for p in given.values()):
         raise InputError(f"needs two scores, and probabilities from 0 to 1 for {listing(names)}.")
     chances = np.array([[1 - given[name], given[name]] for name in names])

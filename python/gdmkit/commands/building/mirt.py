@@ -1,7 +1,8 @@
 """The parameter tables of the R package mirt, in gdmkit's terms.
 
 mirt's predictor of score x is ak_x · (a1 θ_1 + a2 θ_2 + ...) + d_x, and a binary item has one d and the
-asymptotes g and u. With ak_x = x, d_0 = 0, g = 0 and u = 1 these are gdmkit's slopes and intercepts."""
+asymptotes g and u. With ak_x = x, d_0 = 0 and u = 1 these are gdmkit's slopes, intercepts and guess. A graded
+item has no ak, and its d_x are those of `grm`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,6 @@ from gdmkit.io.tables import Sheet
 POPULATION = "GroupPars"
 """mirt lists the means and covariances of the traits like the parameters of an item of this name."""
 _SCORING = re.compile(r"ak(\d+)")
-_STEP = re.compile(r"intercept_\d+")
 
 
 def in_usual_form(sheet: Sheet) -> Sheet:
@@ -71,17 +71,13 @@ def has_scoring(values: Values) -> bool:
     return any(map(_SCORING.fullmatch, values))
 
 
-def without_constants(values: Values, whole_table: bool) -> Values:
-    """An item's parameters without those that mirt lists but holds fixed.
-
-    In a `whole_table`, as mirt wrote it, only a graded item has several d and no ak."""
+def without_constants(values: Values) -> Values:
+    """An item's parameters without those that mirt lists but holds fixed."""
     scoring = {name: int(match[1]) for name in values if (match := _SCORING.fullmatch(name))}
     if any(values[name] != score for name, score in scoring.items()) or values.get("intercept_0", 0):
         raise InputError("is a nominal item: its ak are not its scores, or its d0 is not 0.")
     if values.get("u", 1) != 1:
         raise InputError(f"has the upper asymptote u = {values['u']:g}, which no model here has.")
-    if whole_table and not scoring and len(list(filter(_STEP.fullmatch, values))) > 1:
-        raise InputError("has no ak, so it is a graded item, whose d are cumulative.")
     return {name: value for name, value in values.items() if name not in (*scoring, "u", "intercept_0")}
 
 

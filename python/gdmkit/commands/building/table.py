@@ -51,6 +51,8 @@ class Published:
     population: Values = field(default_factory=dict)
     """The traits' means and covariances, in a table of mirt."""
     of_mirt: bool = False
+    with_scoring: set[str] = field(default_factory=set)
+    """The items to which mirt gave its scoring coefficients, ak."""
 
     @cached_property
     def items(self) -> list[str]:
@@ -73,6 +75,7 @@ def read_published(source: Source, terms: Collection[str] = ()) -> Published:
     else:
         (items,) = sheet.require(["item"], "item,parameter,estimate, or item and one for each parameter")
     classes, groups, models, unused = (sheet.column(role) or [""] * len(items) for role in _ROLES[1:])
+    models = ["grm" if fold(model) == "graded" else model for model in models]
     published = Published(sheet.table.origin, [*map(_usual_name, sheet.table.columns)])
     problems = Problems()
     spelling: dict[str, str] = {}
@@ -123,11 +126,12 @@ def _scores(cell: str, sheet: Sheet) -> list[int]:
 
 def _drop_mirt_constants(published: Published) -> None:
     published.of_mirt = any("u" in values or mirt.has_scoring(values) for values in published.rows.values())
+    published.with_scoring = {row.item for row, values in published.rows.items() if mirt.has_scoring(values)}
     problems = Problems()
     for row, values in published.rows.items():
         if published.of_mirt or values.get("intercept_0") == 0:
             try:
-                published.rows[row] = mirt.without_constants(values, published.of_mirt)
+                published.rows[row] = mirt.without_constants(values)
             except InputError as error:
                 problems.add(f"{published.origin}: item {quoted(row.item)} {error}")
     problems.refuse()
@@ -140,7 +144,10 @@ def _entries(sheet: Sheet, terms: Collection[str]) -> Iterator[tuple[int, str, s
     if sheet.table.find("parameter") is not None:
         names, cells = sheet.require(["parameter", "estimate"], "item,parameter,estimate")
         usual = (name if name in terms else _usual_name(name) for name in names)
-        yield from zip(range(len(names)), usual, cells, strict=True)
+        for at, (name, cell) in enumerate(zip(usual, cells, strict=True)):
+            # An item without a slope has an empty difficulty.
+            if cell or not name.startswith("difficulty"):
+                yield at, name, cell
         return
     # A column of remarks holds no number. Any other is a parameter, so that none is passed over.
     columns = [

@@ -22,6 +22,8 @@ log = logging.getLogger("gdmkit")
 _SHORTFALL = 0.1
 """How far a converged log-likelihood may lie below its maximum."""
 _SAME = 1e-5
+_NO_GUESS = -20.0
+"""A logit below that of any guess but 0."""
 _WITHIN = {
     "independent": ("loglinear", "saturated"),
     "loglinear": ("saturated",),
@@ -101,6 +103,8 @@ def _irregular(small: ComparedFit, large: ComparedFit) -> str | None:
     summaries = [small.summary, large.summary]
     if any(description.constraints.prior for description in descriptions):
         return "With --prior the estimates do not maximise the likelihood."
+    if any(fit.compiled and fit.compiled.items.penalties for fit in (small, large)):
+        return "With a prior on guessing the estimates do not maximise the likelihood. See --guess-prior."
     layouts = {
         (summary.equivalence_classes, description.structure, len(description.groups))
         for summary, description in zip(summaries, descriptions, strict=True)
@@ -153,9 +157,21 @@ def _not_nested(small: Compiled, large: Compiled) -> str | None:
         return f"The structure {one.structure} is no regular special case of the other's, {other.structure}."
     if len(one.groups) > 1 and fold(one.coding.group or "") != fold(other.coding.group or ""):
         return "They differ in their groups."
+    if _guessed(large) - _guessed(small):
+        return "No guessing is a guess on its bound of 0, where the statistic is not chi-square."
     if not _reproduces(large, small):
         return "Neither model is a special case of the other."
     return None
+
+
+def _guessed(compiled: Compiled) -> set[str]:
+    """The items with a lower asymptote that is free or above 0."""
+    return {
+        fold(slot.column)
+        for slot in compiled.slots
+        for at in slot.variant.design.guesses
+        if compiled.upper[slot.indices[at]] > _NO_GUESS
+    }
 
 
 def _prerequisites(compiled: Compiled) -> set[tuple[str, str]]:

@@ -13,7 +13,7 @@ from gdmkit.commands.diagnostics.persons import BATCH
 from gdmkit.commands.diagnostics.testing import UnavailableError
 from gdmkit.data.cohort import Cohort, Sample, recast
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import Constraints, Description, Freed, Item, Rule, Skill
+from gdmkit.design.description import Constraints, Description, Freed, Item, ModelName, Rule, Skill
 from gdmkit.design.scoring import engine_scorer
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.linkage import refuse_unlinked
@@ -40,13 +40,23 @@ class Axis(NamedTuple):
         return (self.last - self.first) / (_BINS - 1)
 
 
+def _of_one_ability(item: Item, usual: ModelName) -> Item:
+    """The item keeps its guessing, grades or steps, so that only the number of abilities is compared."""
+    model = item.model if item.model in ("3pl", "grm") else "2pl" if item.steps else usual
+    steps = item.steps and [[1.0]] * len(item.steps)
+    return Item(
+        name=item.name, model=model, categories=item.categories, unused=item.unused, q=[1], steps=steps
+    )
+
+
 def _one_dimensional(description: Description) -> Description:
     name, taken = "ability", {skill.lower() for skill in description.skill_names}
     while name in taken:
         name = f"irt_{name}"
-    model: Literal["2pl", "gpcm"] = (
-        "2pl" if all(item.categories == 2 for item in description.items) else "gpcm"
-    )
+    usual: ModelName = "2pl" if all(item.categories == 2 for item in description.items) else "gpcm"
+    items = [_of_one_ability(item, usual) for item in description.items]
+    models = {item.model for item in items}
+    model = description.model if description.model in models else usual if usual in models else items[0].model
     free = [
         Freed(items=[item.name], groups=list(item.by_group)) for item in description.items if item.by_group
     ]
@@ -57,15 +67,15 @@ def _one_dimensional(description: Description) -> Description:
         skills=[Skill(name=name, levels=_GRID)],
         continuous=True,
         structure="normal",
-        items=[
-            Item(name=item.name, model=model, categories=item.categories, unused=item.unused, q=[1])
-            for item in description.items
-        ],
+        items=items,
         facets={facet: dict.fromkeys(levels, 0.0) for facet, levels in description.facets.items()},
         ratings=description.ratings,
         groups=[group.model_copy(update={"classes": []}) for group in description.groups],
         constraints=Constraints(
-            free=free, prior=description.constraints.prior, reference_group=description.reference_group
+            free=free,
+            prior=description.constraints.prior,
+            guess_prior=description.constraints.guess_prior,
+            reference_group=description.reference_group,
         ),
         rule=Rule(),
     )

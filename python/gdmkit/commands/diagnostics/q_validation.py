@@ -69,6 +69,10 @@ class Validation:
         shape = compiled.lattice.shape
         if len(shape) < 2:
             raise UnavailableError("A model with fewer than two skills has no Q-matrix to validate.")
+        if any(len(item.distinct_rows) > 1 for item in compiled.description.items):
+            raise UnavailableError(
+                "PVAF suggests a Q row for an item, and these items have one for each step."
+            )
         if prod(levels + 1 for levels in shape) > _MARGINS:
             raise UnavailableError(
                 "PVAF tries every possible Q row, which is done for up to 15 skills of two levels."

@@ -27,8 +27,16 @@ _CODES = ("reversed_skill", "reversed_items", "flat_items", "items_at_bound", "s
 def _meanings(outcome: Outcome) -> list[str]:
     """What the parameters of the model's items stand for."""
     settings = outcome.summary.settings
-    names = dict.fromkeys([outcome.summary.model, *settings.get("item_models", {}).values()])
+    names = dict.fromkeys(
+        [outcome.summary.model, settings.get("polytomous"), *settings.get("item_models", {}).values()]
+    )
     meanings = [MODELS[name].meaning for name in names if name in MODELS]
+    if "sequential" in names:
+        meanings.append(
+            "A number after a name is the step, which is tried by those who passed the one before."
+        )
+    if outcome.items["parameter"].str.contains(r"^b(_\d+)?$").any():
+        meanings.append("The difficulty b is the point of the trait at which the log odds are 0.")
     return [" ".join(dict.fromkeys(meanings))]
 
 

@@ -14,6 +14,7 @@ _MODEL_NAMES = {
     "rasch": "Rasch",
     "pcm": "partial credit",
     "gpcm": "generalised partial credit",
+    "grm": "graded response",
     "facets": "many-facet Rasch",
     "lca": "latent class",
     "gdina": "G-DINA",

@@ -216,12 +216,13 @@ class Passes:
     def prior_information(self) -> Arrow | None:
         """A prior counts as data, in the bread and in the meat."""
         compiled = self.cohort.compiled
-        if not (self.estimated and (strength := compiled.description.constraints.prior)):
+        strength = compiled.description.constraints.prior
+        if not (self.estimated and (strength or compiled.items.penalties)):
             return None
         arrow = self.layout.zero()
         arrow.items[:] = engine.prior_information(compiled.engine, self.request(), strength)
         for group, directions in enumerate(self.directions[:-1]):
-            if directions.kind != "products":
+            if strength and directions.kind != "products":
                 self.layout.add_to_directions(arrow, group, directions.products(self._imagined(group)))
         return arrow
 

@@ -155,9 +155,16 @@ impl ItemFit<'_> {
     }
 
     fn gradient(&self, x: &[f64], moved: &[Curves]) -> Vec<f64> {
-        let mut gradient = vec![0.0; x.len()];
+        let mut gradient = Vec::new();
         for item in self.members(moved) {
-            for (place, slope) in item.places.iter().zip(item.design.gradient(item.curves, item.counts)) {
+            let slopes = item.design.gradient(item.curves, item.counts);
+            // The usual component is one item, all of whose parameters are free.
+            if gradient.is_empty() && item.places.iter().copied().eq((0..x.len()).map(Some)) {
+                gradient = slopes;
+                continue;
+            }
+            gradient.resize(x.len(), 0.0);
+            for (place, slope) in item.places.iter().zip(slopes) {
                 if let Some(at) = *place {
                     gradient[at] += slope;
                 }

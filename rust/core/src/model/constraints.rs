@@ -73,8 +73,8 @@ impl Component {
         let mut values = self.values(parameters);
         let inside = self.values(inside);
         let slack = |row: &Row| row.slack(&values) - margin * row.slack(&inside).max(0.0);
-        let slacks: Vec<f64> = self.rows.iter().map(slack).collect();
-        if self.rows.iter().zip(&slacks).any(|(row, &slack)| row.violation(slack) > 0.0) {
+        if self.rows.iter().any(|row| row.violation(slack(row)) > 0.0) {
+            let slacks: Vec<f64> = self.rows.iter().map(slack).collect();
             let step = constrained_step(
                 &Skyline::identity(values.len()),
                 vec![0.0; values.len()],

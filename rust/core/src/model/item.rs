@@ -26,14 +26,17 @@ pub struct Item {
 }
 
 impl Design {
+    #[inline]
     pub fn width(&self) -> usize {
         self.matrix.len() / self.offset.len()
     }
 
+    #[inline]
     pub fn predictors_per_cell(&self) -> usize {
         self.link.predictors(self.categories)
     }
 
+    #[inline]
     pub fn cell_count(&self) -> usize {
         self.offset.len() / self.predictors_per_cell()
     }
@@ -44,13 +47,11 @@ impl Design {
     }
 
     pub(crate) fn predictors(&self, values: &[f64]) -> Vec<f64> {
-        let mut predictors = self.offset.clone();
-        if !values.is_empty() {
-            for (predictor, row) in predictors.iter_mut().zip(self.matrix.chunks_exact(values.len())) {
-                *predictor += row.iter().zip(values).map(|(a, b)| a * b).sum::<f64>();
-            }
-        }
-        predictors
+        let predictor = |(at, offset): (usize, &f64)| {
+            let row = &self.matrix[at * values.len()..][..values.len()];
+            offset + row.iter().zip(values).map(|(a, b)| a * b).sum::<f64>()
+        };
+        self.offset.iter().enumerate().map(predictor).collect()
     }
 
     pub fn curves(&self, values: &[f64]) -> Curves {

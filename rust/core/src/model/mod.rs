@@ -219,7 +219,9 @@ impl Model {
         }
         for component in &self.components {
             // Far quicker than the quadratic programme, which then has nothing left to do.
-            if let Some((item, saturated)) = self.lone_saturated_item(component) {
+            if let Some((item, saturated)) = self.lone_saturated_item(component)
+                && saturated.order(self.design(item)).is_some()
+            {
                 let design = self.design(item);
                 let item = &self.items[item];
                 let ordered =

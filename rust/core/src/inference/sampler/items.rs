@@ -3,7 +3,8 @@
 //! Among the curves of one link, number of categories and latent class, the spread is normal around a line
 //! in the number of skills, and the low end around a line in the spread. The deviations are normal, by a
 //! common share of the spread. The fit's inequalities hold. A parameter that several curves share is far better
-//! known than the others, and stays at its estimate, as a fixed or anchored one does.
+//! known than the others, and stays at its estimate, as a fixed or anchored one does. So does a guess that has
+//! a prior of its own.
 
 use std::ops::Range;
 
@@ -75,6 +76,7 @@ impl<'a> ItemModel<'a> {
                 columns_of(model, item, &cells).for_each(|column| uses[definition.parameters[column]] += 1);
             }
         }
+        model.constraints.penalties.iter().for_each(|penalty| uses[penalty.parameter] += 1);
 
         let mut start = Items { curves: fit.curves.clone(), slacks, shapes: Vec::new() };
         let mut by_map = vec![None; model.maps.len()];
