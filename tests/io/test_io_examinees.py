@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.base import limits
+from gdmkit.base.errors import InputError
 
 from tests.support.files import NA, read, refusal, says
 
@@ -100,3 +101,21 @@ def test_an_accent_is_one_group_however_it_is_composed(save):
 
 def test_an_empty_group_column_is_pointed_out(save):
     says(read(save("g,A\n,0\n,1\n"), group="g").warnings, "'g' holds no group value")
+
+
+def test_background_columns_are_read_as_text_and_are_no_items(save):
+    text = "id,name,room,size,A,B\n1, Na ,007,1.5,1,0\n2,,7,,0,1\n"
+    wide = read(save(text), background={"NAME": "--keep", "room:size": "--by"})
+    assert wide.items == ["A", "B"] and not wide.coding.background
+    assert wide.background.to_dict(as_series=False) == {
+        "name": ["Na", None],
+        "room": ["007", "7"],
+        "size": ["1.5", None],
+    }
+    rows = "id,room,item,response\n1,,A,1\n2,b,A,0\n1,a,B,0\n2,b,B,1\n"
+    assert read(save(rows), long=True, background={"room": "--by"}).background["room"].to_list() == ["a", "b"]
+    path = save(text)
+    with pytest.raises(InputError, match="--keep names 'A', which is an item"):
+        read(path, known={"A": 2, "B": 2}, background={"A": "--keep"})
+    with pytest.raises(InputError, match="--by names 'rom'"):
+        read(path, background={"rom": "--by"})

@@ -55,6 +55,8 @@ class Census:
     tally: Tally
     coding: Coding
     """As a model records it, with the columns that the files settled."""
+    background: list[str]
+    """The names of the columns of `Sample.background`."""
 
     @property
     def examinees(self) -> int:
@@ -164,6 +166,7 @@ def _census(shard: Read) -> Census:
         inputs=read.inputs,
         tally=read.tally,
         coding=read.coding,
+        background=read.background.columns,
     )
 
 

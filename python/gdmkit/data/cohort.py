@@ -1,7 +1,7 @@
 """Examinees as a compiled model numbers their items and groups, and the sums that are taken over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Concatenate, NamedTuple, ParamSpec
 
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted, listing
+from gdmkit.base.words import fold
 from gdmkit.data.census import Census, Read, Reading, group_codes
 from gdmkit.data.shards import Local, Shards
 from gdmkit.design.compiled import Compiled
@@ -45,6 +47,8 @@ class Sample:
     """The sampled clusters."""
     screened: Screened | None = None
     """Of examinees who were read. Its items are slots, or -1 for one that the model lacks."""
+    background: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The columns of `Coding.background`, as text."""
 
     def __getstate__(self) -> dict[str, object]:
         return _without_caches(self)
@@ -131,7 +135,9 @@ def encode(reading: Reading, compiled: Compiled) -> Cohort:
     census = replace(census, findings=census.findings + _groupless_findings(census, compiled))
     scale = census.examinees / census.weight if census.weight else 1.0
     first_rows = np.cumsum([0, *census.rows]).tolist()
-    return Cohort(compiled, census, reading.shards.map(_encode, compiled, scale, first_rows))
+    return Cohort(
+        compiled, census, reading.shards.map(_encode, compiled, scale, first_rows, census.background)
+    )
 
 
 def _groupless_findings(census: Census, compiled: Compiled) -> list[Finding]:
@@ -151,7 +157,9 @@ def _groupless_findings(census: Census, compiled: Compiled) -> list[Finding]:
     ]
 
 
-def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]) -> Sample:
+def _encode(
+    shard: Read, compiled: Compiled, scale: float, first_rows: list[int], background: list[str]
+) -> Sample:
     read, names = shard.responses, compiled.description.group_names
     groups = None
     if len(names) > 1:
@@ -188,7 +196,19 @@ def _encode(shard: Read, compiled: Compiled, scale: float, first_rows: list[int]
         read.carried,
         read.psus,
         screened,
+        _as_named(read.background, background),
     )
+
+
+def _as_named(columns: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """The files of another shard may spell the columns in another letter case."""
+    spelled = {fold(name): name for name in columns.columns}
+    if len(spelled) != len(names) or any(fold(name) not in spelled for name in names):
+        raise InputError(
+            f"One file has {listing(names)} in a range of columns, and another {listing(columns.columns)}. "
+            "Name the columns one by one."
+        )
+    return pl.DataFrame({name: columns[spelled[fold(name)]] for name in names})
 
 
 def sample_of(cohort: Cohort) -> Sample:

@@ -17,7 +17,7 @@ from gdmkit.base.problems import Problems, quoted
 from gdmkit.base.words import fold
 from gdmkit.design.coding import Coding
 from gdmkit.io.evidence import Content, ShardEvidence, content_of, refuse_copies, vet_whole
-from gdmkit.io.examinees import ExamineeColumns
+from gdmkit.io.examinees import BACKGROUND, ExamineeColumns
 from gdmkit.io.identity import possible_ids, with_id, with_long_id
 from gdmkit.io.long import read_long
 from gdmkit.io.qmatrix import QMatrix
@@ -53,6 +53,8 @@ class ResponseRows:
     frequencies: NDArray[np.float64] | None
     psus: pl.Series | None
     carried: pl.DataFrame
+    background: pl.DataFrame
+    """The columns of `Coding.background` as text, with null for a blank, named as the first file does."""
     id_column: str | None
     q_rows: list[int] | None
     findings: list[Finding]
@@ -150,8 +152,9 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], opened: list[li
     if not outcome.rows:
         if not wanted.part:
             raise InputError(f"{job.origin} has no rows below its header.")
+        texts = ("id", "group", "psu", BACKGROUND)
         frame = pl.DataFrame(
-            schema={role: pl.String if role in ("id", "group", "psu") else pl.Float64 for role in names}
+            schema={role: pl.String if role.startswith(texts) else pl.Float64 for role in names}
         )
     calibrating = wanted.known is None and not wanted.part
     job.examinees.vet(frame, outcome.where)
@@ -195,6 +198,9 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], opened: list[li
         frequencies=frequencies,
         psus=frame.get_column("psu", default=None),
         carried=pl.DataFrame({name: frame[role] for role, name in names.items() if role.isdigit()}),
+        background=pl.DataFrame(
+            {name: frame[role] for role, name in names.items() if role.startswith(BACKGROUND)}
+        ),
         id_column=names.get("id"),
         q_rows=selection.rows if wanted.q is not None and wanted.known is None else None,
         findings=[

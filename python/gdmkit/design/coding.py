@@ -1,6 +1,7 @@
 """How a response file is read. A model file stores it whole, so it holds contents and never paths."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -103,6 +104,8 @@ class Coding(BaseModel):
     """Those of a saved model's calibration, if the rows are to be held against them."""
     rejects_unseen: SkipJsonSchema[bool] = Field(default=False, exclude=True)
     """A row of other options is rejected, where otherwise it counts against its file."""
+    background: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True)
+    """Further columns to read as text: each name or range, with the option that asks for it."""
 
     @property
     def every_key(self) -> list[Key]:
@@ -117,7 +120,11 @@ class Coding(BaseModel):
     def columns_named(self) -> list[str]:
         """Those that an option gives a role, but for the ID."""
         roles = (self.group, self.weight, self.frequency, self.psu, self.key_form)
-        return [name for name in (*roles, *self.facets, *self.long_columns) if name]
+        return [name for name in (*roles, *self.facets, *self.long_columns, *self.background) if name]
+
+    def with_background(self, option: str, names: Iterable[str]) -> Self:
+        """It also reads these columns, which `option` names, into `Sample.background`."""
+        return self.model_copy(update={"background": dict.fromkeys(names, option) | self.background})
 
     def recorded(self, **fields: object) -> Self:
         """As a model holds it."""

@@ -30,6 +30,8 @@ _WITHOUT = {
     "frequency": "each row counts once",
     "psu": "the intervals take the examinees to be drawn one by one",
 }
+BACKGROUND = "background:"
+"""How the role of a column of `Coding.background` begins."""
 
 
 class ExamineeColumns:
@@ -66,6 +68,13 @@ class ExamineeColumns:
         )
         for number, name in enumerate(carried):
             self._assign(str(number), name, tables, optional=False)
+        self.options: dict[str, str] = {}
+        """The option that asks for each background column, by its folded name."""
+        header = [name for name in tables[0].columns if name]
+        for entry, option in coding.background.items():
+            for name in expand_ranges([entry], header, option, tables[0].origin):
+                self.options.setdefault(fold(name), option)
+                self._assign(BACKGROUND + fold(name), name, tables, optional=False)
         problems.refuse()
 
     def _assign(self, role: str, name: str, tables: Sequence[Table], optional: bool) -> None:
@@ -74,7 +83,8 @@ class ExamineeColumns:
             is_row_names = fold(name) == ROW_NAMES
             self.names[role] = ROW_NAMES if is_row_names else tables[0].columns[tables[0].find(name) or 0]
         elif not optional or len(lacking) < len(tables):
-            remedy = "Add it." if role.isdigit() else f"Add it, or name another with --{role}."
+            is_further = role.isdigit() or role.startswith(BACKGROUND)
+            remedy = "Add it." if is_further else f"Add it, or name another with --{role}."
             for table in lacking:
                 hint = " --worksheet chooses among the sheets." if table.sheet and len(tables) > 1 else ""
                 self._problems.add(
@@ -98,6 +108,8 @@ class ExamineeColumns:
             if role == "id":
                 ids = as_text(batch.column(at))
                 columns[role] = ids.str.strip_chars().replace("", None) if table.typed_by_hand else ids
+            elif role.startswith(BACKGROUND):
+                columns[role] = as_text(batch.column(at)).str.strip_chars().replace("", None)
             elif role == "group":
                 columns[role] = self._labels(table, batch.column(at))
             elif role == "psu":

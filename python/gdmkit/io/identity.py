@@ -34,7 +34,9 @@ def _is_settled(table: Table, coding: Coding) -> bool:
 
 
 def _unused(table: Table, coding: Coding, wanted: Wanted) -> dict[str, int]:
-    taken = set(map(fold, [*coding.columns_named, *wanted.names]))
+    # To keep a column does not stop it from being the ID.
+    kept_ids = [name for name in coding.background if names_a_person(name) and not coding.long]
+    taken = {fold(name) for name in (*coding.columns_named, *wanted.names) if name not in kept_ids}
     return {name: at for at, name in enumerate(table.columns) if name and fold(name) not in taken}
 
 

@@ -20,6 +20,13 @@ def choose_items(
     """The items among the columns of all the tables, and the columns that are left over."""
     taken = examinees.takes() | set(map(fold, coding.facets))
     q = wanted.q if tables[0].named and not wanted.items else None
+    named = (q.items or ()) if q else () if wanted.items else (wanted.known or ())
+    for item in named:
+        if option := examinees.options.get(fold(item)):
+            raise InputError(
+                f"{option} names {quoted(item)}, which is an item. Give it a column that describes the "
+                "examinees."
+            )
     if q and (both := [item for item in q.items or () if fold(item) in taken]):
         raise InputError(
             f"{listing(both)} cannot be both an item of {q.origin} and a column that describes the "
