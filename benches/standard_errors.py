@@ -17,6 +17,7 @@ from gdmkit.measures.standard_errors import directions, sums
 from intervals import Design, schools, some_schools, true_model
 from tables import show
 
+OF_A_TRAIT = ("2pl", "3pl", "grm")
 DESIGNS = [
     Design("dina", 12, 500),
     Design("dina", 12, 2000, "in schools"),
@@ -24,14 +25,21 @@ DESIGNS = [
     Design("gdina at bounds", 24, 1000),
     Design("gdm", 24, 2000),
     Design("2pl", 24, 2000, "weighted"),
+    Design("3pl", 24, 2000),
+    Design("grm", 8, 500),
 ]
 
 
 def truth_of(model, length):
     """The model that draws the data, and its Q-matrix."""
-    if model == "2pl":
+    if model in OF_A_TRAIT:
         rng, names = np.random.default_rng(length), [f"I{j + 1}" for j in range(length)]
         items = {"item": names, "slope": rng.uniform(0.7, 1.7, length), "intercept": rng.normal(0, 1, length)}
+        if model == "3pl":
+            items["guess"] = 1 / (1 + np.exp(-rng.normal(-1.4, 0.5, length)))
+        if model == "grm":
+            middle = items.pop("intercept")
+            items |= {"intercept_1": middle + 1.2, "intercept_2": middle, "intercept_3": middle - 1.2}
         traits = [("x", "mean_theta", 0.0), ("y", "mean_theta", 0.5), ("y", "sd_theta", 1.2)]
         groups = pl.DataFrame(traits, ["group", "parameter", "estimate"], orient="row")
         return gdmkit.build(pl.DataFrame(items), model=model, profiles=groups), None
@@ -63,7 +71,7 @@ def estimates(items, skills, structure):
 
 def true_values(true, model):
     values = {item + name: value for item, name, value in true.items.rows()}
-    if model == "2pl":
+    if model in OF_A_TRAIT:
         return values | {"ymean_theta": 0.5, "ysd_theta": 1.2}
     levels = np.array([profile.split() for profile in true.profiles["profile"]], int)
     rates = true.profiles["probability"].to_numpy() @ levels
@@ -78,7 +86,7 @@ def coverage(design, replications=400, seed=1):
     weighted = design.sample == "weighted"
     population = schools(true, seed) if design.sample == "in schools" else None
     options = {
-        "group": "group" if model == "2pl" else None,
+        "group": "group" if model in OF_A_TRAIT else None,
         "weight": "weight" if weighted else None,
         "psu": None if population is None else "school",
     }

@@ -4,13 +4,15 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from tests.support.plain_models import without_difficulties
+
 Q = pl.DataFrame({"item": ["a", "b", "c"], "add": [1, 0, 1], "carry": [0, 1, 1]})
 GATES = pl.DataFrame({"item": ["a", "b", "c"], "guess": [0.1, 0.2, 0.3], "slip": [0.15, 0.05, 0.2]})
 ANSWERS = pl.DataFrame({"a": [1], "b": [0], "c": [1]})
 
 
 def estimates(model):
-    return {(item, name): value for item, name, value in model.items[:, :3].rows()}
+    return {(item, name): value for item, name, value in without_difficulties(model.items)[:, :3].rows()}
 
 
 def sitting(highest=1, examinees=400):

@@ -182,6 +182,10 @@ def test_every_command_takes_them(case, tmp_path):
         result.summary.log_likelihood
     )
     assert len(gdmkit.plan(result).indices)
+    first = responses().row(0, named=True)
+    alone = result.model.scorer().score({item: first[item] for item in ITEMS}, group=str(first["g"]))
+    in_table = result.examinees.select(pl.col(pl.Float64)).row(0, named=True)
+    assert {name: alone[name] for name in in_table} == pytest.approx(in_table, abs=1e-10)
     diagnosis = gdmkit.diagnose(tmp_path / "fit", responses(), out=tmp_path / "fit")
     assert diagnosis.item_fit["item"].n_unique() == len(ITEMS)
     if case == "dina steps":
@@ -191,6 +195,27 @@ def test_every_command_takes_them(case, tmp_path):
         responses(), options.get("q"), spec=tmp_path / "fit" / "spec.toml", out=tmp_path / "again"
     )
     assert again.summary.log_likelihood == pytest.approx(result.summary.log_likelihood)
+
+
+@pytest.mark.parametrize("case", ["3pl and grm", "dina steps"])
+def test_a_survey_takes_them_and_a_wrong_file_is_refused(case):
+    result = fitted(case)
+    row = pl.int_range(pl.len())
+    zoned = responses().with_columns(zone=row % 4, half=row // 4 % 2)
+    estimate = gdmkit.survey(result, zoned, zone="zone", half="half").estimates["estimate"][0]
+    expected = result.skills["proportion"][1] if case == "dina steps" else 0
+    assert estimate == pytest.approx(expected, abs=0.01)
+    with pytest.raises(InputError, match="--accept-misfit"):
+        gdmkit.score(result, responses().with_columns(pl.col(ITEMS[:4]).replace({0: 1, 1: 0})))
+
+
+def test_guessing_has_a_chi_square_test_only_off_its_bound_and_without_a_prior():
+    options = {"model": "3pl", "polytomous": "grm", "se": False}
+    free = fit(**options, guess_prior="none")
+    common = {"parameter": "guess"}
+    assert gdmkit.compare(fit(**options, guess_prior="none", equal=common), free).tests["df"].item() == 7
+    assert "bound of 0" in gdmkit.compare(fit(model="grm", se=False), free).tests["reason"].item()
+    assert "prior" in gdmkit.compare(fit(**options, equal=common), free).tests["reason"].item()
 
 
 @pytest.mark.parametrize("case", ["3pl and grm", "dina steps"])

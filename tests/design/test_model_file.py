@@ -69,7 +69,7 @@ def test_stored_and_new_files_meet_the_schema(tmp_path):
         validator.validate(document(kind))
     gdmkit.load(STORED / "constrained.json").save(tmp_path / "model.json")
     validator.validate(json.loads((tmp_path / "model.json").read_text("utf-8")))
-    assert not validator.is_valid(document("dina") | {"model": "3pl"})
+    assert not validator.is_valid(document("dina") | {"model": "4pl"})
 
 
 def test_the_manual_names_every_key_and_its_example_scores(tmp_path):

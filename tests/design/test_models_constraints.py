@@ -136,7 +136,7 @@ def test_parameters_freed_for_a_group():
     assert common.summary.parameters + 2 == freed.summary.parameters + 1 == whole.summary.parameters
     assert common.summary.log_likelihood + 20 < freed.summary.log_likelihood < whole.summary.log_likelihood
     assert value(freed, "i1", "intercept", "y") == pytest.approx(shifted, abs=0.15)
-    assert freed.items.filter(group="y")["parameter"].to_list() == ["intercept"]
+    assert freed.items.filter(group="y")["parameter"].to_list() == ["intercept", "b"]
     assert freed.model.score(responses).examinees.equals(freed.examinees)
 
 
@@ -165,7 +165,7 @@ def test_an_anchored_2pl_recovers_a_shift_of_one_sd(tmp_path):
     assert estimates(new, "mean_theta").item() == pytest.approx(1, abs=0.05)
     assert estimates(new, "sd_theta").item() == pytest.approx(1, abs=0.05)
     assert new.examinees["theta_mean"].mean() == pytest.approx(1, abs=0.05)
-    assert new.items[:20].equals(old.items[20:])
+    assert new.items[:30].equals(old.items[30:])
     assert new.summary.parameters == 10 * 2 + 2
     intercepts = [truth.items[item, 0, None]["intercept"] for item in truth.names[20:]]
     assert estimates(new, "intercept")[10:] == pytest.approx(intercepts, abs=0.12)

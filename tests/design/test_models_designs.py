@@ -215,4 +215,4 @@ def test_a_score_above_1_in_a_model_for_binary_items(model):
     truth = example("gdm", Q2, categories=3)
     message = refusal(truth.draw(100), truth.q_frame, model=model)
     assert f"{model} is for binary items, but these have scores above 1: 'i1'" in message
-    assert "gdm, gdm-nominal, pcm, gpcm, facets, lca" in message
+    assert "gdm, gdm-nominal, pcm, gpcm, grm, facets, lca" in message

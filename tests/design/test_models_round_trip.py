@@ -23,8 +23,8 @@ VARIANTS = [
 
 
 def sample(model, design):
-    polytomous = model not in ("rasch", "2pl", *DIAGNOSTIC)
-    if model in ("rasch", "pcm", "2pl", "gpcm", "facets"):
+    polytomous = model not in ("rasch", "2pl", "3pl", *DIAGNOSTIC)
+    if model in ("rasch", "pcm", "2pl", "gpcm", "3pl", "grm", "facets"):
         design = {"q": [[1]] * (3 if model == "facets" else 8), "levels": [GRID[::3]]} | design
     design = ({"q": [[]] * 8, "classes": 2} if model == "lca" else {"q": Q2}) | design
     truth, rng = example(model, categories=2 + polytomous, **design), np.random.default_rng(3)

@@ -16,6 +16,7 @@ from gdmkit.data.cluster import cluster_parts
 from gdmkit.design.coding import Coding
 from polars.testing import assert_frame_equal
 
+from tests.design import test_item_models as item_models
 from tests.support.files import small_test
 from tests.support.progress import listening
 
@@ -196,6 +197,14 @@ def test_a_single_file_gives_the_result_of_one_machine(cluster, simulated, tmp_p
     )
     expected = gdmkit.fit(tmp_path / "responses.parquet", **options)
     assert fit.summary.log_likelihood == pytest.approx(expected.summary.log_likelihood, rel=1e-10)
+
+
+def test_a_mixed_form_is_fitted_as_on_one_machine(client, tmp_path):
+    frame = item_models.responses()
+    for number, part in enumerate(frame.iter_slices(800)):
+        part.write_parquet(tmp_path / f"part-{number}.parquet")
+    options = {"items": item_models.ITEMS, "model": "3pl", "polytomous": "grm", "group": "g", "weight": "w"}
+    assert_same(gdmkit.fit(tmp_path, **options, scheduler=client), gdmkit.fit(tmp_path, **options))
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(cluster, parts, alone, tmp_path, caplog):

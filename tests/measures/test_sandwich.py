@@ -13,6 +13,8 @@ from gdmkit.measures.standard_errors.stored import stored_covariance
 from polars.testing import assert_frame_equal
 from scipy.special import expit, softmax
 
+from tests.support.plain_models import without_difficulties
+
 Q = np.array([[1, 0], [0, 1], [1, 1]] * 3)
 NAMES = [f"i{j}" for j in range(len(Q))]
 Q_FRAME = pl.DataFrame({"item": NAMES, "A": Q[:, 0], "B": Q[:, 1]})
@@ -114,8 +116,13 @@ def test_a_normal_trait_has_the_errors_of_a_numerical_hessian():
         return np.log((likelihoods(scores, success) * priors[groups]).sum(axis=1))
 
     free = fit.structure.filter(group="1")
-    _, covariance = numerical(log_likelihoods, np.r_[fit.items["estimate"], free["estimate"]], np.ones(600))
-    assert np.r_[fit.items["se"], free["se"]] == pytest.approx(np.sqrt(covariance.diagonal()), rel=5e-3)
+    items = without_difficulties(fit.items)
+    point = np.r_[items["estimate"], free["estimate"]]
+    _, covariance = numerical(log_likelihoods, point, np.ones(600))
+    assert np.r_[items["se"], free["se"]] == pytest.approx(np.sqrt(covariance.diagonal()), rel=5e-3)
+    slopes = derivatives(lambda at: -at[:-2:2] / at[1:-2:2], point)
+    of_difficulties = np.sqrt((slopes @ covariance @ slopes.T).diagonal())
+    assert fit.items.filter(parameter="b")["se"].to_numpy() == pytest.approx(of_difficulties, rel=5e-3)
 
 
 def test_the_mastery_rates_of_ecpe_have_the_bootstrap_s_errors(data):
@@ -161,7 +168,9 @@ def test_the_model_file_keeps_the_error_that_items_share(tmp_path):
     ]
     fits[0].model.save(tmp_path / "model.json")
     covariance = stored_covariance(read_model(tmp_path / "model.json").description.items)
-    assert np.sqrt(covariance.diagonal()) == pytest.approx(fits[0].items["se"].to_numpy(), rel=1e-5)
+    assert np.sqrt(covariance.diagonal()) == pytest.approx(
+        without_difficulties(fits[0].items)["se"].to_numpy(), rel=1e-5
+    )
     spread = np.std([fit.items.filter(parameter="intercept")["estimate"].mean() for fit in fits], ddof=1)
     intercepts = covariance[::2, ::2]
     assert np.sqrt(intercepts.mean()) == pytest.approx(spread, rel=0.3)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from scipy.linalg import null_space
 from scipy.special import softmax
 
-from tests.support.plain_models import GRID, Q2, estimates, example, fit, normal, warned
+from tests.support.plain_models import GRID, Q2, estimates, example, fit, normal, warned, without_difficulties
 
 
 def two_groups(model, weighted, examinees=600, **design):
@@ -32,11 +32,12 @@ class Numerical:
     """The covariance of a fit's item parameters, as reported, and of the values that `priors` takes."""
 
     def __init__(self, truth, result, responses, priors=None, values=None, held=()):
-        self.found, self.rows = truth.as_reported(result), result.items.rows(named=True)
+        items = without_difficulties(result.items)
+        self.found, self.rows = truth.as_reported(result), items.rows(named=True)
         self.priors = priors or self._saturated
         if values is None:
             values = np.concatenate([np.log(p[1:] / p[0]) for p in map(self.found.priors.get, truth.priors)])
-        self.point = np.concatenate([result.items["estimate"], values])
+        self.point = np.concatenate([items["estimate"], values])
         scores = derivatives(lambda at: np.log(self._model(at).posteriors(responses).sum(1)), self.point)
         weights = responses.get_column("weight", default=pl.ones(len(responses), eager=True)).to_numpy()
         equalities = [[float(rule(row)) for row in self.rows] + [0] * len(values) for rule in held]
@@ -126,12 +127,13 @@ def test_latent_classes_and_their_proportions():
     truth, responses = two_groups("lca", True, q=[[]] * 7, classes=3, categories=3)
     result = truth.fit(responses, **CROSS_PRODUCTS, starts=2, tolerance=1e-7)
     expected = Numerical(truth, result, responses)
-    assert errors_of(result.items) == close(expected.items)
+    assert errors_of(without_difficulties(result.items)) == close(expected.items)
     assert errors_of(result.structure) == close(expected.errors(lambda p: np.concatenate([p["x"], p["y"]])))
 
 
-def test_a_normal_trait_in_two_groups():
-    truth, responses = two_groups("2pl", True, q=[[1]] * 8, levels=[GRID[::2]])
+@pytest.mark.parametrize(("model", "categories"), [("2pl", 2), ("grm", 3)])
+def test_a_normal_trait_in_two_groups(model, categories):
+    truth, responses = two_groups(model, True, q=[[1]] * 8, levels=[GRID[::2]], categories=categories)
     truth.priors = {"x": normal(truth.levels), "y": normal(truth.levels, 0.5, 1.4)}
     responses = truth.draw(600).with_columns(responses["weight"])
     result = truth.fit(responses, **CROSS_PRODUCTS)
@@ -140,7 +142,7 @@ def test_a_normal_trait_in_two_groups():
         return {"x": truth.priors["x"], "y": normal(truth.levels, values[0], values[1] ** 2)}
 
     expected = Numerical(truth, result, responses, priors, result.structure.filter(group="y")["estimate"])
-    assert errors_of(result.items) == close(expected.items)
+    assert errors_of(without_difficulties(result.items)) == close(expected.items)
     assert errors_of(result.structure) == close([0, 0, *np.linalg.norm(expected.influence[-2:], axis=1)])
 
 
@@ -172,7 +174,7 @@ def test_raters_severities():
             for item in truth.names
         ],
     )
-    assert errors_of(result.items) == close(expected.items)
+    assert errors_of(without_difficulties(result.items)) == close(expected.items)
     assert errors_of(result.structure) == close([0, np.linalg.norm(expected.influence[-1])])
 
 

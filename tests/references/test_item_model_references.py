@@ -49,14 +49,16 @@ def test_an_irt_fit_is_mirts(shared, name, label):
                     column,
                 )
                 theirs = row["se_logit_g"] * value * (1 - value) if column == "g" else row.get(f"se_{column}")
-                assert theirs is None or se == pytest.approx(theirs, rel=0.05), (row["item"], column)
+                assert theirs is None or se == pytest.approx(theirs, rel=0.01), (row["item"], column)
         compared += 1
     assert compared >= 0.85 * len(table)
 
     built = gdmkit.build(table.select(pl.exclude("^intercept.*$")))
     rebuilt = {(item, parameter): value for item, parameter, value in built.items[:, :3].iter_rows()}
     for row in table.select("item", "^intercept.*$").unpivot(index="item").drop_nulls().iter_rows():
-        assert rebuilt[row[:2]] == pytest.approx(row[2], abs=1e-4)
+        # The slope is rounded to six decimals, and the difficulty multiplies that.
+        difficulty = rebuilt[row[0], row[1].replace("intercept", "b")]
+        assert rebuilt[row[:2]] == pytest.approx(row[2], abs=1e-5 + 1e-6 * abs(difficulty))
 
 
 @pytest.mark.parametrize("model", ["dina", "gdina"])

@@ -27,6 +27,11 @@ def estimates(result, parameter):
     return (rows if len(rows) else result.structure.filter(parameter=parameter))["estimate"].to_numpy()
 
 
+def without_difficulties(items):
+    """The rows of items.csv that are parameters."""
+    return items.filter(~pl.col("parameter").str.contains(r"^b(_\d+)?$"))
+
+
 def expit(x):
     return 1 / (1 + np.exp(-x))
 
@@ -101,6 +106,10 @@ class Plain:
         h = np.minimum(q, a) if self.projection == "min" else q * a
         terms = {f"slope_{k}": h[:, i] for i, k in enumerate(self.skills) if q[i]}
         terms = self.designs[item](a) if item in self.designs else terms
+        if model in ("3pl", "grm"):
+            rise, guess = sum(p[name] * term for name, term in terms.items()), p.get("guess", 0)
+            reaching = [guess + (1 - guess) * expit(p["intercept" + suffix] + rise) for suffix in suffixes]
+            return -np.diff(reaching, axis=0, prepend=1, append=0).T
         severity, odds = sum(self.severities[level] for level in facets), [np.ones(len(a))]
         for x, suffix in enumerate(suffixes, 1):
             slopes = [p[name + suffix] if model == "gdm-nominal" else x * p[name] for name in terms]
@@ -144,7 +153,7 @@ class Plain:
     def as_reported(self, result):
         """The same design, with the values of a fit's items.csv and profiles.csv."""
         items, priors, severities = {}, {}, {}
-        for row in result.items.iter_rows(named=True):
+        for row in without_difficulties(result.items).iter_rows(named=True):
             if row["parameter"] == "severity":
                 severities[row["item"].split("|")[1]] = row["estimate"]
             else:
@@ -190,6 +199,10 @@ def _parameters(plain, model, q, rng):
     )
     centre = sum(slope * middle[plain.skills.index(k)] for k, slope in slopes.items())
     p = {"intercept" + suffix: u(-0.8, 0.8) - x * centre for x, suffix in enumerate(suffixes, 1)}
+    if model == "3pl":
+        p["guess"] = u(0.15, 0.25)
+    if model == "grm":
+        p = {name: p[name] / 2 - 1.5 * (x - (len(p) - 1) / 2) for x, name in enumerate(p)}
     if model == "gdm-nominal":
         return p | {f"slope_{k}{suffix}": u(0.5, 2) for k in skills for suffix in suffixes}
     return p | {f"slope_{k}": slope for k, slope in slopes.items()}

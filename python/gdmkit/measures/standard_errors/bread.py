@@ -19,6 +19,9 @@ _LEAST_INFORMATION = 0.01
 _MOST_RATIO = 5.0
 """Under the model the observed information and the cross-products have one expectation. Where they differ
 by more than this factor the likelihood is no parabola, as when a slope is on its way to infinity."""
+_MOST_RATIO_OF_MANY = 25.0
+"""With many examinees for each parameter a smaller observed information is no accident but misfit, for
+which the sandwich must allow."""
 
 
 class Face(NamedTuple):
@@ -67,12 +70,12 @@ class Axes(NamedTuple):
     null: Floats
     """Directions without information, each as long as its standard error is at the least."""
 
-    def inverse(self, observed: Floats | None) -> Floats:
+    def inverse(self, observed: Floats | None, least_ratio: float = 1 / _MOST_RATIO) -> Floats:
         """Of B, or of the observed information in the directions that B determines."""
         if observed is None:
             return np.asarray(self.determined @ self.determined.T)
         ratios, vectors = np.linalg.eigh(self.determined.T @ observed @ self.determined)
-        roots = self.determined @ vectors / np.sqrt(np.abs(ratios).clip(1 / _MOST_RATIO, _MOST_RATIO))
+        roots = self.determined @ vectors / np.sqrt(np.abs(ratios).clip(least_ratio, _MOST_RATIO))
         return np.asarray(roots @ roots.T)
 
 
@@ -127,11 +130,14 @@ class CrossProducts:
         """How many the data determine, once the constraints have had their share."""
         return int(self._item_axes.determined.shape[1])
 
-    def observed_bread(self, observed: Arrow) -> Bread:
+    def observed_bread(self, observed: Arrow, examinees: float) -> Bread:
         pairs = zip(self._block_axes, observed.blocks, strict=True)
         inverses = [axes.inverse(block.directions) for axes, block in pairs]
         regressions, information = _eliminated(observed, inverses)
-        return Bread(self._item_axes.inverse(information), inverses, regressions)
+        ratio = np.clip(
+            np.sqrt(examinees / max(self.item_parameters, 1)) / 2, _MOST_RATIO, _MOST_RATIO_OF_MANY
+        )
+        return Bread(self._item_axes.inverse(information, 1 / ratio), inverses, regressions)
 
     def undetermined(self, gradient: Gradient) -> Floats:
         """NaN for each function that changes in a direction without information, and 0 for the others."""

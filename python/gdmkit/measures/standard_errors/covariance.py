@@ -58,7 +58,8 @@ class Information:
         """With weights or clusters every method is a sandwich, and `method` chooses only its bread."""
         if method == "cross-products":
             return Covariance(self, self.cross_products.bread, self._meats)
-        bread = self.cross_products.observed_bread(self._observed)
+        examinees = self.sums.share * self.passes.cohort.census.examinees
+        bread = self.cross_products.observed_bread(self._observed, examinees)
         if method == "observed" and self.independent:
             return Covariance(self, bread, [ExamineeMeat(self._observed)], bread.items)
         return Covariance(self, bread, self._meats)
