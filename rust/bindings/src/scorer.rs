@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gdmkit_core::{self as engine, Estimator, PointsLikelihood, Rule, Scale, Scorer, test_curves};
+use gdmkit_core::{self as engine, Estimator, PointsLikelihood, Rule, Scale, Scorer, Threshold, test_curves};
 use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -24,7 +24,15 @@ pub struct ScaleFields {
     lowest: f64,
     highest: f64,
     cuts: Vec<f64>,
-    above: Vec<Vec<Vec<f64>>>,
+    thresholds: Vec<Vec<(f64, Vec<f64>)>>,
+}
+
+impl From<ScaleFields> for Scale {
+    fn from(ScaleFields { mean, sd, lowest, highest, cuts, thresholds }: ScaleFields) -> Self {
+        let of_trait =
+            |cuts: Vec<_>| cuts.into_iter().map(|(place, weights)| Threshold { place, weights }).collect();
+        Self { mean, sd, lowest, highest, cuts, thresholds: thresholds.into_iter().map(of_trait).collect() }
+    }
 }
 
 fn estimator_named(name: &str) -> PyResult<Estimator> {
@@ -71,14 +79,7 @@ impl CoreScorer {
         let parameters = parameters.as_slice()?;
         let rule = Rule::try_from(rule)?;
         let estimator = estimator.as_deref().map(estimator_named).transpose()?;
-        let scale = scale.map(|ScaleFields { mean, sd, lowest, highest, cuts, above }| Scale {
-            mean,
-            sd,
-            lowest,
-            highest,
-            cuts,
-            above,
-        });
+        let scale = scale.map(Scale::from);
         let made = here(|| {
             WithModel::try_new(model, |model| {
                 Scorer::new(rule.tables(&model.get().0, parameters)?, rule, estimator, scale)
@@ -120,6 +121,12 @@ impl CoreScorer {
         let responses = items.into_iter().zip(scores.iter().copied()).collect();
         let work = || here(|| self.scorer().one(group, responses));
         if brief { work() } else { py.detach(work) }
+    }
+
+    /// The chance of each total of points on the items in each profile, totals × profiles.
+    fn points_likelihood<'py>(&self, py: Python<'py>, items: Vec<usize>) -> PyResult<Array<'py>> {
+        let likelihood = here(|| Ok(PointsLikelihood::new(&self.scorer().tables, items.into_iter())))?;
+        Ok(likelihood.values.into_pyarray(py))
     }
 
     /// For each total of points on the items: its proportion, and the posterior mean and SD given it.

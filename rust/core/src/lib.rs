@@ -48,7 +48,7 @@ pub use scoring::moments::Moments;
 pub use scoring::plausible::plausible_profiles;
 pub use scoring::prior::{changed_by_priors, departures};
 pub use scoring::rule::{Method, Rule};
-pub use scoring::scale::Scale;
+pub use scoring::scale::{Scale, Threshold};
 pub use scoring::scorer::Scorer;
 pub use scoring::simulate::simulate_scores;
 pub use scoring::traits::{Estimator, PointsLikelihood, test_curves};

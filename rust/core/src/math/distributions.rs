@@ -2,6 +2,11 @@
 
 use statrs::distribution::{ChiSquared, ContinuousCDF, Discrete, Poisson, StudentsT};
 
+/// P(Z ≥ z) under the standard normal.
+pub fn normal_sf(z: f64) -> f64 {
+    statrs::function::erf::erfc(z / std::f64::consts::SQRT_2) / 2.0
+}
+
 /// P(χ² ≥ statistic). NaN unless `df` is positive.
 pub fn chi_square_sf(statistic: f64, df: f64) -> f64 {
     match ChiSquared::new(df) {

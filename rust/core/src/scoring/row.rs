@@ -6,7 +6,7 @@
 //! The numbers are the probability of the profile, its consistency, and the probability of the class; then
 //! for each skill its mean (with two levels, the probability of the higher), standard deviation and percent
 //! correct. With an estimator, each trait's estimate and its error follow; and with a scale, each trait's
-//! scale score, its error, and the probability of the performance level.
+//! scale score, its error, the probability of the performance level given, and that of every level.
 
 use crate::model::Model;
 use crate::model::tables::Tables;
@@ -79,8 +79,9 @@ impl Columns {
     }
 
     pub fn numbers(&self) -> usize {
-        3 + self.skills
-            * (3 + 2 * usize::from(self.estimator.is_some()) + 3 * usize::from(self.scale.is_some()))
+        let of_estimator = if self.estimator.is_some() { 2 } else { 0 };
+        let of_scale = self.scale.as_ref().map_or(0, |scale| 4 + scale.cuts.len());
+        3 + self.skills * (3 + of_estimator + of_scale)
     }
 }
 
@@ -137,6 +138,7 @@ impl<'a> Row<'a> {
             self.labels.push(level.map_or(NO_LABEL, |level| level as u32));
             let probability = level.map_or(f64::NAN, |level| chances[level]);
             self.numbers.extend([finite(score), scale.sd * estimate.se, probability]);
+            self.numbers.extend_from_slice(chances);
         }
     }
 

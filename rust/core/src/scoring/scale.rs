@@ -1,7 +1,21 @@
 //! A reporting scale: from an estimate of a trait to a scale score and a performance level.
 
+use crate::math::distributions::normal_sf;
 use crate::math::solve::dot;
 use crate::scoring::moments::{Moments, Weights};
+
+/// In steps of the grid. The weights integrate any wider posterior to 1e-5.
+const WIDE: f64 = 1.5;
+const NARROWEST: f64 = 1e-3;
+
+/// Where a performance level begins on one trait's grid.
+#[derive(Clone, Debug)]
+pub struct Threshold {
+    /// Counted in points from the first.
+    pub place: f64,
+    /// What each point counts for in an integral from there upwards.
+    pub weights: Vec<f64>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Scale {
@@ -12,8 +26,26 @@ pub struct Scale {
     pub highest: f64,
     /// The least scale score of each level but the first, rising.
     pub cuts: Vec<f64>,
-    /// For each trait and cut, what each point of the grid counts for in the chance of being at or above it.
-    pub above: Vec<Vec<Vec<f64>>>,
+    /// For each trait and cut.
+    pub thresholds: Vec<Vec<Threshold>>,
+}
+
+impl Threshold {
+    /// What the weights miss of a normal density's tail. Of a posterior like it they miss nearly the same.
+    fn missed(&self, mean: f64, sd: f64) -> f64 {
+        let reach = 6.0 * sd + 0.5;
+        let first = (mean - reach).ceil().max(0.0) as usize;
+        let last = ((mean + reach) as usize).min(self.weights.len() - 1);
+        let nearest = (mean - mean.round()).powi(2);
+        let mut total = 0.0;
+        let mut above = 0.0;
+        for place in first..=last {
+            let density = ((nearest - (place as f64 - mean).powi(2)) / (2.0 * sd * sd)).exp();
+            total += density;
+            above += density * self.weights[place];
+        }
+        normal_sf((self.place - mean) / sd) - above / total
+    }
 }
 
 impl Scale {
@@ -30,8 +62,15 @@ impl Scale {
     pub(crate) fn chances(&self, k: usize, margin: &[f64], chances: &mut Vec<f64>) {
         chances.clear();
         let mut rest = 1.0;
-        for weights in &self.above[k] {
-            let above = dot(weights, margin).max(0.0).min(rest);
+        let places = || margin.iter().enumerate().map(|(place, p)| (place as f64, p));
+        let mean: f64 = places().map(|(place, p)| place * p).sum();
+        let variance: f64 = places().map(|(place, p)| (place - mean).powi(2) * p).sum();
+        for threshold in &self.thresholds[k] {
+            let mut above = dot(&threshold.weights, margin);
+            if variance < WIDE * WIDE {
+                above += threshold.missed(mean, variance.sqrt().max(NARROWEST));
+            }
+            let above = above.max(0.0).min(rest);
             chances.push(rest - above);
             rest = above;
         }

@@ -5,10 +5,10 @@ use crate::math::solve::dot;
 use crate::model::tables::Tables;
 use crate::scoring::traits::Estimate;
 
-/// Totals × profiles.
 #[derive(Default)]
 pub struct PointsLikelihood {
-    values: Vec<f64>,
+    /// Totals × profiles.
+    pub values: Vec<f64>,
     profiles: usize,
 }
 
