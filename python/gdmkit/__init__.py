@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.model import Model, load, score, simulate
     from gdmkit.commands.planning import Plan, plan
     from gdmkit.commands.reporting import Feedback, feedback, report
+    from gdmkit.commands.scaling import scale
     from gdmkit.commands.selection import Proposal, select
     from gdmkit.commands.simulation import Simulation
     from gdmkit.commands.surveying import Survey, survey
@@ -39,6 +40,7 @@ _EXPORTS = {
     "commands.model": ["Model", "load", "score", "simulate"],
     "commands.planning": ["Plan", "plan"],
     "commands.reporting": ["Feedback", "feedback", "report"],
+    "commands.scaling": ["scale"],
     "scorer": ["Scorer"],
     "results.scores": ["Scores"],
     "commands.selection": ["Proposal", "select"],
@@ -79,6 +81,7 @@ __all__ = [
     "load",
     "plan",
     "report",
+    "scale",
     "score",
     "select",
     "simulate",

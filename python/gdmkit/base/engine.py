@@ -128,6 +128,22 @@ class RuleArguments(NamedTuple):
     """For each group, the share of the pooled distribution in the prior that classifies it."""
 
 
+class Threshold(NamedTuple):
+    """Where a performance level begins on a grid; see `Threshold` in the core."""
+
+    place: float
+    weights: list[float]
+
+
+class ScaleArguments(NamedTuple):
+    mean: float
+    sd: float
+    lowest: float
+    highest: float
+    cuts: Sequence[float]
+    thresholds: list[list[Threshold]]
+
+
 class Panel(NamedTuple):
     """A fit, and the examinees by whom the sampler judges it, one to a row."""
 

@@ -86,6 +86,11 @@ EXAMINEES = ResultFile(
     | _numbers("profile_probability accuracy consistency class_probability")
     | _counts("class <skill>_level")
     | _numbers("<skill>_probability <skill>_mean <skill>_sd <skill>_percent_correct")
+    | _numbers("<skill>_estimate <skill>_se")
+    | _counts("<skill>_scale_score")
+    | _numbers("<skill>_scale_se")
+    | _texts("<skill>_performance")
+    | _numbers("<skill>_performance_probability")
     | _counts("responses points points_possible"),
     always=False,
     streamed=True,
@@ -136,6 +141,23 @@ CDI = ResultFile(
     ("plan",),
     _texts("item target") | _numbers("cdi") | _flags("in_form"),
     optional=_texts("group"),
+)
+CONVERSION = ResultFile(
+    "conversion.csv",
+    ("plan",),
+    _counts("points")
+    | _numbers("theta se")
+    | _counts("scale_score")
+    | _numbers("scale_se")
+    | _texts("performance")
+    | _numbers("proportion"),
+    always=False,
+)
+INFORMATION = ResultFile(
+    "information.csv",
+    ("plan",),
+    _numbers("theta") | _counts("scale_score") | _numbers("information se expected_points"),
+    always=False,
 )
 SUMMARY = ResultFile("summary.json", ("fit", "score"))
 MODEL = ResultFile("model.json", ("fit",))

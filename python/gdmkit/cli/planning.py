@@ -14,7 +14,8 @@ from gdmkit.options.commands import PlanOptions
 def plan(model: ModelFile, **typed: Any) -> None:
     """Say what accuracy and retest rate a form would have, with no new data.
 
-    With --out it also writes each item's cognitive diagnostic index (CDI), overall and by skill."""
+    With --out it also writes each item's cognitive diagnostic index (CDI), overall and by skill; and for
+    one trait the conversion table and the information curve."""
     with running():
         vet(PlanOptions, typed)
         result = gdmkit.plan(model, **typed)

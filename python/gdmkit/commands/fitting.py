@@ -55,7 +55,17 @@ from gdmkit.results.slopes import slope_findings
 from gdmkit.results.summary import Seconds, Summary, summarise
 from gdmkit.results.text import scores_html, scores_text
 
-_IMPLIED = ("levels", "projection", "structure", "classes", "monotone", "rule", "scoring_prior", "starts")
+_IMPLIED = (
+    "levels",
+    "projection",
+    "structure",
+    "classes",
+    "monotone",
+    "rule",
+    "scoring_prior",
+    "estimator",
+    "starts",
+)
 """Options whose defaults follow from the others, so that a saved spec can be run with another --model."""
 
 
@@ -179,6 +189,7 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
         "monotone": None if partly_monotone else description.constraints.monotone,
         "rule": description.rule.method,
         "scoring_prior": description.rule.scoring_prior,
+        "estimator": description.rule.estimator,
         "starts": calibration.starts.tried,
         "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
     }

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import Finding, announce, warnings_of
+from gdmkit.base.findings import Finding, announce, notes_of, warnings_of
 from gdmkit.base.problems import counted
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
@@ -21,7 +21,7 @@ from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.names import expand_ranges
 from gdmkit.io.result_tables import write_tables
-from gdmkit.measures import indices
+from gdmkit.measures import conversion, indices, performance
 from gdmkit.measures.classification import Sums
 from gdmkit.measures.corrected import gap_findings, with_corrected
 from gdmkit.measures.discrimination import by_axis, cdi_table
@@ -29,7 +29,7 @@ from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.options.calls import call_of
 from gdmkit.options.commands import PlanOptions
 from gdmkit.options.declaration import taking_model_and
-from gdmkit.options.model_options import decision_rule
+from gdmkit.options.model_options import idle_rule_findings, under_rule
 from gdmkit.options.values import Place
 from gdmkit.results.text import INDICES, LEGEND, index_cells
 from gdmkit.results.text_table import TextTable, table_text
@@ -51,6 +51,9 @@ class Plan:
     confusion: pl.DataFrame
     cdi: pl.DataFrame
     """For every item of the model, in the form or not."""
+    conversion: pl.DataFrame | None
+    information: pl.DataFrame | None
+    """None unless the model has one continuous trait."""
     findings: list[Finding]
     _call: Call
 
@@ -68,15 +71,17 @@ class Plan:
         table = TextTable(["", *INDICES], rows).filled()
         legend = [LEGEND[name] for name in table.header if name in LEGEND]
         heading = f"A form of {counted(len(self.items), 'item')}"
-        return "\n\n".join([heading, table_text(table), "\n".join(legend)])
+        notes = [f"Note: {text}" for text in notes_of(self.findings)]
+        return "\n\n".join(filter(None, [heading, table_text(table), "\n".join(legend), "\n".join(notes)]))
 
 
 @taking_model_and(PlanOptions)
 def plan(model: ModelLike, given: PlanOptions) -> Plan:
     """The indices that a form of these items would have, and each item's cognitive diagnostic index.
+    For one trait, also its conversion table and its information curve.
 
-    `items` are names or ranges `first:last`; by default, all the model's. The keywords are `rule`, `cutoff`
-    and `indifference`, which default to the model's, `cui_draws`, `seed`, `threads`, and `out`, a folder.
+    `items` are names or ranges `first:last`; by default, all the model's. The keywords are the options of
+    `gdmkit plan`: the rule and the estimator default to the model's, and `out` is a folder to write.
     """
     loaded = as_model(model)
     whole, call = loaded._compiled, call_of("plan", given, model=loaded._path)
@@ -94,7 +99,12 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
         findings = announce(
             [*weak_skills(table), *gap_findings(whole.description.gaps), *empty_indices(table)]
         )
-        result = Plan(names, table, indices.confusion(form, sums), cdi, findings, call)
+        findings += [
+            *idle_rule_findings(given, form.description),
+            *conversion.conversion_findings(form.description),
+        ]
+        curves = conversion.conversion_table(form), conversion.information_table(form)
+        result = Plan(names, table, indices.confusion(form, sums), cdi, *curves, findings, call)
         if given.out is not None:
             result.write(given.out)
     return result
@@ -114,7 +124,7 @@ def _form(whole: Compiled, columns: set[str], given: PlanOptions) -> Compiled:
         "ratings": ratings,
         "facets": facets,
         "constraints": Constraints(),
-        "rule": decision_rule(given, description.skill_names, description.rule, description.continuous),
+        "rule": under_rule(description, given).rule,
     }
     return Compiled(description.model_copy(update=changes))
 
@@ -143,6 +153,11 @@ def _indices(form: Compiled, given: PlanOptions) -> tuple[pl.DataFrame, Sums]:
     sums.totals = dict(enumerate(population))
     sampling = engine.Sampling(draws, given.seed, always=given.cui_draws is not None)
     cui, _ = indices.cui(form, form.parameters, engine.Sittings(sittings), sums, sampling)
+    if performance.has_levels(form.description):
+        sampling = sampling._replace(draws=given.cui_draws or performance.default_draws(form, None))
+        cui = pl.concat(
+            [cui, performance.cui(form, form.parameters, engine.Sittings(sittings), sums, sampling)]
+        )
     return indices.with_intervals(pl.concat([wang, cui]).with_columns(se="monte_carlo_se")), sums
 
 

@@ -31,7 +31,7 @@ from gdmkit.design.groups import unknown_group_findings
 from gdmkit.design.ratings import with_ratings
 from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
-from gdmkit.measures import indices
+from gdmkit.measures import indices, performance
 from gdmkit.measures.classification import Sums, classify
 from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import FEWEST_EXAMINEES
@@ -42,7 +42,7 @@ from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import ClassifyingOptions, ScoreOptions
 from gdmkit.options.declaration import is_empty
-from gdmkit.options.model_options import decision_rule
+from gdmkit.options.model_options import idle_rule_findings, under_rule
 from gdmkit.options.reading import CodingOptions
 from gdmkit.options.spec import settings
 from gdmkit.results import model_findings
@@ -129,7 +129,13 @@ def classify_and_assess(
             sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
             retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
+    if options.cui and performance.has_levels(compiled.description):
+        with seconds.phase("cui", "Computing the model-based indices"):
+            draws = options.cui_draws or performance.default_draws(compiled, census.examinees)
+            sampling = engine.Sampling(draws, options.seed, always=True)
+            table = pl.concat([table, performance.cui(compiled, parameters, cohort.sittings, sums, sampling)])
     findings += cutoff_findings(compiled)
+    findings += idle_rule_findings(options, compiled.description)
     findings += contrary_findings(compiled.description, sums.contrary_rows)
     correlations = {}
     if sums.standings is not None and census.examinees >= FEWEST_EXAMINEES:
@@ -144,7 +150,7 @@ def classify_and_assess(
 def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
     description, seconds = compiled.description, Seconds()
     call = call_of("score", options, model=model_path)
-    rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
+    rule = under_rule(description, options).rule
     if rule != description.rule:
         compiled = Compiled(description.model_copy(update={"rule": rule}))
     compiled = under_min_unit(compiled, options)
@@ -180,7 +186,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                     "levels": {skill.name: skill.levels for skill in description.skills},
                 }
                 | {"rule": rule.method, "cutoff": rule.cutoffs, "indifference": rule.indifference}
-                | {"scoring_prior": rule.scoring_prior},
+                | {"scoring_prior": rule.scoring_prior, "estimator": rule.estimator},
                 inputs=input_records(cohort.census, options, model=model_path, spec=options.spec),
             )
             table, method = scored_indices(cohort, parameters, classified.indices)

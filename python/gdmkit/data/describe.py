@@ -54,6 +54,7 @@ def describe(model_options: ModelOptions, spec: FitOptions, census: Census, codi
         "gdmkit_version": VERSION,
         **{key: getattr(model_options, key) for key in Description.model_fields.keys() & vars(model_options)},
         "items": items,
+        "scale": model_options.scale,
         "facets": facets,
         "ratings": ratings,
         "groups": groups,

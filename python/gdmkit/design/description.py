@@ -13,6 +13,7 @@ from gdmkit.base.findings import Finding
 from gdmkit.base.records import Record
 from gdmkit.design.coding import Coding
 from gdmkit.design.known_form import KnownForm
+from gdmkit.design.scales import Scale
 
 ModelName = Literal[
     "gdm",
@@ -37,6 +38,7 @@ Polytomous = Literal["gpcm", "pcm", "grm", "gdm", "sequential"]
 Structure = Literal["saturated", "independent", "loglinear", "normal", "higher-order"]
 Projection = Literal["product", "min"]
 RuleName = Literal["map", "marginal", "mle"]
+EstimatorName = Literal["eap", "map", "mle", "wle", "summed"]
 ScoringPrior = Literal["group", "pooled"]
 
 FORMAT_VERSION: Final = 2
@@ -197,6 +199,7 @@ class Rule(Record):
     cutoffs: dict[str, Cutoff] = Field(default={}, description="By skill; they need the marginal method.")
     indifference: float = Field(default=0, ge=0, lt=0.5)
     scoring_prior: ScoringPrior = "group"
+    estimator: EstimatorName | None = Field(default=None, description="Of traits; null if none was named.")
 
 
 class Gap(Record):
@@ -234,6 +237,7 @@ class Description(Record):
     groups: list[Group] = Field(min_length=1, max_length=limits.GROUPS)
     constraints: Constraints = Constraints()
     rule: Rule = Rule()
+    scale: Scale | None = Field(default=None, description="On which the traits are reported.")
     coding: Coding = Coding()
     min_unit: int = Field(
         default=MIN_UNIT, ge=1, description="No figure is written about a group of fewer examinees."
@@ -268,8 +272,35 @@ class Description(Record):
         """The response columns."""
         return self.ratings or [item.name for item in self.items]
 
+    @property
+    def estimator(self) -> EstimatorName | None:
+        """The one that gives the traits' point estimates, if any are wanted."""
+        return self.rule.estimator or ("eap" if self.scale else None)
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether each item is one function of the traits, also between the points of the grid."""
+        return self.continuous and self.classes == 1 and not any(item.terms for item in self.items)
+
+    def estimator_fault(self) -> str | None:
+        """Why the model cannot have its estimator."""
+        name = self.rule.estimator
+        if name and not self.continuous:
+            return f"--estimator is for continuous traits, and this {self.model} model has none. Use --rule"
+        if name == "summed" and len(self.skills) > 1:
+            return (
+                f"--estimator summed needs one dimension, and the model has {len(self.skills)}. Use eap, "
+                "map, mle or wle"
+            )
+        if name in ("map", "mle", "wle") and not self.has_curves:
+            return f"--estimator {name} cannot take a mixture, or a design of your own. Use eap or summed"
+        return None
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        fault = self.estimator_fault()
+        _require(fault is None, fault or "")
+        _require(self.continuous or self.scale is None, "a `scale` needs continuous traits")
         skills, items = self.skill_names, [item.name for item in self.items]
         for kind, names in (("skill", skills), ("item", items), ("group", self.group_names)):
             _require(not _repeated(names), f"two {kind}s have the name {_repeated(names)}")

@@ -6,7 +6,7 @@ examinees. One definition serves both."""
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,24 @@ class Wholes(NamedTuple):
     """A column of whole numbers, with NaN for an empty cell."""
 
     values: Floats
+
+
+class ScalePlaces(NamedTuple):
+    """Where a trait's results on a scale lie: the level among the labels, and the rest among the numbers."""
+
+    level: int
+    score: int
+    se: int
+    probability: int
+    chances: slice
+    """Of every level."""
+
+    @classmethod
+    def of(cls, description: Description, k: int) -> Self:
+        traits = len(description.skills)
+        width = 4 + len(description.scale.performance if description.scale else ())
+        first = 3 + 5 * traits + k * width
+        return cls(3 + traits + k, first, first + 1, first + 2, slice(first + 3, first + width))
 
 
 class ResultColumns:
@@ -108,6 +126,25 @@ def _columns(description: Description) -> list[_Number | _Label | _Text]:
         else:
             columns += [_Number(f"{skill.name}_mean", mean), _Number(f"{skill.name}_sd", sd)]
         columns.append(_Number(f"{skill.name}_percent_correct", percent))
+    for k in range(len(description.skills)):
+        columns += _reported(description, k)
+    return columns
+
+
+def _reported(description: Description, k: int) -> list[_Number | _Text]:
+    """What an estimator and a scale add for a trait."""
+    trait = description.skills[k].name
+    columns: list[_Number | _Text] = []
+    if description.rule.estimator:
+        first = 3 + 3 * len(description.skills) + 2 * k
+        columns += [_Number(f"{trait}_estimate", first), _Number(f"{trait}_se", first + 1)]
+    if description.scale:
+        places = ScalePlaces.of(description, k)
+        columns.append(_Number(f"{trait}_scale_score", places.score, int))
+        columns.append(_Number(f"{trait}_scale_se", places.se))
+        if names := dict(enumerate(description.scale.level_names)):
+            columns.append(_Text(f"{trait}_performance", itemgetter(places.level), names.get))
+            columns.append(_Number(f"{trait}_performance_probability", places.probability))
     return columns
 
 

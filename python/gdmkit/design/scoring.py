@@ -1,9 +1,17 @@
-"""What the engine needs in order to score under a model's rule."""
+"""What the engine needs in order to score under a model's rule and scale."""
+
+from math import inf
+
+import numpy as np
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
+from gdmkit.design.scales import Scale
+
+_LOBES = 10
+"""Of the Lanczos kernel, on either side."""
 
 
 def engine_rule(description: Description) -> engine.RuleArguments:
@@ -13,5 +21,35 @@ def engine_rule(description: Description) -> engine.RuleArguments:
     return engine.RuleArguments(rule.method, cutoffs, rule.indifference, description.continuous, shrinkages)
 
 
+def thresholds(scale: Scale, grid: list[float]) -> list[engine.Threshold]:
+    """For each cut, how to integrate from it upwards a smooth function that is known on the grid.
+
+    Counting the points above a cut would move the cut by up to half a step. So the function is interpolated
+    with a windowed sinc, and a point's weight is the share of its kernel that lies above the cut."""
+    offsets = np.linspace(-_LOBES, _LOBES, 2000 * _LOBES + 1)
+    kernel = np.sinc(offsets) * np.sinc(offsets / _LOBES)
+    shares = (kernel.cumsum() - kernel / 2) / kernel.sum()
+    points = np.arange(len(grid))
+    ends = [grid[0] - _LOBES * (grid[1] - grid[0]), grid[-1] + _LOBES * (grid[-1] - grid[-2])]
+    places = np.interp(scale.thresholds, [ends[0], *grid, ends[1]], [-_LOBES, *points, points[-1] + _LOBES])
+    return [engine.Threshold(place, np.interp(points - place, offsets, shares).tolist()) for place in places]
+
+
+def _engine_scale(description: Description) -> engine.ScaleArguments | None:
+    if (scale := description.scale) is None:
+        return None
+    lowest, highest = scale.range or (-inf, inf)
+    cuts = [level.cut for level in scale.performance]
+    on_grids = [thresholds(scale, skill.levels) for skill in description.skills]
+    return engine.ScaleArguments(scale.mean, scale.sd, lowest, highest, cuts, on_grids)
+
+
 def engine_scorer(compiled: Compiled, parameters: Floats) -> engine.CoreScorer:
-    return engine.CoreScorer(compiled.engine, parameters, engine_rule(compiled.description), None, None)
+    description = compiled.description
+    return engine.CoreScorer(
+        compiled.engine,
+        parameters,
+        engine_rule(description),
+        description.estimator,
+        _engine_scale(description),
+    )

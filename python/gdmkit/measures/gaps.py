@@ -151,7 +151,7 @@ class GapStudy:
 
 
 def _places(compiled: Compiled) -> dict[str, int]:
-    return {target.name: target.place for target in targets_of(compiled)}
+    return {target.name: target.place for target in targets_of(compiled) if target.method == "wang"}
 
 
 def _effective_parameters(compiled: Compiled) -> float:

@@ -60,6 +60,12 @@ def skill_indices(totals: Totals) -> dict[str, Totals]:
     return indices
 
 
+def performance_indices(totals: Totals) -> dict[str, Totals]:
+    """Those of a skill that suit a trait's performance levels, or the two sides of a cut."""
+    wanted = ("accuracy", "consistency", "baseline_accuracy", "kappa", "sensitivity", "specificity")
+    return {name: values for name, values in skill_indices(totals).items() if name in wanted}
+
+
 def trait_indices(totals: Totals) -> dict[str, Totals]:
     """The share of a trait's variance that lies between the examinees' posterior means."""
     means, squared_means, variances, everybody = totals

@@ -19,6 +19,7 @@ from gdmkit.measures.index_formulas import (
     Formulas,
     linearised,
     pattern_indices,
+    performance_indices,
     retest_indices,
     skill_indices,
     trait_indices,
@@ -82,6 +83,19 @@ def targets_of(compiled: Compiled) -> list[Target]:
     return targets
 
 
+def performance_targets(compiled: Compiled) -> list[Target]:
+    """Each trait's performance levels together, and then each cut. Their sums follow all the others."""
+    description, targets = compiled.description, list[Target]()
+    if (scale := description.scale) is None:
+        return []
+    for trait in description.skill_names:
+        for name in scale.targets(trait):
+            place = engine.SKILLS + len(description.skills) + len(targets)
+            levels = len(scale.level_names) if name == trait else 2
+            targets.append(_skill(name, place, levels)._replace(formulas=performance_indices))
+    return targets
+
+
 def by_label(compiled: Compiled, by_group: Mapping[int, Floats]) -> dict[str, Floats]:
     """The sums of everybody together, and then those of each of several groups."""
     names = compiled.description.group_names
@@ -92,6 +106,11 @@ def by_label(compiled: Compiled, by_group: Mapping[int, Floats]) -> dict[str, Fl
 def _weights(sums: Sums) -> dict[int, Floats]:
     """Each group's sum of weights, and of their squares."""
     return {group: targets[engine.CLASS][:, :2, 0].sum(0) for group, targets in sums.targets.items()}
+
+
+def counting_weights(sums: Sums) -> dict[int, Floats]:
+    """The same, of the groups in which somebody counts."""
+    return {group: of_group for group, of_group in _weights(sums).items() if of_group[0]}
 
 
 def _small_sample(weights: Mapping[str, Floats]) -> Floats:
@@ -125,7 +144,7 @@ def wang(compiled: Compiled, sums: Sums) -> pl.DataFrame:
         return pl.DataFrame(schema=_SCHEMA)
     rows = []
     factors = _small_sample(by_label(compiled, _weights(sums)))
-    for target in targets_of(compiled):
+    for target in [*targets_of(compiled), *performance_targets(compiled)]:
         moments = by_label(compiled, {group: of[target.place] for group, of in sums.targets.items()})
         stacked = np.array(list(moments.values()))
         totals = np.tensordot(stacked[:, :, 0], target.parts, 2)
@@ -154,7 +173,7 @@ def cui(
     """The indices for those sittings and the groups' mean posteriors, and whether they are exact."""
     description = compiled.description
     targets = [target for target in targets_of(compiled) if target.method == "wang"]
-    weights = {group: of_group for group, of_group in _weights(sums).items() if of_group[0]}
+    weights = counting_weights(sums)
     if not (targets and weights):
         return pl.DataFrame(schema=_SCHEMA), True
     populations = np.zeros((len(description.groups) + 1, compiled.profiles))
@@ -162,6 +181,20 @@ def cui(
         populations[group] = posteriors
     rule = engine_rule(description)
     chances = engine.cui(compiled.engine, parameters, sittings, populations.ravel(), rule, sampling)
+    exact = not any(group[engine.CLASS][0, 1:].any() for group in chances)
+    by_place = {group: dict(enumerate(chances[group])) for group in weights}
+    return of_retests(compiled, targets, by_place, weights), exact
+
+
+def of_retests(
+    compiled: Compiled,
+    targets: list[Target],
+    chances: Mapping[int, Mapping[int, Floats]],
+    weights: Mapping[int, Floats],
+) -> pl.DataFrame:
+    """The rows of `cui`, from the sums of each group and target (see `cui.rs`)."""
+    if not weights:
+        return pl.DataFrame(schema=_SCHEMA)
     rows = []
     factors = _small_sample(by_label(compiled, weights))
     for target in targets:
@@ -178,8 +211,7 @@ def cui(
             sampling_variance = _variances(index.gradients[:, None], examinees[:, :, 1:]) * factors
             columns[name] = (index.estimates, np.sqrt(simulation + sampling_variance), np.sqrt(simulation))
         rows += _rows(compiled, list(moments), target.name, "cui", columns)
-    exact = not any(group[engine.CLASS][0, 1:].any() for group in chances)
-    return pl.DataFrame(rows, _SCHEMA, orient="row"), exact
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
 def with_intervals(table: pl.DataFrame) -> pl.DataFrame:
@@ -209,15 +241,21 @@ def with_intervals(table: pl.DataFrame) -> pl.DataFrame:
 def confusion(compiled: Compiled, sums: Sums) -> pl.DataFrame:
     """The expected share of examinees at each true level who are assigned each level, or none."""
     description, rows = compiled.description, []
-    for k, skill in enumerate(description.skills if sums.targets and not description.continuous else ()):
-        tables = {group: targets[engine.SKILLS + k][:, 0, :-1] for group, targets in sums.targets.items()}
-        assigned: list[int | None] = list(range(len(skill.levels)))
+    places = {name: place for place, name in enumerate(description.skill_names, engine.SKILLS)}
+    if description.continuous:
+        places = {
+            target.name: target.place for target in performance_targets(compiled) if target.name in places
+        }
+    for skill, place in places.items() if sums.targets else ():
+        tables = {group: targets[place][:, 0, :-1] for group, targets in sums.targets.items()}
+        levels = next(iter(tables.values())).shape[1]
+        assigned: list[int | None] = list(range(levels))
         if description.rule.indifference:
             assigned.append(None)
         for label, table in by_label(compiled, tables).items():
             rows += [
-                (label, skill.name, level, given, table[at, level] / table.sum())
-                for level in range(len(skill.levels) if table.any() else 0)
+                (label, skill, level, given, table[at, level] / table.sum())
+                for level in range(levels if table.any() else 0)
                 for at, given in enumerate(assigned)
             ]
     return pl.DataFrame(rows, CONFUSION.schema, orient="row")

@@ -19,6 +19,10 @@ def call_of(command: str, options: Options, **models: Path | None) -> Call:
         if value is not None and name not in _NOT_REPEATED
     }
     keywords |= dict.fromkeys(options.taken_back, "")
+    if "rule" in options.from_spec:
+        # A model of traits takes a rule only from a spec.
+        del keywords["rule"]
+        keywords["spec"] = str(*paths_among([options.given["spec"]]))
     keywords |= {name: path and str(*paths_among([path])) for name, path in models.items()}
     inputs = paths_among([*options.inputs(), *models.values()])
     return Call(command, inputs, None if None in keywords.values() else keywords)

@@ -7,7 +7,7 @@ from gdmkit.options.declaration import Option, Options
 from gdmkit.options.values import by_skill_cutoffs, folded
 
 if TYPE_CHECKING:
-    from gdmkit.design.description import Cutoff, RuleName, ScoringPrior
+    from gdmkit.design.description import Cutoff, EstimatorName, RuleName, ScoringPrior
 
 _HEADING = "Classification"
 
@@ -22,7 +22,7 @@ class RuleOptions(Options):
     heading = _HEADING
 
     rule: Option[str, "RuleName | None"] = Option(
-        "NAME", "map (default), marginal (skill by skill) or mle.", parse=folded
+        "NAME", "For skills: map (default), marginal (skill by skill) or mle.", parse=folded
     )
     cutoff: Option[float | str | Iterable[str] | Mapping[str, float], "dict[str, Cutoff]"] = Option(
         "[SKILL=]P",
@@ -33,6 +33,11 @@ class RuleOptions(Options):
     )
     indifference: Option[float, float | None] = Option(
         "P", "Leave a skill undetermined within this distance of its cut-off.", bounds={"ge": 0, "lt": 0.5}
+    )
+    estimator: Option[str, "EstimatorName | None"] = Option(
+        "NAME",
+        "For traits: eap (default), map, mle, wle (Warm's) or summed (EAP given the points).",
+        parse=folded,
     )
     scoring_prior: Option[str, "ScoringPrior | None"] = Option(
         "NAME",

@@ -110,7 +110,7 @@ class FormItems(Options, kw_only=False):
 
 
 class PlanOptions(FormItems, RuleOptions, DrawsOption, RunOptions):
-    out: Out = Option("DIR", "A folder for indices.csv, confusion.csv and cdi.csv.")
+    out: Out = Option("DIR", "A folder for the indices and the other tables.")
 
 
 class PublishedItems(Options, kw_only=False):

@@ -97,6 +97,8 @@ class Options:
     given: dict[str, Any]
     """The values that are no defaults."""
     taken_back: set[str]
+    from_spec: set[str]
+    """The names of the values that only a spec gave."""
 
     def __init_subclass__(cls, kw_only: bool = True) -> None:
         dataclass(cls, eq=False, repr=False, kw_only=kw_only)
@@ -110,6 +112,7 @@ class Options:
         from gdmkit.options.validation import validated_options
 
         options, values = declared(type(self)), self._in_spec() | self.given
+        self.from_spec = values.keys() - self.given.keys()
         self.taken_back = {
             name for name in values if is_empty(values[name]) and not options[name].takes_blank
         }
@@ -134,6 +137,7 @@ class Options:
     def as_options_of(self, kind: Callable[[], Kind]) -> Kind:
         """Those options of another command that this one shares with it. The rest are its defaults."""
         other = kind()
+        other.from_spec = self.from_spec
         theirs, ours = declared(type(other)), declared(type(self))
         return other.replaced(**{n: value for n, value in self.given.items() if theirs.get(n) is ours[n]})
 

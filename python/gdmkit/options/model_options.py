@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, note
 from gdmkit.base.problems import listing, nearest
 from gdmkit.base.words import fold
 from gdmkit.design.description import (
@@ -24,6 +25,7 @@ from gdmkit.design.description import (
 from gdmkit.design.grids import default_grid, takes_any_grid
 from gdmkit.design.lattice import closure
 from gdmkit.design.models import MODELS, all_effects
+from gdmkit.design.scales import Scale
 from gdmkit.io.qmatrix import QMatrix, read_q
 from gdmkit.options.classifying import RuleOptions
 from gdmkit.options.commands import FitOptions
@@ -48,6 +50,11 @@ class ModelOptions:
     structure: Structure
     rule: Rule
     anchor: Description | None
+
+    @property
+    def scale(self) -> Scale | None:
+        """An anchored fit is on its anchor's scale."""
+        return self.anchor.scale if self.anchor else None
 
 
 def spelled(name: str, names: Sequence[str], option: str, kind: str) -> str:
@@ -289,11 +296,39 @@ def decision_rule(options: RuleOptions, skills: list[str], recorded: Rule, conti
         raise InputError(
             "--cutoff and --indifference decide skill by skill: they need skills and --rule marginal."
         )
+    if continuous and options.rule and "rule" not in options.from_spec:
+        raise InputError(
+            "--rule classifies skills, and this model has continuous traits. Choose their estimator instead: "
+            "--estimator mle, or eap, map, wle or summed."
+        )
     method = options.rule or ("marginal" if by_skill else recorded.method)
     prior = options.scoring_prior or recorded.scoring_prior
+    estimator = options.estimator or (None if "estimator" in options.taken_back else recorded.estimator)
     if method != "marginal":
-        return Rule(method=method, scoring_prior=prior)
+        return Rule(method=method, scoring_prior=prior, estimator=estimator)
     indifference = recorded.indifference if options.indifference is None else options.indifference
     cutoffs = dict.fromkeys(skills if indifference else (), 0.5) | recorded.cutoffs
     cutoffs |= by_name(options.cutoff, skills, "--cutoff", "skill")
-    return Rule(method=method, cutoffs=cutoffs, indifference=indifference, scoring_prior=prior)
+    return Rule(
+        method=method, cutoffs=cutoffs, indifference=indifference, scoring_prior=prior, estimator=estimator
+    )
+
+
+def under_rule(description: Description, options: RuleOptions) -> Description:
+    """A saved model with the rule that the options ask for."""
+    rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
+    changed = description.model_copy(update={"rule": rule})
+    if fault := changed.estimator_fault():
+        raise InputError(f"{fault}.")
+    return changed
+
+
+def idle_rule_findings(options: RuleOptions, description: Description) -> list[Finding]:
+    """A spec or a model of release 0.1.0 may hold a rule for traits, which never used one."""
+    if not (description.continuous and (options.rule or description.rule.method != "map")):
+        return []
+    text = (
+        f"The recorded rule {description.rule.method} is for skills, and changes nothing about a trait. "
+        "--estimator mle, map, wle or summed chooses how a trait is estimated."
+    )
+    return [note("rule_without_skills", text)]

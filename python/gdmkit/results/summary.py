@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from gdmkit.base.findings import note
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.small_groups import min_unit_of, small_groups
+from gdmkit.design.scales import Scale
 from gdmkit.results.record import RunRecord
 
 _IN_PHASE = ContextVar("in_phase", default=False)
@@ -96,6 +97,7 @@ class Summary(RunRecord):
     equivalence_classes: int
     items: list[str]
     skills: list[str]
+    scale: Scale | None = None
     groups: dict[str, int | None]
     """The examinees of each; None for fewer than `min_unit`."""
     skill_correlations: list[SkillCorrelation] | None = None
@@ -145,6 +147,7 @@ def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = No
         equivalence_classes=compiled.equivalence_classes,
         items=[item.name for item in description.items],
         skills=description.skill_names,
+        scale=description.scale,
         groups=sizes if len(names) > 1 else {names[0]: census.examinees},
         id_column=census.id_column or "",
         ignored_columns=census.ignored_columns,

@@ -111,6 +111,8 @@ def _overview(summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame) 
     for target in targets(summary, indices):
         shares = by_skill.get((ALL, target), [])
         binary, text = len(shares) == 2, _shares_text(shares)
+        if binary and summary.scale:
+            binary, text = False, " ".join(number(share, 2) for share in shares)
         rows.append([target, text if binary else "", "" if binary else text, *cells[target]])
     return TextTable(["", "mastery", "share by level", *INDICES], rows)
 
@@ -122,6 +124,8 @@ def _groups(summary: Summary, confusion: pl.DataFrame) -> TextTable:
         return TextTable([], [])
     shares = _level_shares(confusion)
     kind = "mastery" if all(len(values) == 2 for values in shares.values()) else "share by level"
+    if kind == "mastery" and summary.scale:
+        kind = f"share {summary.scale.level_names[1]}"
     cells = [[_shares_text(shares.get((group, skill), [])) for group in groups] for skill in summary.skills]
     lines = [[f"{kind} in group", *groups], ["examinees", *(f"{summary.groups[g]:,}" for g in groups)]]
     lines += [[skill, *row] for skill, row in zip(summary.skills, cells, strict=True)]

@@ -12,6 +12,7 @@ from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted, listing
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.psus import psu_labels
+from gdmkit.measures import performance
 from gdmkit.measures.standard_errors import intervals
 from gdmkit.measures.standard_errors.covariance import Covariance, Information, Method
 from gdmkit.measures.standard_errors.directions import level_rates
@@ -135,7 +136,11 @@ def fitted_indices(table: pl.DataFrame, errors: Errors | None) -> pl.DataFrame:
     """The indices of a fit, with errors that include the estimation of the parameters, or with none."""
     if errors is None:
         return intervals.with_variances(table, None, ())
-    description = errors.covariance.information.passes.cohort.compiled.description
+    passes = errors.covariance.information.passes
+    description = passes.cohort.compiled.description
+    of_levels = performance.is_of_levels(description)
+    levels = performance.with_clusters(table.filter(of_levels), passes.cohort, passes.parameters)
+    table = table.filter(~of_levels)
     variances = [intervals.wang_variances(errors.covariance)]
     if (table["method"] == "cui").any():
         variances.append(intervals.cui_variances(errors.covariance))
@@ -148,7 +153,8 @@ def fitted_indices(table: pl.DataFrame, errors: Errors | None) -> pl.DataFrame:
     if unknown:
         unknown.append("profile")
     table = intervals.with_variances(table, pl.concat(variances), unknown)
-    return intervals.with_optimism(table, errors.covariance)
+    table = intervals.with_optimism(table, errors.covariance)
+    return pl.concat([table, performance.with_estimation(levels, table, description)])
 
 
 def scored_indices(
@@ -162,7 +168,9 @@ def scored_indices(
     information = Information(Passes(cohort, parameters, estimated=False), psus, _QUICK_EFFORT)
     variances = intervals.wang_variances(information.covariance("cross-products"))
     method = f"delta method over {counted(len(psus), 'PSU')}, with the parameters taken as known"
-    return intervals.with_design_effects(table, variances), method
+    of_levels = performance.is_of_levels(cohort.compiled.description)
+    levels = performance.with_clusters(table.filter(of_levels), cohort, parameters)
+    return pl.concat([intervals.with_design_effects(table.filter(~of_levels), variances), levels]), method
 
 
 def _method(information: Information, method: Method) -> str:
