@@ -28,7 +28,9 @@ def _common_slots(form: Compiled) -> list[int]:
 def _points_suffice(description: Description) -> bool:
     """Whether all patterns with one total have one estimate, as under the Rasch family."""
     items = description.items
-    unit_slopes = all(MODELS[item.model].slopes == "unit" and not item.terms for item in items)
+    unit_slopes = all(
+        MODELS[item.model].slopes == "unit" and not (item.terms or item.steps) for item in items
+    )
     return unit_slopes and description.classes == 1 and len({tuple(item.q) for item in items}) == 1
 
 

@@ -15,6 +15,7 @@ from gdmkit.base.problems import counted
 from gdmkit.commands.reporting import spread
 from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.reporting.page import render
+from gdmkit.design.scales import Scale
 from gdmkit.io.folder import Place, replacing_file
 from gdmkit.measures.classification import EVEN
 from gdmkit.measures.indices import Z
@@ -31,10 +32,12 @@ _MISFIT = (
     "The responses of this sitting do not fit the test that they were scored as, so these results may be "
     "wrong. Do not rely on them before the form and its key have been checked."
 )
+_OUT_OF_REACH = "beyond what these items measure"
 _SURE = ((0.95, "very sure"), (0.8, "fairly sure"), (0.65, "not very sure"), (0, "unsure"))
 _SCHEMA = {"skill": str, "level": int} | dict.fromkeys(
     ("probability", "mean", "sd", "confidence", "percent_correct"), float
 )
+_ON_A_SCALE = {"scale_score": int, "scale_se": float, "performance": str}
 
 
 class _Standing(NamedTuple):
@@ -48,6 +51,9 @@ class _Standing(NamedTuple):
     confidence: float | None = None
     """The probability of the level."""
     percent_correct: float | None = None
+    scale_score: int | None = None
+    scale_se: float | None = None
+    performance: str | None = None
 
 
 class _Line(NamedTuple):
@@ -67,7 +73,8 @@ class Feedback(Displayed):
 
     id: str
     skills: pl.DataFrame
-    """`skill, level, probability, mean, sd, confidence, percent_correct`."""
+    """`skill, level, probability, mean, sd, confidence, percent_correct`, and with a scale `scale_score,
+    scale_se, performance`. A trait's mean and SD are its estimate and error, if an estimator was named."""
     notes: list[str]
     _lines: list[_Line]
     _header: list[str]
@@ -133,6 +140,11 @@ def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> _Standing:
             confidence = probability if level else 1 - probability
         return _Standing(skill, level, probability, confidence=confidence, percent_correct=points)
     mean, sd = row[f"{skill}_mean"], row[f"{skill}_sd"]
+    if outcome.continuous:
+        mean, sd = row.get(f"{skill}_estimate", mean), row.get(f"{skill}_se", sd)
+        confidence = row.get(f"{skill}_performance_probability")
+        scaled = (row.get(f"{skill}_{name}") for name in _ON_A_SCALE)
+        return _Standing(skill, None, None, mean, sd, confidence, points, *scaled)
     if level is not None and scores:
         confidence = level_confidence(scores, level, mean, sd)
     return _Standing(skill, level, mean=mean, sd=sd, confidence=confidence, percent_correct=points)
@@ -140,7 +152,7 @@ def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> _Standing:
 
 def _against_probability(outcome: Outcome, standing: _Standing) -> bool:
     """Whether another level is known to be more probable than the assigned one."""
-    if standing.confidence is None:
+    if standing.confidence is None or outcome.continuous:
         return False
     if standing.mean is None or standing.sd is None:
         return standing.confidence < 0.5 - EVEN
@@ -166,9 +178,27 @@ def _how_sure(confidence: float, exact: bool = True) -> str:
     )
 
 
+def _scaled_line(scale: Scale, standing: _Standing, points: str) -> _Line:
+    """An infinite estimate has no error, and a score only if the scale has a range."""
+    score, error = standing.scale_score, standing.scale_se
+    sure = "" if standing.confidence is None else _how_sure(standing.confidence)
+    line = _Line(standing.skill, standing.performance or "", _OUT_OF_REACH, sure, points)
+    if score is None:
+        return line
+    low, high = score - Z * (error or 0), score + Z * (error or 0)
+    least, most = scale.range or (min(low, scale.mean - 4 * scale.sd), max(high, scale.mean + 4 * scale.sd))
+    low, high = max(low, least), min(high, most)
+    mark, start, end = ((value - least) / (most - least) for value in (score, low, high))
+    band = "" if error is None else f" ({low:z.0f} to {high:z.0f})"
+    return line._replace(estimate=f"{score}{band}", bar=(mark, start, end))
+
+
 def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
     skill, level, scores = standing.skill, standing.level, outcome.scores(standing.skill)
     points = "" if standing.percent_correct is None else f"{standing.percent_correct:.0f}%"
+    withheld = skill in withheld_skills(outcome.summary.findings)
+    if outcome.summary.scale and not withheld:
+        return _scaled_line(outcome.summary.scale, standing, points)
     if standing.probability is not None:
         estimate = percent(standing.probability)
         bar = (standing.probability, 0.0, standing.probability)
@@ -176,13 +206,16 @@ def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
     elif standing.mean is not None and standing.sd is not None:
         mean, sd = standing.mean, standing.sd
         least, most = (scores[0], scores[-1]) if scores else (mean - 4 * sd - 1, mean + 4 * sd + 1)
+        least, most = min(least, mean), max(most, mean)
         low, high = max(mean - Z * sd, least), min(mean + Z * sd, most)
         estimate = f"{number(mean, 2)} ({number(low, 2)} to {number(high, 2)})"
         mark, start, end = ((value - least) / (most - least) for value in (mean, low, high))
         bar = (mark, start, end)
         result = f"level {level}" + (f" of 0 to {len(scores) - 1}" if scores else "")
-    else:
+    elif withheld:
         return _Line(skill, "withheld", "", "the test cannot tell", points)
+    else:
+        return _Line(skill, "", _OUT_OF_REACH, "", points)
     sure = "" if standing.confidence is None else _how_sure(standing.confidence, len(scores or ()) <= 3)
     if outcome.continuous:
         result = ""
@@ -269,9 +302,14 @@ def feedback(
     if outcome.findings("misfit"):
         notes.insert(0, _MISFIT)
     estimate = "probability of mastery" if all(map(outcome.binary, skills)) else "estimate"
+    table = pl.DataFrame(standings, _SCHEMA | _ON_A_SCALE, orient="row")
+    if outcome.summary.scale:
+        estimate = "scale score"
+    else:
+        table = table.drop(_ON_A_SCALE)
     header = [outcome.noun if skills else "", "result", estimate, "how sure we are", "points earned"]
     title = f"row {id}" if outcome.summary.id_column == "" else str(id)
-    sheet = Feedback(str(id), pl.DataFrame(standings, _SCHEMA, orient="row"), notes, lines, header, title)
+    sheet = Feedback(str(id), table, notes, lines, header, title)
     if out is not None:
         sheet.write(out)
     return sheet
