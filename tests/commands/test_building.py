@@ -1,3 +1,5 @@
+import json
+
 import gdmkit
 import numpy as np
 import polars as pl
@@ -44,12 +46,18 @@ FITS = [
 def test_the_tables_of_a_fit_rebuild_a_model_that_scores_alike(tmp_path, highest, options):
     responses, q = sitting(highest)
     quick = {"max_iterations": 12, "starts": 1, "se": False, "cui": False}
-    fit = gdmkit.fit(responses, q, group="school", out=tmp_path, **quick, **options)
+    gdmkit.fit(responses, q, group="school", out=tmp_path, **quick, **options)
     meaning = {key: value for key, value in options.items() if key not in ("structure", "classes", "free")}
     model = gdmkit.build(
         tmp_path / "items.csv", q, profiles=tmp_path / "profiles.csv", group="school", **meaning
     )
-    assert_frame_equal(model.score(responses, cui=False).examinees, fit.examinees, abs_tol=1e-6)
+    # The tables describe the groups, and do not say how far their priors were shrunk.
+    unshrunk = json.loads((tmp_path / "model.json").read_text())
+    for group in unshrunk["groups"]:
+        group["shrinkage"] = 0
+    (tmp_path / "unshrunk.json").write_text(json.dumps(unshrunk))
+    expected = gdmkit.score(tmp_path / "unshrunk.json", responses, cui=False).examinees
+    assert_frame_equal(model.score(responses, cui=False).examinees, expected, abs_tol=1e-6)
 
 
 @pytest.mark.parametrize("structure", ["independent", "loglinear", "higher-order", "normal"])

@@ -194,10 +194,10 @@ def test_the_worked_example_of_wang_and_colleagues():
     success = (0.5 - 0.2) / (0.85 - 0.2)
     items = pl.DataFrame({"item": ["i"], "guess": [2 * success * 0.15], "slip": [2 * (1 - success) * 0.2]})
     model = gdmkit.build(items, pl.DataFrame({"item": ["i"], "s": [1]}), model="dina")
-    assert estimates(model.score(pl.DataFrame({"i": [1, 0]})).indices, "wang")[
+    assert estimates(model.score(pl.DataFrame({"i": [1, 0]}), min_unit=1).indices, "wang")[
         "all", "s", "accuracy"
     ] == pytest.approx(0.825)
-    alone = model.score(pl.DataFrame({"i": [0]})).indices.filter(target="s", index="consistency")
+    alone = model.score(pl.DataFrame({"i": [0]}), min_unit=1).indices.filter(target="s", index="consistency")
     assert alone.filter(method="wang")["estimate"].item() == pytest.approx(0.68)
     assert alone["lower", "upper", "se"].rows() == [(0, 1, None)] * 2
 
@@ -211,7 +211,7 @@ def test_the_worked_example_of_wang_and_colleagues():
     ],
     ids=["dina", "three-level polytomous gdm", "weighted groups with booklets"],
 )
-def test_the_indices_of_a_fit_estimate_the_hit_rate_and_the_retest_rate(truth, booklets, record_property):
+def test_the_indices_of_a_fit_estimate_the_hit_rate_and_the_retest_rate(truth, booklets):
     truth, rng, size = truth(), np.random.default_rng(7), 50_000
     groups, booklet = rng.choice(list(truth.priors), size), rng.integers(4, size=size)
     profiles, weights = (
@@ -237,7 +237,6 @@ def test_the_indices_of_a_fit_estimate_the_hit_rate_and_the_retest_rate(truth, b
         alike = np.average((given == again)[:, skills].all(1), weights=weights)
         gaps += [index["all", target, "accuracy"] - hits for index in (wang, cui)]
         gaps.append(cui["all", target, "consistency"] - alike)
-    record_property("largest gap", np.abs(gaps).max())
     assert np.abs(gaps).max() < 0.01
 
 
