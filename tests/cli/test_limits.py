@@ -29,7 +29,7 @@ def test_each_limit_is_refused_under_two_gigabytes():
     write("items.csv", items, [[0] * len(items), [1] * len(items)])
     write("categories.csv", ["A", "B"], [(score, 0) for score in range(65)])
     write("groups.csv", ["g", "A", "B"], [(n, n % 2, 0) for n in range(2_001)])
-    write("wide.csv", ["g", *items[:21]], [(n, *[n % 2] * 21) for n in range(2_000)])
+    write("wide.csv", ["g", *items[:21]], [(n // 10, *[n % 2] * 21) for n in range(2_000)])
     for count in (20, 21):
         rows = np.eye(count, dtype=int)
         write(f"q{count}.csv", ["item", *range(2, 2 + count)], [(items[j], *rows[j]) for j in range(count)])
