@@ -131,10 +131,23 @@ PROFILES = ResultFile(
     optional=_counts("class") | _numbers("se"),
 )
 SKILLS = ResultFile(
-    "skills.csv", ("fit",), _texts("group skill") | _counts("level") | _numbers("proportion se")
+    "skills.csv",
+    ("fit",),
+    _texts("group skill") | _counts("level") | _numbers("proportion se"),
+    optional=_numbers("link_se"),
 )
 STRUCTURE = ResultFile(
-    "structure.csv", ("fit",), _texts("group parameter") | _numbers("estimate se"), optional=_counts("class")
+    "structure.csv",
+    ("fit",),
+    _texts("group parameter") | _numbers("estimate se"),
+    optional=_counts("class") | _numbers("link_se"),
+)
+DISTRACTORS = ResultFile(
+    "distractors.csv",
+    ("fit",),
+    _texts("item option") | _counts("score examinees") | _numbers("share option_rest") | _flags("flagged"),
+    optional=_texts("form"),
+    always=False,
 )
 CDI = ResultFile(
     "cdi.csv",
@@ -175,6 +188,7 @@ ITEM_FIT = ResultFile(
     "item_fit.csv",
     ("diagnose",),
     _texts("group item") | _numbers("rmsd md discrimination examinees") | _flags("flagged"),
+    optional=_numbers("s_x2") | _counts("s_x2_df") | _numbers("s_x2_p infit outfit"),
 )
 ITEM_CELLS = ResultFile(
     "item_cells.csv",
@@ -215,6 +229,12 @@ PERSON_FIT = ResultFile(
     streamed=True,
 )
 MODEL_FIT = ResultFile("model_fit.json", ("diagnose",))
+
+# an anchored fit, and link
+
+ANCHORS = ResultFile(
+    "anchors.csv", ("fit",), _texts("item") | _TEST | _flags("used") | _texts("reason"), always=False
+)
 
 # survey
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gdmkit.base.findings import Finding, concern, look
 from gdmkit.data.cohort import Cohort
@@ -15,6 +15,9 @@ from gdmkit.options.commands import FitOptions
 from gdmkit.options.selecting import SelectOptions
 from gdmkit.results.summary import StartsRecord
 
+if TYPE_CHECKING:
+    from gdmkit.commands.anchoring.purification import Anchors
+
 
 class Calibration(NamedTuple):
     cohort: Cohort
@@ -22,6 +25,7 @@ class Calibration(NamedTuple):
     estimate: Estimate
     starts: StartsRecord
     findings: list[Finding]
+    anchors: "Anchors | None" = None
 
 
 def search_options(options: FitOptions | SelectOptions) -> SearchOptions:
@@ -42,12 +46,17 @@ def calibrate(cohort: Cohort, options: FitOptions, checkpoint: Checkpoint) -> Ca
     )
     if not options.levels:
         cohort, fitted = on_fine_grid(cohort, fitted, search, checkpoint, options.threads)
+    anchors = None
+    if options.anchor is not None:
+        from gdmkit.commands.anchoring.purification import purified
+
+        cohort, fitted, anchors = purified(cohort, fitted, options, search)
     findings = [
         *_search_findings(fitted, starts),
         *rivalry.findings,
         *grid_findings(cohort, fitted.parameters),
     ]
-    return Calibration(cohort, fitted, starts, findings)
+    return Calibration(cohort, fitted, starts, findings, anchors)
 
 
 def _search_findings(fitted: Estimate, starts: StartsRecord) -> Iterator[Finding]:

@@ -9,7 +9,13 @@ from gdmkit.base.findings import Finding
 from gdmkit.commands.bootstrap import bootstrap
 from gdmkit.data.cohort import Cohort
 from gdmkit.design.description import Description
-from gdmkit.measures.standard_errors import Errors, fitted_indices, standard_errors, withheld_findings
+from gdmkit.measures.standard_errors import (
+    Covariance,
+    Errors,
+    fitted_indices,
+    standard_errors,
+    withheld_findings,
+)
 from gdmkit.measures.standard_errors.derived import share_variances
 from gdmkit.measures.standard_errors.stored import with_item_errors
 from gdmkit.options.commands import FitOptions
@@ -25,6 +31,10 @@ class WithErrors(NamedTuple):
     """The frames of the parameters, by their names in a `Fit`."""
     description: Description
     findings: list[Finding]
+    covariance: Covariance | None = None
+    """None without standard errors, and from the bootstrap."""
+    of_items: Floats | None = None
+    """The covariance of the engine's item parameters, by either method."""
 
 
 def with_errors(
@@ -40,13 +50,13 @@ def with_errors(
         with summary.seconds.phase("bootstrap", "Bootstrapping"):
             refits = bootstrap(cohort, parameters, options)
         summary.intervals = summary.standard_errors = refits.method
-        tables = refits.with_errors(_tables(cohort, parameters, None))
+        tables = refits.with_errors(tables_of(cohort, parameters, None))
         tables["profiles"] = parameter_tables.profiles_with_errors(
             cohort.compiled, parameters, refits.share_variances
         )
         if (covariance := refits.item_covariance) is not None:
             description = with_item_errors(description, cohort.compiled, parameters, covariance)
-        return WithErrors(refits.indices(indices), tables, description, refits.findings)
+        return WithErrors(refits.indices(indices), tables, description, refits.findings, None, covariance)
 
     # Under --no-se the intervals still need the parameters' covariance, though a rougher one will do.
     phase = ("standard_errors", "Computing the standard errors") if options.se else ("score",)
@@ -56,17 +66,18 @@ def with_errors(
         if errors is None:
             summary.intervals = "none"
             return WithErrors(
-                indices, _tables(cohort, parameters, None), description, withheld_findings(options.se)
+                indices, tables_of(cohort, parameters, None), description, withheld_findings(options.se)
             )
         summary.intervals = errors.interval_method
         if not options.se:
-            return WithErrors(indices, _tables(cohort, parameters, None), description, errors.findings)
+            return WithErrors(indices, tables_of(cohort, parameters, None), description, errors.findings)
         summary.standard_errors = errors.method
         description = with_item_errors(description, cohort.compiled, parameters, errors.covariance.of_items)
-        return WithErrors(indices, _tables(cohort, parameters, errors), description, errors.findings)
+        tables, of_items = tables_of(cohort, parameters, errors), errors.covariance.of_items
+        return WithErrors(indices, tables, description, errors.findings, errors.covariance, of_items)
 
 
-def _tables(cohort: Cohort, parameters: Floats, errors: Errors | None) -> dict[str, Any]:
+def tables_of(cohort: Cohort, parameters: Floats, errors: Errors | None) -> dict[str, Any]:
     compiled = cohort.compiled
     covariance = errors.covariance if errors else None
     of_shares = share_variances(covariance) if covariance else None

@@ -12,17 +12,19 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import announce, withheld_skills
+from gdmkit.base.findings import announce, with_codes, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
 from gdmkit.commands.fit_errors import with_errors
 from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
+from gdmkit.data.anchors import refuse_too_few, refuse_without_anchor
 from gdmkit.data.census import read
 from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.describe import describe
 from gdmkit.data.small_groups import pooled_findings
+from gdmkit.design.bank import banked_items
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Description
@@ -38,6 +40,7 @@ from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
 from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import alike_skills
+from gdmkit.measures.distractors import distractors
 from gdmkit.measures.gaps import GapStudy
 from gdmkit.measures.index_findings import empty_indices, weak_skills
 from gdmkit.measures.sample_sizes import with_sample_sizes
@@ -79,6 +82,10 @@ class Fit(Scores):
     profiles: pl.DataFrame
     skills: pl.DataFrame
     structure: pl.DataFrame
+    distractors: pl.DataFrame | None
+    """None without a key."""
+    anchors: pl.DataFrame | None
+    """None without an anchor."""
     _description: Description
     _implied: list[str]
 
@@ -125,10 +132,12 @@ def fit(options: FitOptions) -> Fit:
         checkpoint = Checkpoint(options.out, _fingerprint(cohort, search_options(options)))
         if options.resume:
             checkpoint.resume()
-        findings = announce([*cohort.census.findings, *pooled_findings(cohort)])
+        findings = announce(
+            [*cohort.census.findings, *pooled_findings(cohort), *distractors(cohort).findings]
+        )
         enforce(options.fail_on, findings)
         with seconds.phase("fit", "Fitting the model"):
-            calibration = calibrate(cohort, options, checkpoint)
+            calibration = calibrate(cohort, options.replaced(anchor=anchor), checkpoint)
         try:
             summary = _summary(calibration, options, seconds=seconds, inputs=records, findings=findings)
             with staging(options.out, call) as folder:
@@ -145,6 +154,8 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         raise InputError("No responses were given. Name a response file, or give `responses` in the spec.")
     if specs := [str(source) for source in options.responses if str(path_of(source)).endswith(".toml")]:
         raise InputError(f"{specs[0]} is a spec, and holds no responses. Give it with --spec.")
+    if options.anchor is None:
+        refuse_without_anchor(options)
     with seconds.phase("read", "Reading the responses"):
         model_options = draft(
             options, None if options.anchor is None else as_model(options.anchor)._compiled.description
@@ -164,6 +175,11 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
             cohort = encode(reading, compiled)
             del reading
             refuse_unlinked(cohort)
+            if model_options.anchor:
+                anchors = {item.name for item in description.items if item.anchored}
+                refuse_too_few(description, model_options.anchor, anchors, options)
+                if options.keep_bank:
+                    banked_items(description, model_options.anchor)  # Refuses too large a bank.
         yield cohort
 
 
@@ -179,6 +195,7 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
     fitted = calibration.estimate
     description = cohort.compiled.description
     partly_monotone = any(item.unbounded for item in description.items)
+    drifted = calibration.anchors.drifted if calibration.anchors else []
     resolved: dict[str, Any] = {
         "model": description.model,
         "polytomous": description.polytomous,
@@ -191,7 +208,11 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
         "scoring_prior": description.rule.scoring_prior,
         "estimator": description.rule.estimator,
         "starts": calibration.starts.tried,
-        "designs": {item.name: item.terms for item in description.items if item.terms and not item.anchored},
+        "designs": {
+            item.name: item.terms
+            for item in description.items
+            if item.terms and not item.anchored and item.name not in drifted
+        },
     }
     if any(MODELS[item.model].guesses for item in description.items):
         resolved["guess_prior"] = description.constraints.guess_prior or "none"
@@ -204,6 +225,7 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
         converged=fitted.converged,
         stalled=fitted.stalled,
         starts=calibration.starts,
+        anchors=calibration.anchors.used if calibration.anchors else None,
         prior=description.constraints.prior,
         settings=settings(options.replaced(**resolved)),
         trace=fitted.trace,
@@ -225,20 +247,28 @@ def _result(
     classified = classify_and_assess(cohort, parameters, options, folder, seconds)
     summary.cui_draws = classified.cui_draws
     errors = with_errors(cohort, parameters, description, classified.indices, options, summary)
+    if calibration.anchors:
+        from gdmkit.commands.anchoring.outcome import linked
+
+        with seconds.phase("standard_errors"):
+            errors = linked(errors, calibration.anchors, cohort, parameters, options)
     description = errors.description
     table = indices.with_intervals(errors.indices)
     known_form = known_form_of(cohort, parameters, bool(summary.converged))
+    by_option = distractors(cohort)
     about_model = [
         *calibration.findings,
+        *by_option.findings,
         *design_findings(compiled),
         *size_findings(cohort),
         *estimate_findings(cohort, parameters),
         *slope_findings(cohort, description, parameters),
         *alike_skills(classified.correlations, description.continuous),
     ]
-    anchor = None if options.anchor is None else as_model(options.anchor)._compiled
+    anchor = calibration.anchors.base if calibration.anchors else None
     if anchor:
         about_model += model_findings.inherited(anchor, description.skill_names)
+        about_model += with_codes(errors.findings, "drifted_anchors_kept")
     with seconds.phase("corrected", "Estimating the real hit rate"):
         examinees = effective_examinees(compiled, classified.sums)
         study = GapStudy(cohort, parameters, table, examinees.get(ALL, 0), pooled.likeness, options.seed)
@@ -261,6 +291,8 @@ def _result(
         _description=description.model_copy(
             update={"gaps": gaps, "findings": about_model, "calibration": known_form}
         ),
+        distractors=by_option.table,
+        anchors=calibration.anchors.table if calibration.anchors else None,
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
         **errors.tables,
     )

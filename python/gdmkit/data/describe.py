@@ -10,6 +10,7 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.problems import listing
 from gdmkit.base.records import validated
 from gdmkit.base.words import fold, number
+from gdmkit.data.anchors import common_items, near_matches
 from gdmkit.data.census import Census
 from gdmkit.data.small_groups import small_groups
 from gdmkit.design.coding import Coding
@@ -112,6 +113,10 @@ def _items(
     kinds = ItemKinds(model_options, spec.item_models, names)
     designs = by_name(spec.designs, names, "designs", "item")
     anchors = {fold(item.name): item for item in model_options.anchor.items} if model_options.anchor else {}
+    if model_options.anchor:
+        for name, reason in common_items(list(columns), model_options.anchor, spec).items():
+            if reason:
+                del anchors[fold(name)]
     if both := [name for name in spec.designs if fold(name) in anchors]:
         raise InputError(f"`designs` names {listing(both)}, whose designs --anchor fixes. Take them out.")
     observed = (census.counts > 0).tolist()
@@ -128,10 +133,11 @@ def _items(
         fields = kinds.fields(name, row, categories)
         terms = tabulate(name, designs[name], fields["q"], model_options.skills) if name in designs else None
         items.append(Item(**fields, unused=[x for x in range(categories) if x not in used], terms=terms))
-    if anchors and not any(item.anchored for item in items):
+    if model_options.anchor and not any(item.anchored for item in items):
         raise InputError(
             f"Nobody answered the anchor's items ({listing(item.name for item in anchors.values())}), so "
-            "nothing links the two scales. Check --anchor and the item names."
+            f"nothing links the two scales. {near_matches(list(columns), model_options.anchor)}"
+            "Check --anchor and the item names."
         )
     if idle := [
         skill.name for k, skill in enumerate(model_options.skills) if not any(item.q[k] for item in items)

@@ -20,6 +20,7 @@ from gdmkit.io.evidence import Content, ShardEvidence, content_of, refuse_copies
 from gdmkit.io.examinees import BACKGROUND, ExamineeColumns
 from gdmkit.io.identity import possible_ids, with_id, with_long_id
 from gdmkit.io.long import read_long
+from gdmkit.io.option_sums import OptionSums
 from gdmkit.io.qmatrix import QMatrix
 from gdmkit.io.ranges import count_categories
 from gdmkit.io.reading import Job, RowsRead
@@ -231,6 +232,7 @@ def _tally(job: Job, outcome: RowsRead, opened: list[list[Table]]) -> Tally:
         first_unseen=screen.first_unseen,
         chosen=outcome.marker.chosen,
         records=[record for table in job.tables for record in table.records],
+        options=outcome.marker.option_tally.sums if outcome.marker.option_tally else OptionSums(),
     )
 
 

@@ -11,7 +11,7 @@ Status = Literal["ok", "no_responses", "too_few_responses", "rejected"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 MOST_OPTIONS = 12
-_LONGEST_OPTION = 3
+LONGEST_OPTION = 3
 """An item with more or longer answers is one of short answers, in which any text may be a wrong one."""
 
 
@@ -37,7 +37,7 @@ class KnownOptions(Record):
         items = [
             item
             for item, codes in chosen.items()
-            if 0 < len(codes) <= MOST_OPTIONS and max(map(len, codes)) <= _LONGEST_OPTION
+            if 0 < len(codes) <= MOST_OPTIONS and max(map(len, codes)) <= LONGEST_OPTION
         ]
         if not items:
             return None

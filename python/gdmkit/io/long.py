@@ -71,6 +71,9 @@ def read_long(job: Job) -> RowsRead:
     forms = examinees["key-form"].to_numpy()[owners] if "key-form" in examinees else None
     marked = _marked(gathered, owners, items, selection.items, forms, marker)
     scores = job.screen.of_responses(marked, owners, items, gathered.places.fault)
+    if marker.option_tally:
+        marker.option_tally.add_responses(owners, items, marked.codes, marked.vocabulary, scores, examinees)
+    del marked
     order = _ordered(job, gathered, owners, items, selection.items)
     job.problems.refuse()
     sorted_owners, item_places, scores = owners[order], items[order].astype(np.uint32), scores[order]
@@ -254,7 +257,7 @@ def _marked(
         unseen = choices & marker.unseen(vocabulary)[cells]
         strange = np.flatnonzero(is_mostly_unseen(count(unseen), count(choices)))
     counts = count(answered).astype(np.uint16)
-    return Marked(marker.omissions.of_responses(marks, owners), counts, strange, faults)
+    return Marked(marker.omissions.of_responses(marks, owners), counts, strange, faults, cells, vocabulary)
 
 
 def _ordered(

@@ -17,6 +17,7 @@ from gdmkit.design.rows import is_mostly_unseen
 from gdmkit.io.cells import Codes, Vocabulary, encode
 from gdmkit.io.keyed import Forms, KeyedItems
 from gdmkit.io.omissions import Omissions
+from gdmkit.io.option_sums import OptionTally
 from gdmkit.io.selection import Selection
 
 
@@ -48,6 +49,9 @@ class Marked(NamedTuple):
     """The examinees who chose mostly options that the calibration never saw."""
     faults: list[BadCell]
     """Those that --max-rejected may set aside. Any others are among the problems."""
+    codes: Codes
+    """Each cell's place in the vocabulary."""
+    vocabulary: Vocabulary
 
 
 class Marker:
@@ -60,11 +64,13 @@ class Marker:
         categories: Sequence[int | None],
         problems: Problems,
         advice: str = "",
+        by_option: bool = False,
     ) -> None:
         self._coding = coding
         self._problems = problems
         self._advice = advice
         self._keyed = KeyedItems(coding, selection.items)
+        self.option_tally = OptionTally(selection.items, self._keyed) if by_option else None
         self.offers_options = self._keyed.among(coding.known_options.items if coding.known_options else ())
         self.omissions = Omissions(coding, len(selection.items), selection.sections)
         self._rule = self.omissions.rule
@@ -106,7 +112,7 @@ class Marker:
         unseen = self.unseen(vocabulary)[codes[choices]] & answered[choices]
         strange = np.flatnonzero(is_mostly_unseen(unseen.sum(axis=0), answered[choices].sum(axis=0)))
         responses = answered.view(np.uint8).sum(axis=0, dtype=np.uint16)
-        return Marked(self.omissions.of_columns(marks, items), responses, strange, faults)
+        return Marked(self.omissions.of_columns(marks, items), responses, strange, faults, codes, vocabulary)
 
     def unseen(self, vocabulary: Vocabulary) -> NDArray[np.bool_]:
         """Which of the cells are none of the calibration's options."""

@@ -52,7 +52,8 @@ class Job:
         wanted, categories = self.wanted, self.fixed_categories(selection)
         unnamed = wanted.q is None and not wanted.items and wanted.known is None and not self.coding.long
         advice = " If the column is no item, name the items with --items." if unnamed else ""
-        marker = Marker(self.coding, selection, categories, self.problems, advice)
+        by_option = wanted.known is None and bool(self.coding.every_key)
+        marker = Marker(self.coding, selection, categories, self.problems, advice, by_option)
         highest = selection.highest or [limits.CATEGORIES if wanted.part else 1] * len(categories)
         return marker, Uncounted(self.sink, [n or top for n, top in zip(categories, highest, strict=True)])
 

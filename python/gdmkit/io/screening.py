@@ -18,6 +18,7 @@ from gdmkit.design.marks import MISSING, Marks
 from gdmkit.design.rows import has_too_few
 from gdmkit.io.line_lengths import RecordLength
 from gdmkit.io.marking import Marked
+from gdmkit.io.option_sums import OptionSums
 from gdmkit.io.table import Batch, Table
 
 Places = NDArray[np.intp]
@@ -64,6 +65,8 @@ class Tally:
     chosen: dict[str, set[str]]
     """Some of the answers to each keyed item."""
     records: list[RecordLength]
+    options: OptionSums
+    """Empty unless a calibration has a key."""
 
     def __add__(self, later: "Tally") -> "Tally":
         before = sum(self.file_rows)
@@ -76,6 +79,7 @@ class Tally:
             first_unseen=self.first_unseen or later.first_unseen,
             chosen={item: self.chosen.get(item, set()) | later.chosen.get(item, set()) for item in items},
             records=self.records + later.records,
+            options=self.options + later.options,
         )
 
     def vet(self, coding: Coding) -> list[Finding]:

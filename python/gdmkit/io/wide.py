@@ -97,7 +97,12 @@ def _marked(
         forms = examinees["key-form"].to_numpy() if "key-form" in examinees else None
         cells = batch.cells[[str(at) for at in columns]]
         marked = marker.mark_columns(cells, [*items.values()], forms, partial(where, batch))
-        yield batch, job.screen.of_columns(table, batch, items, marked), examinees
+        scores = job.screen.of_columns(table, batch, items, marked)
+        if marker.option_tally:
+            marker.option_tally.add_columns(
+                [*items.values()], marked.codes, marked.vocabulary, scores, examinees
+            )
+        yield batch, scores, examinees
 
 
 def _widened(marks: Marks, places: list[int], items: int) -> Iterator[tuple[slice, Marks]]:

@@ -10,6 +10,7 @@ from gdmkit.base import limits
 from gdmkit.options.classifying import AssessingOptions, DrawsOption, RuleOptions
 from gdmkit.options.declaration import Option, Options, declared
 from gdmkit.options.estimating import ErrorOptions, SearchingOptions
+from gdmkit.options.linking import AnchorOptions
 from gdmkit.options.modelling import ConstraintOptions, MeaningOptions, PopulationOptions, QMatrixOption
 from gdmkit.options.reading import CodingOptions, InputOptions, ItemColumns
 from gdmkit.options.running import ClusterOption, RunOptions, SeedOption
@@ -45,6 +46,7 @@ class CalibrationOptions(
     ItemColumns,
     InputOptions,
     ConstraintOptions,
+    AnchorOptions,
     SearchingOptions,
     PrivacyOption,
 ):
@@ -65,6 +67,7 @@ class FitOptions(SpecOption, CalibrationOptions, ErrorOptions, ClassifyingOption
 
 class CheckOptions(FitOptions):
     statistics: Out = Option("FILE", "Write every item's classical statistics here.", in_spec=False)
+    distractors: Out = Option("FILE", "With a key, write the table by option here.", in_spec=False)
     out: Out = Option(
         "DIR", "Vet this folder for the fit's results. Nothing is written to it.", file="written"
     )

@@ -91,6 +91,7 @@ class SelectOptions(
         in_spec = {name: value for name, value in self.spec_values().items() if name not in self.taken_back}
         stated = in_spec | self.given
         idle: dict[str, object] = {"classes": 1, "projection": "product"}
+        idle |= {"keep_drifted": False, "keep_bank": False}
         for name in REFUSED:
             if stated.get(name) not in (None, [], {}, idle.get(name)):
                 option = declared(FitOptions)[name]

@@ -85,6 +85,8 @@ class Summary(RunRecord):
     stalled: str | None = None
     """Why the search could not go on, if it could not."""
     starts: StartsRecord | None = None
+    anchors: int | None = None
+    """How many of the items carried the link."""
     prior: float | None = None
     standard_errors: str | None = None
     """The method."""

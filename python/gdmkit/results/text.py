@@ -56,6 +56,8 @@ def _heading(summary: Summary, indices: pl.DataFrame) -> list[str]:
     named = summary.settings.get("items") or any(source.role == "q" for source in summary.inputs)
     if summary.command == "fit" and not named:
         lines.append(f"Items: {listing(summary.items, 40)}")
+    if summary.anchors is not None:
+        lines.append(f"Anchored: {summary.anchors:,} of {counted(len(summary.items), 'item')}")
     if summary.iterations is not None:
         outcome = "Converged in" if summary.converged else "NOT CONVERGED after"
         lines.append(f"{outcome} {counted(summary.iterations, 'iteration')} ({summary.seconds.fit:.2f} s)")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base import engine
-from gdmkit.base.errors import catching_panics
+from gdmkit.base.errors import InputError, catching_panics
 from gdmkit.base.findings import announce, look
 from gdmkit.base.gate import enforce
 from gdmkit.base.problems import listing
@@ -25,6 +25,7 @@ from gdmkit.design.description import ALL, Description
 from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
+from gdmkit.measures.distractors import distractors
 from gdmkit.measures.indices import Z
 from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CheckOptions, FitOptions
@@ -38,19 +39,30 @@ def check(options: CheckOptions) -> Check:
     """Read and vet the input of a fit, describe it, and predict the fit's time and memory. Fit nothing.
 
     It takes what `fit` takes and refuses what `fit` refuses. `out` is vetted, but nothing is written
-    there. `statistics` names a file for the table of classical item statistics.
+    there. `statistics` names a file for the table of classical item statistics, and `distractors` one for
+    the table by option.
     """
     seconds = Seconds()
     inputs = [*options.inputs(), options.spec]
     with reserved_for(call_of("fit", options), options), ExitStack() as stack:
-        file: Path | None = (
-            stack.enter_context(replacing_file(options.statistics, inputs)) if options.statistics else None
-        )
+        named = {"items": options.statistics, "distractors": options.distractors}
+        if options.statistics and options.distractors and _same(options.statistics, options.distractors):
+            raise InputError("--statistics and --distractors name one file. Give each its own.")
+        files = {
+            name: stack.enter_context(replacing_file(path, inputs)) for name, path in named.items() if path
+        }
         with catching_panics(), engine.threads(options.threads), prepared(options, seconds) as cohort:
             result = _check(cohort, options, seconds.read + seconds.fit)
-        result.summary.add_findings(write_table(result.items, file) if file else [])
+        if options.distractors and result.distractors is None:
+            raise InputError("--distractors needs raw options and their key. Add --key, or leave it out.")
+        for name, file in files.items():
+            result.summary.add_findings(write_table(getattr(result, name), file))
         enforce(options.fail_on, result.summary.findings)
     return result
+
+
+def _same(first: Path, second: Path) -> bool:
+    return first.expanduser().resolve() == second.expanduser().resolve()
 
 
 def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
@@ -58,7 +70,8 @@ def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
     census = cohort.census
     description = compiled.description
     items, alpha, missing = classical(cohort)
-    findings = [*census.findings, *pooled_findings(cohort), *size_findings(cohort)]
+    by_option = distractors(cohort)
+    findings = [*census.findings, *pooled_findings(cohort), *by_option.findings, *size_findings(cohort)]
     # The correlation of an item that is unrelated to the rest has a standard error of 1 / √n.
     negative = pl.col("item_rest") < -Z / pl.col("answered").sqrt()
     if backward := items.filter(negative)["item"].to_list():
@@ -92,7 +105,7 @@ def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
         available_bytes=round(budget.available()),
         findings=announce(findings),
     )
-    return Check(summary, items, _skills(description), _groups(cohort), booklets(cohort))
+    return Check(summary, items, _skills(description), _groups(cohort), booklets(cohort), by_option.table)
 
 
 def _skills(description: Description) -> pl.DataFrame:

@@ -49,6 +49,8 @@ class Check(Displayed):
     skills: pl.DataFrame
     groups: pl.DataFrame
     booklets: pl.DataFrame
+    distractors: pl.DataFrame | None
+    """None without a key."""
 
     def _passages(self) -> list[Passage]:
         return [
@@ -126,6 +128,9 @@ def _tables(check: Check) -> list[TextTable]:
     alone = len(booklets) == 1 and booklets["items"][0] == len(items)
     groups = check.groups.with_columns(pl.col("group").fill_null("(none)"))
     others = [] if alone else [booklets]
+    if check.distractors is not None:
+        doubtful = check.distractors.filter(pl.col("flagged").any().over("item"))
+        others.insert(0, doubtful.with_columns(flagged=pl.when("flagged").then(pl.lit("beats the key"))))
     if len(groups) > 1:
         others.append(groups)
     others.append(check.skills)

@@ -13,9 +13,8 @@ from gdmkit.base.problems import counted
 from gdmkit.commands.calibration import calibrate
 from gdmkit.commands.fitting import prepared
 from gdmkit.commands.scoring import input_records
-from gdmkit.data.cohort import Cohort, Sample
+from gdmkit.data.cohort import Cohort, Sample, recast
 from gdmkit.estimation.checkpoint import Checkpoint
-from gdmkit.estimation.integration import on_grid_of
 from gdmkit.io.audit import Call, paths_among
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import write_tables
@@ -114,7 +113,7 @@ def _fold(cohort: Cohort, options: FitOptions, fold: int, folds: int) -> dict[st
     # From the usual starts: the estimate for all the data would tell the fit of the fold.
     calibration = calibrate(rest, options, Checkpoint())
     fitted = calibration.estimate
-    held = on_grid_of(held, calibration.cohort.compiled)
+    held = recast(held, calibration.cohort.compiled)
     log_likelihood = float(held.patterns().statistics(fitted.parameters)[0])
     return {
         "fold": fold + 1,

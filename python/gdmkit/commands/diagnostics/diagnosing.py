@@ -5,12 +5,15 @@ from collections import deque
 from math import log
 from typing import Any
 
+import polars as pl
+
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import look, note
+from gdmkit.base.findings import look, note, with_codes
 from gdmkit.base.gate import enforce
 from gdmkit.base.problems import counted
-from gdmkit.commands.diagnostics import ability, counts, margins, persons
+from gdmkit.base.tables import ITEM_FIT
+from gdmkit.commands.diagnostics import ability, counts, margins, persons, summed_scores
 from gdmkit.commands.diagnostics.cells import cells_of
 from gdmkit.commands.diagnostics.dif import FEWEST_IN_A_GROUP
 from gdmkit.commands.diagnostics.invariance import Invariance
@@ -21,6 +24,7 @@ from gdmkit.commands.diagnostics.population import Population, populate
 from gdmkit.commands.diagnostics.q_validation import NO_SUGGESTIONS, Validation, unneeded_skills
 from gdmkit.commands.diagnostics.result import Diagnostics, IrtFit, Measure, ModelFit
 from gdmkit.commands.diagnostics.routing import Routing
+from gdmkit.commands.diagnostics.summed_scores import has_one_trait
 from gdmkit.commands.diagnostics.testing import FEWEST, UnavailableError
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.commands.scoring import input_records, open_parts, read_for
@@ -70,6 +74,8 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         routing = Routing(population)
         tables = _check_items(population, routing, record)
         tables |= _check_margins(population, routing, record, chosen.seed)
+        if has_one_trait(population.compiled):
+            tables["item_fit"] = _with_s_x2(tables["item_fit"], population, record)
         tables |= _check_dimensions(cohort, record, chosen.irt)
         _progress("Checking the examinees")
         # With the saved distributions, so that nobody's statistic depends on who else sat the test.
@@ -209,6 +215,17 @@ def _check_margins(population: Population, routing: Routing, record: ModelFit, s
     except UnavailableError as error:
         record.reasons["m2"] = str(error)
     return {"item_pairs": pairs.worst}
+
+
+def _with_s_x2(item_fit: pl.DataFrame, population: Population, record: ModelFit) -> pl.DataFrame:
+    if with_codes(record.findings, "routed_items"):
+        tests = pl.DataFrame(schema=summed_scores.SCHEMA)
+        record.reasons["s_x2"] = "The totals of a routed or adaptive test tell which items were given."
+    elif (tests := summed_scores.s_x2_table(population)).is_empty():
+        record.reasons["s_x2"] = (
+            "Too few examinees answered one and the same set of items, or it is too short."
+        )
+    return item_fit.join(tests, ["group", "item"], "left", maintain_order="left").select(*ITEM_FIT.schema)
 
 
 def _check_dimensions(cohort: Cohort, record: ModelFit, irt: bool) -> Tables:

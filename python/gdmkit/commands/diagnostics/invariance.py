@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import Floats
-from gdmkit.commands.diagnostics.cells import Cells, cells_of, shares_of_highest
-from gdmkit.commands.diagnostics.counts import Counts, by_column
+from gdmkit.commands.diagnostics.cells import Cells, shares_of_highest
+from gdmkit.commands.diagnostics.counts import Counts
 from gdmkit.commands.diagnostics.dif import FEWEST_IN_A_GROUP, differences
 from gdmkit.commands.diagnostics.drift import common_change
 from gdmkit.commands.diagnostics.item_scores import ItemScores, Scores
-from gdmkit.commands.diagnostics.population import Population, populate
+from gdmkit.commands.diagnostics.population import Population
 from gdmkit.commands.diagnostics.testing import UNTESTED, ChiSquare, holm, ratio, tail
-from gdmkit.data.cohort import Cohort
 
 
 class _Residuals(NamedTuple):
@@ -23,7 +22,7 @@ class _Residuals(NamedTuple):
     sums: Floats
 
 
-class _Row(NamedTuple):
+class ItemTest(NamedTuple):
     """With d a cell's gap in expected score, the effect size is the mean of |d| and the difference of d."""
 
     effect_size: float
@@ -56,17 +55,23 @@ class Invariance:
         scores = list(self._sums.by_slot())
         slots = sorted(self._slots)
         items = pl.Series("item", [compiled.slots[slot].column for slot in slots])
-        drift = _table([items], [self._drift(slot, scores) for slot in slots], alpha, min_effect)
+        drift = table_of_tests([items], [self._drift(slot, scores) for slot in slots], alpha, min_effect)
         if len(compiled.description.groups) < 2:
             return None, drift
         rows = [self._dif(slot, scores[slot]) for slot in slots]
         groups = pl.Series("group", [row.group for row in rows], pl.String)
-        return _table([items, groups], rows, alpha, min_effect), drift
+        return table_of_tests([items, groups], rows, alpha, min_effect), drift
 
-    def _drift(self, column: int, scores: list[Scores]) -> _Row:
+    def drift_of(self, columns: list[int], alpha: float, min_effect: float) -> pl.DataFrame:
+        """The rows of drift.csv for these response columns, as if no other were tested."""
+        scores = list(self._sums.by_slot())
+        items = pl.Series("item", [self._population.compiled.slots[slot].column for slot in columns])
+        return table_of_tests([items], [self._drift(slot, scores) for slot in columns], alpha, min_effect)
+
+    def _drift(self, column: int, scores: list[Scores]) -> ItemTest:
         residuals = self._residuals[column]
         if not residuals.examinees.any():
-            return _Row(np.nan, np.nan, UNTESTED)
+            return ItemTest(np.nan, np.nan, UNTESTED)
         gaps = residuals.sums.sum(axis=0) / residuals.examinees.sum()
         sizes = {slot: scores[slot].examinees.sum() for slot in self._slots[column]}
         # The model file has one size for an item, even if groups have parameters of their own.
@@ -77,14 +82,14 @@ class Invariance:
             if size
         ]
         together = ChiSquare(sum(test.statistic for test in tests), sum(test.df for test in tests))
-        return _Row(np.abs(gaps).sum(), gaps.sum(), together)
+        return ItemTest(np.abs(gaps).sum(), gaps.sum(), together)
 
-    def _dif(self, slot: int, scores: Scores) -> _Row:
+    def _dif(self, slot: int, scores: Scores) -> ItemTest:
         description = self._population.compiled.description
         tested = (scores.examinees.round(6) >= FEWEST_IN_A_GROUP) & (scores.groups < self._population.unknown)
         groups = scores.groups[tested]
         if len(groups) < 2:
-            return _Row(np.nan, np.nan, UNTESTED)
+            return ItemTest(np.nan, np.nan, UNTESTED)
         test, by_group = differences(scores.of(tested))
         if len(groups) == 2:
             focal = int(description.groups[groups[1]].name != description.reference_group)
@@ -98,19 +103,12 @@ class Invariance:
         weights = ratio(examinees[focal] * others, examinees[focal] + others)
         weights = ratio(weights, weights.sum())
         name = description.groups[groups[focal]].name
-        return _Row(float(np.abs(gaps) @ weights), float(gaps @ weights), test, name)
+        return ItemTest(float(np.abs(gaps) @ weights), float(gaps @ weights), test, name)
 
 
-def drift_table(given: Cohort, alpha: float, min_effect: float) -> pl.DataFrame:
-    """drift.csv alone, for responses that were read for a saved model."""
-    population, _ = populate(given)
-    invariance = Invariance(population)
-    for counts in by_column(population.sample, population.curves, population.priors):
-        invariance.add(counts, cells_of(population.curves, counts))
-    return invariance.tables(alpha, min_effect)[1]
-
-
-def _table(names: list[pl.Series], rows: list[_Row], alpha: float, min_effect: float) -> pl.DataFrame:
+def table_of_tests(
+    names: list[pl.Series], rows: list[ItemTest], alpha: float, min_effect: float
+) -> pl.DataFrame:
     effect, difference, statistic, df = np.array([(r.effect_size, r.difference, *r.test) for r in rows]).T
     p = tail(statistic, df)
     adjusted = holm(p)

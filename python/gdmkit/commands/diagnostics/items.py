@@ -19,6 +19,7 @@ from gdmkit.commands.diagnostics.cells import Cells, Split, shares_of_highest, w
 from gdmkit.commands.diagnostics.counts import Counts
 from gdmkit.commands.diagnostics.curves import Places
 from gdmkit.commands.diagnostics.population import Population
+from gdmkit.commands.diagnostics.summed_scores import has_one_trait
 from gdmkit.commands.diagnostics.testing import FEWEST, ratio, tail
 from gdmkit.design.description import ALL
 
@@ -92,7 +93,24 @@ class ItemFit:
             "examinees": examinees,
             "flagged": flagged,
         }
+        if has_one_trait(self._curves.compiled):
+            columns |= self._mean_squares(counts)
         return {name: values[weights.any(axis=1)] for name, values in columns.items()}
+
+    def _mean_squares(self, counts: Counts) -> Columns:
+        """With E and V the score's mean and variance at θ, infit is Σ (x − E)² / Σ V and outfit the mean of
+        (x − E)² / V. Each examinee's term is averaged over their posterior (Wu, 1997), so that both are 1
+        under the model however short the test."""
+        sums = np.zeros((4, len(self._names)))
+        for slot, by_group in counts.by_slot.items():
+            chances = self._curves.by_cell[slot][:, self._curves.cells(slot)]
+            scores = np.arange(len(chances))
+            squares = (scores[:, None] - scores @ chances) ** 2
+            variances = (squares * chances).sum(axis=0, keepdims=True)
+            observed = self._reported(by_group)
+            terms = (squares, variances, ratio(squares, variances), 1)
+            sums += [(observed * term).sum(axis=(1, 2)) for term in terms]
+        return {"infit": ratio(sums[0], sums[1]), "outfit": ratio(sums[2], sums[3])}
 
     def _least_p(
         self, rows: Places, units: Floats, by_profile: Floats, cells: Cells, split: Split | None

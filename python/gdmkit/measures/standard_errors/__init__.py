@@ -23,6 +23,7 @@ __all__ = [
     "Covariance",
     "Errors",
     "covariance_of",
+    "errors_from",
     "few_psus",
     "fitted_indices",
     "scored_indices",
@@ -106,6 +107,11 @@ def standard_errors(cohort: Cohort, parameters: Floats, method: Method, quickly:
     if not quickly:
         findings += _empty_findings(covariance, rates)
     return Errors(_method(covariance.information, method), covariance, rates, findings)
+
+
+def errors_from(covariance: Covariance) -> Errors:
+    """Of a part of the covariance, such as the link's."""
+    return Errors("", covariance, _rate_variances(covariance), [])
 
 
 def _rate_variances(covariance: Covariance) -> Floats:

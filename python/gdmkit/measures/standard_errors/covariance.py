@@ -51,8 +51,8 @@ class Information:
             self._meats = [meat]
         if prior is not None:
             self._meats.append(ExamineeMeat(prior))
-        self._observed = _with(self.sums.observed, prior)
-        self.cross_products = CrossProducts(_with(self.sums.products, prior), _face(passes))
+        self._observed = with_prior(self.sums.observed, prior)
+        self.cross_products = CrossProducts(with_prior(self.sums.products, prior), _face(passes))
 
     def covariance(self, method: Method) -> "Covariance":
         """With weights or clusters every method is a sandwich, and `method` chooses only its bread."""
@@ -65,7 +65,7 @@ class Information:
         return Covariance(self, bread, self._meats)
 
 
-def _with(arrow: Arrow, prior: Arrow | None) -> Arrow:
+def with_prior(arrow: Arrow, prior: Arrow | None) -> Arrow:
     if prior is None:
         return arrow
     pairs = zip(arrow.blocks, prior.blocks, strict=True)

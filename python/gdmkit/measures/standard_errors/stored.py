@@ -12,6 +12,7 @@ import numpy as np
 from gdmkit.base.engine import Floats
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description, Item, ItemErrors
+from gdmkit.design.parameters import Variant
 
 _MOST_COMMON = 8
 _LEAST_COMMON = 1.2
@@ -19,9 +20,16 @@ _LEAST_COMMON = 1.2
 
 
 def with_item_errors(
-    description: Description, compiled: Compiled, parameters: Floats, covariance: Floats
+    description: Description,
+    compiled: Compiled,
+    parameters: Floats,
+    covariance: Floats,
+    inherited: Floats | None = None,
 ) -> Description:
-    """`covariance` is of the engine's item parameters. An anchored item keeps its errors."""
+    """`covariance` is of the engine's item parameters. An anchored item keeps its errors.
+
+    The common errors of earlier calibrations keep their places. `inherited` has the parameters' loadings on
+    them, which are part of `covariance`."""
     if description.classes > 1:
         return description
     variants = [
@@ -37,13 +45,10 @@ def with_item_errors(
     ends = np.cumsum([len(variant.indices[0]) for variant in variants])
     blocks = [slice(end - len(variant.indices[0]), end) for variant, end in zip(variants, ends, strict=True)]
     matrix = covariance[np.ix_(places, places)]
-    loadings = _common_errors(matrix, blocks)
-
-    # The anchors' common errors are those of other calibrations, and keep their places.
-    earlier = max(
-        (len(row) for item in description.items if item.errors for row in item.errors.common), default=0
-    )
-    loadings = np.hstack([np.zeros((len(places), earlier)), loadings])
+    if inherited is None:
+        inherited = np.zeros((len(covariance), common_errors(description.items)))
+    earlier = inherited[places]
+    loadings = np.hstack([earlier, _leading_errors(matrix - earlier @ earlier.T, blocks)])
     errors = {}
     for variant, block in zip(variants, blocks, strict=True):
         jacobian = variant.design.scales.jacobian(parameters[variant.indices[0]])
@@ -58,7 +63,35 @@ def with_item_errors(
     return description.model_copy(update={"items": items})
 
 
-def _common_errors(covariance: Floats, blocks: list[slice]) -> Floats:
+def common_errors(items: Sequence[Item]) -> int:
+    """How many shared errors these items of one model file load on."""
+    return max((len(row) for item in items if item.errors for row in item.errors.common), default=0)
+
+
+def error_roots(variants: Sequence[Variant], parameters: Floats, common: int) -> Floats:
+    """L, such that L Lᵀ is the stored covariance of the engine's values of these items of one model file, end
+    to end. Its first columns are the `common` errors. An item that has no errors has rows of 0."""
+    size = sum(len(variant.design.names) for variant in variants)
+    roots = np.zeros((size, common + size))
+    start = 0
+    for variant in variants:
+        names, errors = variant.design.names, variant.item.errors
+        if errors and set(errors.parameters) == set(names):
+            order = [errors.parameters.index(name) for name in names]
+            loadings = np.zeros((len(names), common))
+            for padded, at in zip(loadings, order, strict=True):
+                padded[: len(errors.common[at])] = errors.common[at]
+            unshared = np.array(errors.covariance)[np.ix_(order, order)] - loadings @ loadings.T
+            values, vectors = np.linalg.eigh(unshared)
+            to_engine = np.linalg.pinv(variant.design.scales.jacobian(parameters[variant.indices[0]]))
+            rows = roots[start : start + len(names)]
+            rows[:, :common] = to_engine @ loadings
+            rows[:, common + start :][:, : len(names)] = to_engine @ (vectors * np.sqrt(values.clip(0)))
+        start += len(names)
+    return roots
+
+
+def _leading_errors(covariance: Floats, blocks: list[slice]) -> Floats:
     """The leading principal components, once each item's own covariance is made the identity."""
     whitened = covariance.copy()
     roots = []
