@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.diagnostics import Diagnostics, diagnose
     from gdmkit.commands.example import demo
     from gdmkit.commands.fitting import Fit, fit
+    from gdmkit.commands.linking import Link, link
     from gdmkit.commands.model import Model, load, score, simulate
     from gdmkit.commands.planning import Plan, plan
     from gdmkit.commands.reporting import Feedback, feedback, report
@@ -37,6 +38,7 @@ _EXPORTS = {
     "base.findings": ["Finding"],
     "commands.example": ["demo"],
     "commands.fitting": ["Fit", "fit"],
+    "commands.linking": ["Link", "link"],
     "commands.model": ["Model", "load", "score", "simulate"],
     "commands.planning": ["Plan", "plan"],
     "commands.reporting": ["Feedback", "feedback", "report"],
@@ -61,6 +63,7 @@ __all__ = [
     "GateError",
     "GdmkitError",
     "InputError",
+    "Link",
     "Model",
     "Plan",
     "Proposal",
@@ -78,6 +81,7 @@ __all__ = [
     "diagnose",
     "feedback",
     "fit",
+    "link",
     "load",
     "plan",
     "report",

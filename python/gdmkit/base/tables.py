@@ -52,6 +52,7 @@ OUTDATES = {
     "diagnose": ("report",),
     "survey": ("report",),
     "select": ("report",),
+    "link": ("score", "diagnose", "survey", "report"),
 }
 """For a command, those whose files it removes from its folder, since they would be out of date."""
 
@@ -173,7 +174,7 @@ INFORMATION = ResultFile(
     always=False,
 )
 SUMMARY = ResultFile("summary.json", ("fit", "score"))
-MODEL = ResultFile("model.json", ("fit",))
+MODEL = ResultFile("model.json", ("fit", "link"))
 SPEC = ResultFile("spec.toml", ("fit",))
 
 # diagnose
@@ -233,8 +234,9 @@ MODEL_FIT = ResultFile("model_fit.json", ("diagnose",))
 # an anchored fit, and link
 
 ANCHORS = ResultFile(
-    "anchors.csv", ("fit",), _texts("item") | _TEST | _flags("used") | _texts("reason"), always=False
+    "anchors.csv", ("fit", "link"), _texts("item") | _TEST | _flags("used") | _texts("reason"), always=False
 )
+LINK = ResultFile("link.json", ("link",))
 
 # survey
 

@@ -22,6 +22,7 @@ for _module in (
     "surveying",
     "scaling",
     "planning",
+    "linking",
     "building",
     "verifying",
 ):

@@ -203,3 +203,16 @@ def taking_model_and(
 ) -> Callable[[Callable[[Subject, Kind], Result]], OfModel[Subject, P, Result]]:
     """Likewise for a function whose first parameter is a model."""
     return lambda function: _call(kind, function, leading=1)
+
+
+class OfTwoModels(Protocol[Subject_contra, P, Result_co]):
+    def __call__(
+        self, model: Subject_contra, base: Subject_contra, *args: P.args, **kwargs: P.kwargs
+    ) -> Result_co: ...
+
+
+def taking_two_models_and(
+    kind: Callable[P, Kind],
+) -> Callable[[Callable[[Subject, Subject, Kind], Result]], OfTwoModels[Subject, P, Result]]:
+    """Likewise for a function of a model and its base."""
+    return lambda function: _call(kind, function, leading=2)

@@ -1,0 +1,152 @@
+"""How often a link releases just the drifted anchors, and how often its 95% interval covers the true mean.
+
+python benches/linking.py [--samples 400] [DESIGN ...]
+
+In each sample an old form of 20 items is calibrated on 500 examinees. A new form, with ten of those and ten new
+items, is given to 2,000 abler ones: once as it was, and once with two of the anchors a logit easier.
+"""
+
+import argparse
+import logging
+import time
+from collections import defaultdict
+
+import gdmkit
+import numpy as np
+import polars as pl
+
+OLD, NEW = range(20), range(10, 30)
+DRIFTED = [10, 11]
+METHODS = ("mean-mean", "mean-sigma", "haebara", "stocking-lord")
+QUICK = {"starts": 1, "cui": False, "threads": 1}
+
+
+def expit(x):
+    return 1 / (1 + np.exp(-x))
+
+
+class Trait:
+    """A mean of 0.5 in the new year. `guess` makes a 3PL, which the model may or may not allow for."""
+
+    truth = 0.5
+
+    def __init__(self, rng, model, guess=0.0):
+        self.rng, self.model, self.guess = rng, model, guess
+        self.slopes = rng.lognormal(0.2, 0.2, 30)
+        self.intercepts = -self.slopes * rng.permutation(np.linspace(-1.5, 1.5, 30))
+
+    def draw(self, examinees, items, later, drift=0.0):
+        logits = self.rng.normal(later * self.truth, 1, (examinees, 1)) * self.slopes + self.intercepts
+        logits[:, DRIFTED] += drift
+        scores = self.rng.random(logits.shape) < self.guess + (1 - self.guess) * expit(logits)
+        return {"responses": frame(scores, items), "model": self.model}
+
+    def estimate(self, fit):
+        return fit.structure.filter(parameter="mean_theta").select("estimate", "se").row(0)
+
+
+class Skills:
+    """Two skills, whose mastery rates rise from a half to 0.7."""
+
+    truth = 0.7
+
+    def __init__(self, rng, model):
+        self.rng, self.model = rng, model
+        self.q = np.array([[1, 0], [0, 1], [1, 0], [0, 1], [1, 1]] * 6)
+        self.intercepts, self.slopes = rng.uniform(-1.8, -0.8, 30), rng.uniform(2, 3, 30)
+
+    def draw(self, examinees, items, later, drift=0.0):
+        masters = self.rng.random((examinees, 2)) < (self.truth if later else 0.5)
+        logits = self.intercepts + self.slopes * (masters @ self.q.T == self.q.sum(axis=1))
+        logits[:, DRIFTED] += drift
+        q = pl.DataFrame({"item": names(items), "A": self.q[items, 0], "B": self.q[items, 1]})
+        scores = self.rng.random(logits.shape) < expit(logits)
+        return {"responses": frame(scores, items), "q": q, "model": self.model}
+
+    def estimate(self, fit):
+        return fit.skills.filter(skill="A", level=1).select("proportion", "se").row(0)
+
+
+DESIGNS = {
+    "2pl": lambda rng: Trait(rng, "2pl"),
+    "3pl": lambda rng: Trait(rng, "3pl", 0.2),
+    "2pl-on-guessing": lambda rng: Trait(rng, "2pl", 0.2),
+    "dina": lambda rng: Skills(rng, "dina"),
+}
+
+
+def names(items):
+    return [f"i{item:02}" for item in items]
+
+
+def frame(scores, items):
+    return pl.DataFrame(scores[:, items].astype(np.int8), schema=names(items), orient="row")
+
+
+def without_errors(model):
+    """As --no-se and release 0.1.0 write it."""
+    description = model._compiled.description
+    items = [item.model_copy(update={"errors": None}) for item in description.items]
+    return gdmkit.Model(type(model._compiled)(description.model_copy(update={"items": items})))
+
+
+def links_of(design, old, sitting, thorough):
+    """Each way to link: its name, and a function that gives anchors.csv, the estimate and its error."""
+
+    def anchored(anchor):
+        fit = gdmkit.fit(**sitting, anchor=anchor, **QUICK)
+        return fit.anchors, *design.estimate(fit)
+
+    def linked(method):
+        link = gdmkit.link(alone, old, method=method)
+        return link.anchors, link.summary.intercept, link.summary.intercept_se
+
+    yield "fit --anchor", lambda: anchored(old)
+    if thorough:
+        yield "fit --anchor, no stored errors", lambda: anchored(without_errors(old))
+    if isinstance(design, Trait):
+        alone = gdmkit.fit(**sitting, **QUICK).model
+        for method in METHODS if thorough else METHODS[-1:]:
+            yield f"link {method}", lambda method=method: linked(method)
+
+
+def study(name, samples):
+    outcomes = defaultdict(list)
+    for seed in range(samples):
+        design = DESIGNS[name](np.random.default_rng([seed, list(DESIGNS).index(name)]))
+        old = gdmkit.fit(**design.draw(500, OLD, later=False), **QUICK).model
+        for drift in (0.0, 1.0):
+            sitting = design.draw(2000, NEW, later=True, drift=drift)
+            for way, link in links_of(design, old, sitting, thorough=name == "2pl" and not drift):
+                try:
+                    anchors, estimate, se = link()
+                except gdmkit.InputError:
+                    outcomes[way, drift].append((0, np.nan, np.nan))
+                    continue
+                released = anchors.filter(~pl.col("used"))["item"].to_list()
+                right = released == names(DRIFTED if drift else [])
+                outcomes[way, drift].append((right, estimate - design.truth, se or np.nan))
+    for (way, drift), rows in sorted(outcomes.items()):
+        right, error, se = np.array(rows).T
+        print(
+            f"{name:16}{way:32}{'two drifted' if drift else 'none drifted':14}released rightly {right.mean():.1%}, "
+            f"bias {np.nanmean(error):+.3f}, SD {np.nanstd(error):.3f}, se {np.nanmean(se):.3f}, "
+            f"covered {np.mean(abs(error) < 1.96 * se):.1%}, refused or no se {np.isnan(se).sum()}",
+            flush=True,
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("designs", nargs="*", default=list(DESIGNS), metavar="DESIGN")
+    parser.add_argument("--samples", type=int, default=400)
+    arguments = parser.parse_args()
+    logging.getLogger("gdmkit").setLevel(logging.ERROR)
+    for name in arguments.designs:
+        start = time.process_time()
+        study(name, arguments.samples)
+        print(f"{arguments.samples} samples in {time.process_time() - start:.0f} CPU seconds")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The linear link between two separate calibrations of one trait: θ_base = slope · θ + intercept."""
