@@ -2,8 +2,8 @@
 
 python benches/linking.py [--samples 400] [DESIGN ...]
 
-In each sample an old form of 20 items is calibrated on 500 examinees. A new form, with ten of those and ten new
-items, is given to 2,000 abler ones: once as it was, and once with two of the anchors a logit easier.
+In each sample an old form of 20 items is calibrated on 500 examinees. A new form, with ten of those and ten
+new items, is given to 2,000 abler ones: once as it was, and once with two anchors a logit easier.
 """
 
 import argparse
@@ -110,29 +110,38 @@ def links_of(design, old, sitting, thorough):
             yield f"link {method}", lambda method=method: linked(method)
 
 
-def study(name, samples):
-    outcomes = defaultdict(list)
-    for seed in range(samples):
-        design = DESIGNS[name](np.random.default_rng([seed, list(DESIGNS).index(name)]))
-        old = gdmkit.fit(**design.draw(500, OLD, later=False), **QUICK).model
-        for drift in (0.0, 1.0):
-            sitting = design.draw(2000, NEW, later=True, drift=drift)
-            for way, link in links_of(design, old, sitting, thorough=name == "2pl" and not drift):
-                try:
-                    anchors, estimate, se = link()
-                except gdmkit.InputError:
-                    outcomes[way, drift].append((0, np.nan, np.nan))
-                    continue
-                released = anchors.filter(~pl.col("used"))["item"].to_list()
-                right = released == names(DRIFTED if drift else [])
-                outcomes[way, drift].append((right, estimate - design.truth, se or np.nan))
-    for (way, drift), rows in sorted(outcomes.items()):
+def sample(name, seed):
+    """For each link: its name, the drift, whether just the right anchors went, the error, and its se."""
+    design = DESIGNS[name](np.random.default_rng([seed, list(DESIGNS).index(name)]))
+    old = gdmkit.fit(**design.draw(500, OLD, later=False), **QUICK).model
+    for drift in (0.0, 1.0):
+        sitting = design.draw(2000, NEW, later=True, drift=drift)
+        for way, link in links_of(design, old, sitting, thorough=name == "2pl" and not drift):
+            try:
+                anchors, estimate, se = link()
+            except gdmkit.InputError:
+                yield way, drift, False, np.nan, np.nan
+                continue
+            released = anchors.filter(~pl.col("used"))["item"].to_list()
+            yield (
+                way,
+                drift,
+                released == names(DRIFTED if drift else []),
+                estimate - design.truth,
+                se or np.nan,
+            )
+
+
+def summarise(name, outcomes):
+    by_link = defaultdict(list)
+    for way, drift, *figures in outcomes:
+        by_link[way, "two drifted" if drift else "none drifted"].append(figures)
+    for (way, drift), rows in sorted(by_link.items()):
         right, error, se = np.array(rows).T
         print(
-            f"{name:16}{way:32}{'two drifted' if drift else 'none drifted':14}released rightly {right.mean():.1%}, "
-            f"bias {np.nanmean(error):+.3f}, SD {np.nanstd(error):.3f}, se {np.nanmean(se):.3f}, "
-            f"covered {np.mean(abs(error) < 1.96 * se):.1%}, refused or no se {np.isnan(se).sum()}",
-            flush=True,
+            f"{name:16}{way:32}{drift:14}released rightly {right.mean():.1%}, bias {np.nanmean(error):+.3f}, "
+            f"SD {np.nanstd(error):.3f}, se {np.nanmean(se):.3f}, covered "
+            f"{np.mean(abs(error) < 1.96 * se):.1%}, refused or no se {np.isnan(se).sum()} of {len(rows)}"
         )
 
 
@@ -144,7 +153,7 @@ def main():
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
     for name in arguments.designs:
         start = time.process_time()
-        study(name, arguments.samples)
+        summarise(name, [row for seed in range(arguments.samples) for row in sample(name, seed)])
         print(f"{arguments.samples} samples in {time.process_time() - start:.0f} CPU seconds")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import Floats
-from gdmkit.commands.anchoring.rule import ALPHA, MIN_EFFECT, Purification
+from gdmkit.commands.anchoring.rule import ALPHA, MIN_EFFECT, NO_TESTS, Purification
 from gdmkit.commands.diagnostics.cells import cells_of
 from gdmkit.commands.diagnostics.counts import by_column
 from gdmkit.commands.diagnostics.invariance import Invariance
@@ -18,6 +18,7 @@ from gdmkit.data.anchors import common_items
 from gdmkit.data.cohort import Cohort, recast
 from gdmkit.data.subsample import subsample
 from gdmkit.design.compiled import Compiled
+from gdmkit.design.description import Item
 from gdmkit.design.starts import Starts
 from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
@@ -58,23 +59,77 @@ def purified(
     description = cohort.compiled.description
     common = common_items([item.name for item in description.items], base.description, options)
     purification = Purification(description, common, options)
-    with_all = latest = Compiled(cohort.compiled.described(fitted.parameters), like=cohort.compiled)
-    # Short of the maximum every anchor may look drifted. And a rating's drift may be its rater's.
-    while fitted.converged and not description.facets:
-        log.info("Testing the anchors")
-        worst = purification.release_worst(_tests(on_grid_of(cohort, latest), base, options.seed))
-        if worst is None:
-            break
-        log.info("Fitting again without the anchor %s", worst)
-        counts = cohort.counts()
-        cohort = recast(cohort, _released(latest, worst, counts[worst], options))
-        refuse_unlinked(cohort)
-        again = refit(cohort, Starts(cohort.compiled, counts).draw(None), search)
-        fitted = replace(again, iterations=fitted.iterations + again.iterations)
-        latest = Compiled(cohort.compiled.described(fitted.parameters), like=cohort.compiled)
+    trials = _Trials(cohort, fitted, base, options, search)
+    purification.run(trials.test)
+    cohort, fitted = trials.fit(purification.anchors)
     if purification.drifted and not options.levels:
         cohort, fitted = on_fine_grid(cohort, fitted, search, Checkpoint(), options.threads)
-    return cohort, fitted, Anchors(base, purification.table(), purification.drifted, with_all)
+    return cohort, fitted, Anchors(base, purification.table(), purification.drifted, trials.with_all)
+
+
+class _Trials:
+    """Fits on some of the anchors. Each starts from the one before."""
+
+    def __init__(
+        self, cohort: Cohort, fitted: Estimate, base: Compiled, options: FitOptions, search: SearchOptions
+    ) -> None:
+        self._cohort = cohort
+        self._base = base
+        self._options = options
+        self._search = search
+        self.with_all = Compiled(cohort.compiled.described(fitted.parameters), like=cohort.compiled)
+        self._latest = self.with_all.description
+        self._iterations = fitted.iterations
+        every = tuple(item.name for item in self._latest.items if item.anchored)
+        self._fits = {every: (cohort.compiled, fitted)}
+
+    def fit(self, anchors: list[str]) -> tuple[Cohort, Estimate]:
+        if tuple(anchors) in self._fits:
+            compiled, fitted = self._fits[tuple(anchors)]
+            cohort = self._cohort if compiled is self._cohort.compiled else recast(self._cohort, compiled)
+            return cohort, replace(fitted, iterations=self._iterations)
+        log.info("Fitting again on %d anchors", len(anchors))
+        counts = self._cohort.counts()
+        cohort = recast(self._cohort, self._model(set(anchors), counts))
+        refuse_unlinked(cohort)
+        fitted = refit(cohort, Starts(cohort.compiled, counts).draw(None), self._search)
+        self._iterations += fitted.iterations
+        self._latest = cohort.compiled.described(fitted.parameters)
+        self._fits[tuple(anchors)] = cohort.compiled, fitted
+        return cohort, fitted
+
+    def test(self, anchors: list[str]) -> pl.DataFrame:
+        cohort, fitted = self.fit(anchors)
+        # Short of the maximum every anchor may look drifted. And a rating's drift may be its rater's.
+        if not fitted.converged or self._latest.facets:
+            return NO_TESTS
+        log.info("Testing the anchors")
+        estimated = Compiled(cohort.compiled.described(fitted.parameters), like=cohort.compiled)
+        return _tests(on_grid_of(cohort, estimated), self._base, self._options.seed)
+
+    def _model(self, anchors: set[str], counts: dict[str, Floats]) -> Compiled:
+        items = []
+        for first, latest in zip(self.with_all.description.items, self._latest.items, strict=True):
+            if first.name in anchors:
+                items.append(first)
+            else:
+                items.append(_as_new(latest, counts[latest.name]) if latest.anchored else latest)
+        if self._options.monotone is not None:
+            return Compiled(self._latest.model_copy(update={"items": items}), like=self.with_all)
+        items = [item.model_copy(update={"unbounded": False}) for item in items]
+        constraints = self._latest.constraints.model_copy(update={"monotone": False})
+        return monotone_by_default(
+            self._latest.model_copy(update={"items": items, "constraints": constraints})
+        )
+
+
+def _as_new(anchor: Item, counts: Floats) -> Item:
+    """It keeps its model and its Q row, and has parameters for the scores that it has now."""
+    scores = range(anchor.categories)
+    used = [x for x in scores if counts[x]]
+    used = used if len(used) > 1 else [*used, abs(used[0] - 1)]
+    afresh = {"anchored": False, "parameters": [], "by_group": {}, "examinees": None, "errors": None}
+    return anchor.model_copy(update=afresh | {"unused": [x for x in scores if x not in used]})
 
 
 def _tests(cohort: Cohort, base: Compiled, seed: int) -> pl.DataFrame:
@@ -101,20 +156,3 @@ def _prior_of(base: Compiled, compiled: Compiled) -> Floats:
         weights = np.array([np.interp(new, old, point) for point in np.eye(len(old))])
         prior = np.moveaxis(np.tensordot(prior, weights, (axis, 0)), -1, axis)
     return np.asarray(prior.ravel() / prior.sum())
-
-
-def _released(compiled: Compiled, name: str, counts: Floats, options: FitOptions) -> Compiled:
-    """The model in which this anchor is a new item. All else keeps its values."""
-    description = compiled.description
-    items = list(description.items)
-    at = [item.name for item in items].index(name)
-    scores = range(items[at].categories)
-    used = [x for x in scores if counts[x]]
-    used = used if len(used) > 1 else [*used, abs(used[0] - 1)]
-    afresh = {"anchored": False, "parameters": [], "by_group": {}, "examinees": None, "errors": None}
-    items[at] = items[at].model_copy(update=afresh | {"unused": [x for x in scores if x not in used]})
-    if options.monotone is not None:
-        return Compiled(description.model_copy(update={"items": items}))
-    items = [item.model_copy(update={"unbounded": False}) for item in items]
-    constraints = description.constraints.model_copy(update={"monotone": False})
-    return monotone_by_default(description.model_copy(update={"items": items, "constraints": constraints}))

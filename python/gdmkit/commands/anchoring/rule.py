@@ -1,6 +1,6 @@
 """The rule by which an anchored fit and `link` release anchors, and what they say of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
@@ -25,7 +25,8 @@ NO_TESTS = pl.DataFrame(schema=DRIFT.schema)
 
 class Purification:
     """A drifted anchor shifts the scale, and so makes the sound ones look drifted too. Hence only the worst
-    is released at a time, and the rest are tested again (Candell and Drasgow, 1988)."""
+    is released at a time, and the rest are tested again (Candell and Drasgow, 1988). In the end one that
+    passes beside the remaining anchors is taken back."""
 
     def __init__(
         self, description: Description, common: Mapping[str, str | None], options: AnchorOptions
@@ -43,20 +44,28 @@ class Purification:
     def anchors(self) -> list[str]:
         return [item for item, reason in self._reasons.items() if reason is None]
 
-    def release_worst(self, tests: pl.DataFrame) -> str | None:
-        """Takes the present anchors' rows of drift.csv, and names the one that is released, if any is."""
+    def run(self, test: Callable[[list[str]], pl.DataFrame]) -> None:
+        """`test` links on some anchors, and gives their rows of drift.csv, or none if it cannot test them."""
+        tests = self._keep(test(self.anchors))
+        while tests["flagged"].any() and not self._options.keep_drifted:
+            worst = _worst(tests.filter("flagged"))
+            self.drifted.append(worst)
+            self._reasons[worst] = DRIFTED
+            self._refuse_what_is_left()
+            tests = self._keep(test(self.anchors))
+        # All but the last were judged on a scale that a drifted anchor had shifted.
+        for item in self.drifted[:-1] if len(tests) else ():
+            tests = test([name for name, reason in self._reasons.items() if reason is None or name == item])
+            if len(tests) and not tests["flagged"].any():
+                self.drifted.remove(item)
+                self._reasons[item] = None
+                self._keep(tests)
+            elif len(of_item := tests.filter("flagged", item=item)):
+                self._tests = pl.concat([self._tests.filter(pl.col("item") != item), of_item])
+
+    def _keep(self, tests: pl.DataFrame) -> pl.DataFrame:
         self._tests = pl.concat([self._tests.filter(pl.col("item").is_in(self.drifted)), tests])
-        flagged = tests.filter("flagged")
-        if self._options.keep_drifted or flagged.is_empty():
-            return None
-        # Wilson and Hilferty's normal deviate orders chi-squares whose p-values are all 0 by rounding.
-        variance = 2 / (9 * pl.col("df"))
-        deviate = ((pl.col("statistic") / pl.col("df")).cbrt() - 1 + variance) / variance.sqrt()
-        worst: str = flagged.sort(deviate, descending=True, maintain_order=True)["item"][0]
-        self.drifted.append(worst)
-        self._reasons[worst] = DRIFTED
-        self._refuse_what_is_left()
-        return worst
+        return tests
 
     def _refuse_what_is_left(self) -> None:
         tested = self._tests["p"].count()
@@ -86,6 +95,13 @@ class Purification:
             .with_columns(pl.col("reason").fill_null(of_used))
             .select(*ANCHORS.columns)
         )
+
+
+def _worst(flagged: pl.DataFrame) -> str:
+    """Wilson and Hilferty's normal deviate orders chi-squares whose p-values are all 0 by rounding."""
+    variance = 2 / (9 * pl.col("df"))
+    deviate = ((pl.col("statistic") / pl.col("df")).cbrt() - 1 + variance) / variance.sqrt()
+    return str(flagged.sort(deviate, descending=True, maintain_order=True)["item"][0])
 
 
 def drift_findings(table: pl.DataFrame) -> list[Finding]:

@@ -40,8 +40,7 @@ def link(model: ModelLike, base: ModelLike, options: LinkOptions) -> Link:
         models = Calibrations(Calibration(new._compiled, "MODEL"), Calibration(old._compiled, "BASE"))
         purification = Purification(models.new.description, _common(models, options), options)
         every_anchor = purification.anchors
-        while purification.release_worst(models.tests(purification.anchors)):
-            pass
+        purification.run(models.tests)
         anchors, table = purification.anchors, purification.table()
         constants = models.constants(options.method, anchors)
         description, errors = linked_model(models, constants, anchors)
