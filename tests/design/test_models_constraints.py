@@ -179,7 +179,7 @@ def test_an_anchor_that_knows_every_item_leaves_only_the_distributions(model):
     old = truth.fit(truth.draw(3000))
     rising = np.arange(1.0, len(truth.priors["all"]) + 1)
     truth.priors = {"x": rising / rising.sum(), "y": rising[::-1] / rising.sum()}
-    new = truth.fit(truth.draw(3000, seed=2), anchor=old.model)
+    new = truth.fit(truth.draw(3000, seed=2), anchor=old.model, keep_drifted=True)
     assert new.items["estimate"].to_numpy() == pytest.approx(old.items["estimate"].to_numpy(), abs=1e-12)
     assert new.summary.parameters == 2 * (len(rising) - 1)
     for group, prior in truth.priors.items():

@@ -12,6 +12,8 @@ from gdmkit.commands.reporting import canvas, check_sections, fit_sections, item
 from gdmkit.commands.reporting.checks import Checks, as_checks, has_checks, own_checks, same_responses
 from gdmkit.commands.reporting.index_section import indices
 from gdmkit.commands.reporting.item_section import parameters
+from gdmkit.commands.reporting.link_section import link
+from gdmkit.commands.reporting.option_section import options
 from gdmkit.commands.reporting.outcome import Outcome, as_outcome
 from gdmkit.commands.reporting.page import Block, Command, Section, model_name, render, rest
 from gdmkit.commands.reporting.selection_section import proposal, selection_of
@@ -24,6 +26,7 @@ from gdmkit.results.text_table import TextTable
 _MOST_INPUTS = 20
 _MARKS = {"concern": "Concern", "look": "Look into", "note": "Note", "sound": "Sound", "result": "Result"}
 """In the order in which they are listed."""
+_NOTED_ELSEWHERE = ("skills_alike", "linked_mean", "anchors_untested", "link_error_unknown")
 _SETTINGS = (
     *("model", "structure", "hierarchy", "monotone", "prior", "rule", "group", "weight", "frequency", "psu"),
     *("missing", "starts", "seed", "tolerance"),
@@ -97,7 +100,7 @@ def _record(outcome: Outcome | None, checks: Checks | None, selection: Selection
             *(
                 entry.text
                 for entry in summary.findings
-                if entry.severity == "note" and entry.code != "skills_alike"
+                if entry.severity == "note" and entry.code not in _NOTED_ELSEWHERE
             ),
         ]
     # Only the names, since a report travels further than the layout of somebody's disk should.
@@ -114,7 +117,7 @@ def _record(outcome: Outcome | None, checks: Checks | None, selection: Selection
 def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool) -> list[Section | None]:
     sections: list[Section | None] = []
     if outcome:
-        makers = (fit_sections.convergence, fit_sections.mastery, replication, fit_sections.profiles)
+        makers = (fit_sections.convergence, link, fit_sections.mastery, replication, fit_sections.profiles)
         sections += [make(outcome) for make in makers]
         sections.append(indices(outcome, checks.every_finding if checks else []))
     if checks:
@@ -157,7 +160,7 @@ def report_html(folder: Path) -> str:
         sections = [] if withheld else _sections(outcome, checks, new_sitting)
         sections.append(proposal(selection, folder) if selection else None)
     if outcome:
-        sections += [None if checks else _left_out(outcome, folder), parameters(outcome)]
+        sections += [None if checks else _left_out(outcome, folder), options(outcome), parameters(outcome)]
         summary = outcome.summary
         facts = [
             model_name(summary.model) + ("" if outcome.fitted else ", frozen"),

@@ -102,7 +102,7 @@ def mastery(outcome: Outcome) -> Section | None:
     shares, means = population.shares(outcome), population.means(outcome)
     grouped = len(outcome.summary.groups) > 1
     results = []
-    if outcome.fitted and outcome.continuous and not grouped:
+    if outcome.fitted and outcome.continuous and not grouped and outcome.anchors is None:
         means = means.clear()  # The one group's mean only sets the scale.
     if shares.is_empty() and means.is_empty():
         return None

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import polars as pl
+
 from gdmkit.base import tables
 from gdmkit.commands.diagnostics.verdicts import skills_of
 from gdmkit.commands.reporting import item_charts
@@ -10,7 +12,7 @@ from gdmkit.commands.reporting.checks import MOST_ROWS, Checks, leading
 from gdmkit.commands.reporting.page import Block, Picture, Section, rest
 from gdmkit.design.description import ALL
 from gdmkit.results.text_table import Cell, Row, TextTable, number
-from gdmkit.results.wording import p_value
+from gdmkit.results.wording import p_value, span
 
 _MOST_PLOTS = 6
 _NO_MISFIT = 5e-4
@@ -74,6 +76,7 @@ def item_fit(checks: Checks) -> Section:
     blocks: list[Block] = [
         f"{findings[0].text if findings else sound[0]} {text}",
         TextTable(header, rows, "The items that fit worst", note, words=2),
+        *_by_totals(checks),
         Picture(svg(item_charts.item_fit(checks)), caption),
         Picture(
             svg(item_charts.item_quality(checks)),
@@ -81,6 +84,45 @@ def item_fit(checks: Checks) -> Section:
         ),
     ]
     return Section("item-fit", "Item fit", blocks, findings, sound)
+
+
+def _by_totals(checks: Checks) -> list[Block]:
+    """S-X², infit and outfit, which a model of one trait has."""
+    table = checks.table(tables.ITEM_FIT).filter(group=ALL)
+    if "infit" not in table.columns:
+        return []
+    excess = (pl.col("s_x2") - pl.col("s_x2_df")) / pl.col("s_x2_df").sqrt()
+    ordered = table.sort(
+        excess, (pl.col("infit") - 1).abs(), descending=True, nulls_last=True, maintain_order=True
+    )
+    rejected = pl.col("s_x2_p") < checks.fit.alpha / pl.col("s_x2_p").count()
+    ordered = ordered.with_columns(flagged=rejected.fill_null(False))
+    shown, note = leading(ordered, tables.ITEM_FIT.name)
+    rows: list[Row] = [
+        [
+            Cell(row["item"], marked=row["flagged"]),
+            number(row["s_x2"], 1),
+            number(row["s_x2_df"], 0),
+            p_value(row["s_x2_p"]),
+            number(row["infit"], 2),
+            number(row["outfit"], 2),
+        ]
+        for row in shown.iter_rows(named=True)
+    ]
+    text = (
+        f"Infit runs from {span(table['infit'])} and outfit from {span(table['outfit'])}; both are 1 under "
+    )
+    text += "the model. "
+    if reason := checks.fit.reasons.get("s_x2"):
+        text += f"S-X² was not computed. {reason}"
+    else:
+        text += "S-X² compares an item's scores with the model's among the examinees of each total. At "
+        text += (
+            f"Bonferroni's level it rejects {ordered['flagged'].sum():,} of {table['s_x2'].count():,}. With "
+        )
+        text += "many examinees it rejects any model, so judge the size of a misfit by its RMSD."
+    header = ["item", "S-X²", "df", "p", "infit", "outfit"]
+    return [text, TextTable(header, rows, "S-X² and the mean squares of the worst items", note)]
 
 
 def _needed(row: str, skills: list[str]) -> str:

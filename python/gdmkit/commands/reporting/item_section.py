@@ -5,6 +5,7 @@ from string import ascii_uppercase
 
 import polars as pl
 
+from gdmkit.base.findings import Finding, look, subjects_of
 from gdmkit.base.tables import ITEM_PROBABILITIES
 from gdmkit.commands.reporting import cell_chart, population
 from gdmkit.commands.reporting.canvas import svg
@@ -12,8 +13,10 @@ from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import Block, Picture, Section, rest
 from gdmkit.design.models import MODELS
 from gdmkit.measures import tetrachoric
+from gdmkit.measures.indices import Z
 from gdmkit.results.text import IS_TETRACHORIC, structure_rows
 from gdmkit.results.text_table import Cell, Row, TextTable, number
+from gdmkit.results.wording import series
 
 Lines = dict[str, dict[str, Cell]]
 """For each item, its parameters by name."""
@@ -50,7 +53,22 @@ def parameters(outcome: Outcome) -> Section | None:
     pairs = pl.col("parameter").str.strip_prefix(tetrachoric.PREFIX)
     correlations = outcome.structure.filter(IS_TETRACHORIC).with_columns(pairs)
     blocks += _by_group(correlations, "The tetrachoric correlations of the skills")
-    return Section("parameters", "Item parameters", blocks, outcome.findings(*_CODES))
+    findings = outcome.findings(*_CODES)
+    findings += _doubtful_slopes(outcome, findings)
+    return Section("parameters", "Item parameters", blocks, findings)
+
+
+def _doubtful_slopes(outcome: Outcome, known: list[Finding]) -> list[Finding]:
+    """A steep slope can have a vast error too, so only a low one counts."""
+    slopes = outcome.items.filter(pl.col("parameter").str.starts_with("slope_"))
+    low = pl.col("estimate") < pl.col("estimate").median() / 2
+    unnamed = ~pl.col("item").is_in(subjects_of(known, "reversed_items", "flat_items"))
+    doubtful = slopes.filter(low, unnamed, pl.col("estimate") < Z * pl.col("se"))
+    if not outcome.continuous or doubtful.is_empty():
+        return []
+    items = doubtful.sort("estimate", maintain_order=True)["item"].unique(maintain_order=True).to_list()
+    text = f"The slope is not clearly above 0 for {series(items)}. Such an item may tell little of the trait."
+    return [look("doubtful_slopes", text, items)]
 
 
 def _lines(table: pl.DataFrame) -> Lines:

@@ -24,6 +24,7 @@ Result: TypeAlias = Scores | str | os.PathLike[str]
 
 _SCORED: tuple[tables.ResultFile, ...] = (tables.INDICES, tables.CONFUSION)
 _FITTED = (*_SCORED, tables.ITEMS, tables.PROFILES, tables.SKILLS, tables.STRUCTURE)
+_OF_SOME_FITS = (tables.ITEM_PROBABILITIES, tables.ANCHORS, tables.DISTRACTORS)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Outcome:
     structure: pl.DataFrame = field(default_factory=pl.DataFrame)
     item_probabilities: pl.DataFrame | None = None
     """None also in a folder of 0.1.0."""
+    anchors: pl.DataFrame | None = None
+    distractors: pl.DataFrame | None = None
     folder: Path | None = None
 
     @property
@@ -109,7 +112,7 @@ def as_outcome(result: Result | Outcome) -> Outcome:
         files = _FITTED if isinstance(result, Fit) else _SCORED
         frames = {file.stem: getattr(result, file.stem) for file in files}
         if isinstance(result, Fit):
-            frames["item_probabilities"] = result.item_probabilities
+            frames |= {file.stem: getattr(result, file.stem) for file in _OF_SOME_FITS}
         examinees = result.scan_examinees()
         return Outcome(result.summary, examinees, examinees.collect_schema().names(), **frames)
     if not isinstance(result, str | os.PathLike):
@@ -127,8 +130,8 @@ def _read(folder: Path) -> Outcome:
             raise InputError(f"{folder} {fault}. Name the --out folder of `gdmkit fit` or `gdmkit score`.")
     summary = Summary.read(path, "the summary of a fit or a scoring")
     files = _FITTED if summary.command == "fit" else _SCORED
-    if summary.command == "fit" and (folder / tables.ITEM_PROBABILITIES.name).is_file():
-        files += (tables.ITEM_PROBABILITIES,)
+    if summary.command == "fit":
+        files += tuple(file for file in _OF_SOME_FITS if (folder / file.name).is_file())
     frames = {file.stem: read_result(file, folder) for file in files}
     examinees = _examinees(folder, summary)
     return Outcome(summary, examinees, examinees.collect_schema().names(), **frames, folder=folder)
