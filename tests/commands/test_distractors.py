@@ -60,7 +60,8 @@ def test_sat12s_published_key_is_beaten(shared, tmp_path):
 
 def test_weights_and_missing_responses_by_plain_arithmetic():
     responses = chosen().with_columns(w=pl.col("id") % 4, n=1 + pl.col("id") % 3)
-    responses[1, ITEMS[1:]] = pl.DataFrame([["."] * 7], ITEMS[1:], orient="row")
+    for item in ITEMS[1:]:
+        responses[1, item] = "."
     table = check(responses, weight="w", frequency="n").distractors
     cells, weights = responses[ITEMS].to_numpy(), (responses["w"] * responses["n"]).to_numpy()
     given, right = cells != ".", cells == "B"

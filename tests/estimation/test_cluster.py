@@ -17,6 +17,7 @@ from gdmkit.design.coding import Coding
 from polars.testing import assert_frame_equal
 
 from tests.design import test_item_models as item_models
+from tests.support import two_years
 from tests.support.files import small_test
 from tests.support.progress import listening
 
@@ -141,6 +142,18 @@ def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path
     assert_same(scores, alone.model.score(parts["responses"]))
     assert client.status == "running"
     assert not any(client.has_what().values())
+
+
+def test_anchors_and_options_are_those_of_one_machine(cluster, tmp_path):
+    old = gdmkit.fit(two_years.sitting(800, two_years.OLD), model="2pl")
+    responses = two_years.sitting(1200, range(10, 22), 0.5, seed=2, shifts={10: 1.5})
+    for number in range(3):
+        responses.slice(400 * number, 400).write_csv(tmp_path / f"part-{number}.csv")
+    key = pl.DataFrame({"item": responses.columns, "key": 1})
+    fit, expected = (gdmkit.fit(tmp_path, anchor=old, key=key, scheduler=s) for s in (cluster.address, None))
+    assert fit.anchors.filter(reason="drifted")["item"].to_list() == ["i10"]
+    for table in ("anchors", "structure", "distractors"):
+        assert_frame_equal(getattr(fit, table), getattr(expected, table), rel_tol=1e-6)
 
 
 def test_a_selection_is_that_of_one_machine(client, parts):

@@ -56,7 +56,7 @@ def common_items(given: Sequence[str], base: Description, options: AnchorOptions
 
 def _named(entries: Sequence[str], given: Sequence[str], known: Sequence[str], option: str) -> set[str]:
     """A range follows the order of the new form or, if that lacks an end, of the old."""
-    names = set()
+    names: set[str] = set()
     for entry in entries:
         try:
             chosen = expand_ranges([entry], given, option, "the new form")

@@ -67,7 +67,7 @@ def _rest_of(sums: ItemSums) -> _Rest:
 def distractors(cohort: Cohort) -> Distractors:
     census, description = cohort.census, cohort.compiled.description
     coding, tallied = census.coding, census.tally.options
-    forms = list(coding.form_keys) or [None]
+    forms: list[str | None] = [*coding.form_keys] if coding.form_keys else [None]
     keys = [{fold(item): options for item, options in key.items()} for key in coding.every_key]
     places = {item: place for place, item in enumerate(census.items)}
     answered = sorted(

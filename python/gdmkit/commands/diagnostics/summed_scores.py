@@ -248,9 +248,8 @@ def _test(population: Population, sums: _Sums, answered: Floats) -> tuple[float,
         item = population.compiled.slots[slot].variant.item
         if population.new_sitting or item.anchored:
             k = examinees / population.calibration_size(slot)
-            statistic -= (
-                k / (1 + k) * scores @ np.linalg.pinv(sums.information[slot], 1e-10, hermitian=True) @ scores
-            )
+            inverse = np.linalg.pinv(sums.information[slot], 1e-10, hermitian=True)
+            statistic -= k / (1 + k) * float(scores @ inverse @ scores)
         else:
             fitted += len(scores) * min(examinees / max(item.examinees or 0, answered[slot]), 1)
     return max(statistic, 0.0), sums.cells - round(fitted)

@@ -36,7 +36,7 @@ def _rescaled(model: Calibration, line: Line) -> Description:
     (skill,) = description.skills
     levels = [line.slope * level + line.intercept for level in skill.levels]
     # The values that were fixed or tied are others now.
-    unconstrained = {"fixed": [], "equal": [], "mean_slope": None, "mean_intercept": None}
+    unconstrained: dict[str, object] = {"fixed": [], "equal": [], "mean_slope": None, "mean_intercept": None}
     return description.model_copy(
         update={
             "skills": [Skill(name=skill.name, levels=levels)],
@@ -54,7 +54,12 @@ def _items(model: Calibration, line: Line) -> list[Item]:
         values = design.scales.reported(TraitItem(variant, model.compiled).rescaled(line)).tolist()
         by_name = dict(zip(design.names, values, strict=True))
         if variant.group is None:
-            update = {"parameters": [by_name], "by_group": {}, "errors": None, "anchored": False}
+            update: dict[str, object] = {
+                "parameters": [by_name],
+                "by_group": {},
+                "errors": None,
+                "anchored": False,
+            }
             items[name] = variant.item.model_copy(update=update)
         else:
             # A slope of a group's own gives it intercepts of its own once the origin moves.

@@ -89,7 +89,7 @@ def item_fit(checks: Checks) -> Section:
 def _by_totals(checks: Checks) -> list[Block]:
     """S-X², infit and outfit, which a model of one trait has."""
     table = checks.table(tables.ITEM_FIT).filter(group=ALL)
-    if "infit" not in table.columns:
+    if "s_x2" not in table.columns:
         return []
     excess = (pl.col("s_x2") - pl.col("s_x2_df")) / pl.col("s_x2_df").sqrt()
     ordered = table.sort(

@@ -80,15 +80,20 @@ def link_error(information: Information, compiled: Compiled, common: int) -> Lin
     )
     if not (places and widened.affordable):
         return None
-    observed = widened.sums(1.0).observed
+    sums = widened.sums(1.0)
+    observed = sums.observed
     free_places = [place for place, column in enumerate(passes.columns) if column is not None]
-    free, anchors = ([widened.columns[place] for place in chosen] for chosen in (free_places, places))
+    free, anchors = (
+        np.array([widened.columns[at] for at in chosen], np.intp) for chosen in (free_places, places)
+    )
     among_free = Arrow(
         observed.items[np.ix_(free, free)],
         [Block(np.hstack([block.border[:, free], block.corner]), block.terms) for block in observed.blocks],
     )
     # Bread and meat are of the same examinees, so that the noise of a large file's sample cancels.
-    bread = information.cross_products.observed_bread(with_prior(among_free, passes.prior_information()))
+    bread = information.cross_products.observed_bread(
+        with_prior(among_free, passes.prior_information()), sums.share * passes.cohort.census.examinees
+    )
     directions = [-block.directions_by_items[:, anchors] @ roots for block in observed.blocks]
     pairs = zip(bread.regressions, directions, strict=True)
     items = -observed.items[np.ix_(free, anchors)] @ roots - sum(k.T @ rows for k, rows in pairs)
