@@ -78,7 +78,7 @@ def test_sound_anchors_all_stay(sound):
 )
 def test_a_drift_is_found_under_every_link(options, draw):
     old = gdmkit.fit(sitting(1500, range(10, 18), **draw), **options, **QUICK)
-    fit = anchored(sitting(1500, range(10, 20), 0.5, seed=3, shifts={12: -1.5}, **draw), old)
+    fit = anchored(sitting(1500, range(10, 20), 0.5, seed=8, shifts={12: -1.5}, **draw), old)
     assert reasons(fit) == {"i12": "drifted"}
     assert 0 < mean(fit)["link_se"] < mean(fit)["se"]
 

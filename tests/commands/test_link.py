@@ -130,6 +130,16 @@ def test_the_command_releases_drifted_anchors_and_repeats(years, tmp_path):
     assert not gdmkit.diagnose(tmp_path, LATER, irt=False).drift["flagged"].any()
 
 
+def test_the_linked_model_takes_the_bases_scale(years):
+    new, old = years
+    link = gdmkit.link(
+        gdmkit.scale(new, mean=50, sd=10), gdmkit.scale(old, mean=500, sd=100, estimator="wle")
+    )
+    scores = link.model.score(LATER[:30]).examinees
+    assert scores["theta_scale_score"].to_list() == (500 + 100 * scores["theta_estimate"]).round().to_list()
+    assert f"or {500 + 100 * link.summary.intercept:.1f} in scale scores" in finding(link, "linked_mean").text
+
+
 def test_refusals(years):
     new, old = years
     renamed = with_items(new, lambda item: {"name": item.name + "b" * (item.name > "i11")})

@@ -8,7 +8,7 @@ import polars as pl
 from gdmkit.base.findings import Finding, note
 from gdmkit.commands.anchoring.purification import Anchors
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL
+from gdmkit.design.description import ALL, Description
 from gdmkit.measures.standard_errors.directions import level_rates
 from gdmkit.results.text_table import number
 
@@ -32,11 +32,17 @@ def linked_means(compiled: Compiled, anchors: Anchors, tables: Mapping[str, pl.D
                 f", of which the link's is {number(row['link_se'].item())}" if row["link_se"].item() else ""
             )
             text += f" (se {number(row['se'].item())}{part})"
+        text += in_scale_scores(now[k], description)
         text += f". In the anchor's own model it is {number(before[k])}."
         if anchors.drifted:
             text += f" With the drifted anchors kept it would be {number(with_all[k])}."
         findings.append(note("linked_mean", text, [skill]))
     return findings
+
+
+def in_scale_scores(theta: float, description: Description) -> str:
+    scale = description.scale
+    return f", or {scale.mean + scale.sd * theta:.1f} in scale scores" if scale else ""
 
 
 def _is_one_normal(compiled: Compiled) -> bool:

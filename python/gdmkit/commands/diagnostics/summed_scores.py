@@ -5,8 +5,8 @@ distribution, the chance of score x given the total s is
 
     E_sx ∝ Σ_θ π(θ) P_x(θ) L(s − x | θ)
 
-(Orlando and Thissen, 2000; for polytomous items, Kang and Chen, 2008). Totals are joined until every score is
-expected often enough. Each such band adds rᵀ V⁻¹ r, where r is its observed less its expected counts and V is
+(Orlando and Thissen, 2000; for polytomous items, Kang and Chen, 2008). Totals, and then scores, are joined until
+each count is large enough. A band of totals adds rᵀ V⁻¹ r, where r is its observed less its expected counts and V is
 the sum of its examinees' multinomial covariances. For one total that is Pearson's statistic."""
 
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _FEWEST = 50
 """The examinees that a form needs, and that a group needs on it to have a statistic of its own."""
 _MOST_FORMS = 100
 _LEAST_VARIANCE = 1.0
-"""Of each score's count in a band, which is about its least expected count."""
+"""Of a count that is tested. It is about the least expected count."""
 _RESPONSES_AT_ONCE = 1 << 22
 SCHEMA = pl.Schema(
     {
@@ -72,7 +72,7 @@ class _Sums:
 
 
 class _Totals(NamedTuple):
-    """Each is groups × totals and then the item's scores, over those that it has."""
+    """Each is groups × totals × the item's scores, and perhaps more."""
 
     residuals: Floats
     variances: Floats
@@ -180,14 +180,7 @@ def _compared(population: Population, form: _Form) -> tuple[Places, Floats, Iter
             slopes = relative[..., 1:] - chances * relative[..., 1:].sum(axis=2, keepdims=True)
             residuals = observed.reshape(*shape, count) - (examinees * chances)[..., 0]
             variances = squares * chances * (np.eye(count) - chances.mT)
-            unused = compiled.slots[slot].variant.item.unused
-            used = [x for x in range(count) if x not in unused]
-            yield (
-                slot,
-                _Totals(
-                    residuals[:, :, used], variances[:, :, used][..., used], (examinees * slopes)[:, :, used]
-                ),
-            )
+            yield slot, _Totals(residuals, variances, examinees * slopes)
 
     return groups, np.array([examinees.sum(axis=(1, 2, 3)), squares.sum(axis=(1, 2, 3))]), by_slot()
 
@@ -213,27 +206,36 @@ def _add(
     starts = _bands(np.diagonal(variances, axis1=1, axis2=2))
     if not starts:
         return
-    # The counts of a band sum to its examinees, so the lowest score's says nothing more.
-    both = np.add.reduceat(np.concatenate([residuals[..., None], slopes], axis=2), starts)[:, 1:]
-    inverses = np.linalg.pinv(np.add.reduceat(variances, starts)[:, 1:, 1:], hermitian=True)
-    products = (both.mT @ inverses @ both).sum(axis=0)
+    variances = np.add.reduceat(variances, starts)
+    cells = _cells(np.diagonal(variances, axis1=1, axis2=2))
+    both = cells @ np.add.reduceat(np.concatenate([residuals[..., None], slopes], axis=2), starts)
+    products = (both.mT @ np.linalg.pinv(cells @ variances @ cells.mT, hermitian=True) @ both).sum(axis=0)
     sums.statistic += float(products[0, 0])
-    sums.cells += both.shape[0] * both.shape[1]
+    sums.cells += int(cells.any(axis=2).sum())
     sums.examinees[slot] = sums.examinees.get(slot, 0) + examinees
     sums.scores[slot] = sums.scores.get(slot, 0) + products[1:, 0]
     sums.information[slot] = sums.information.get(slot, 0) + products[1:, 1:]
 
 
 def _bands(variances: Floats) -> list[int]:
-    """The first total of each band, from totals × scores. What is left at the top joins the last band."""
-    running = variances.cumsum(axis=0)
-    starts, start = [], 0
-    below = np.zeros(variances.shape[1])
-    while (enough := (running[start:] - below).min(axis=1) >= _LEAST_VARIANCE).any():
-        starts.append(start)
-        start += int(enough.argmax()) + 1
-        below = running[start - 1]
+    """The first total of each band in which two scores vary enough. The rest at the top joins the last."""
+    starts = []
+    first = 0
+    running = np.zeros(variances.shape[1])
+    for total, of_scores in enumerate(variances):
+        running += of_scores
+        if np.count_nonzero(running >= _LEAST_VARIANCE) > 1:
+            starts.append(first)
+            first = total + 1
+            running[:] = 0
     return starts
+
+
+def _cells(variances: Floats) -> Floats:
+    """Bands × cells × scores. A rare score joins the next below that is not, or else the lowest such. The
+    counts of a band sum to its examinees, so its first cell says nothing more, and is left out."""
+    places = np.cumsum(variances >= _LEAST_VARIANCE, axis=1)
+    return np.asarray(places[:, None] == np.arange(2, variances.shape[1] + 1)[:, None], float)
 
 
 def _test(population: Population, sums: _Sums, answered: Floats) -> tuple[float, int]:

@@ -7,6 +7,7 @@ import polars as pl
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look, note, with_codes
 from gdmkit.base.problems import listing
+from gdmkit.commands.anchoring.linked_mean import in_scale_scores
 from gdmkit.commands.anchoring.rule import UNTESTED, Purification, drift_findings
 from gdmkit.commands.linking.calibrations import Calibration, Calibrations
 from gdmkit.commands.linking.rescaling import linked_model
@@ -117,6 +118,7 @@ def _linked_mean(models: Calibrations, record: LinkRecord, with_all: Line | None
     # A mean of 0 only set the model's scale, so all its error is the intercept's.
     if record.intercept_se and abs(mean) < 1e-9:
         text += f" (se {number(record.intercept_se)})"
+    text += in_scale_scores(record.slope * mean + record.intercept, models.base.description)
     text += f". In the base's own model it is {number(before)}."
     if with_all:
         unreleased = with_all.slope * mean + with_all.intercept

@@ -28,7 +28,11 @@ def linked_model(models: Calibrations, link: Constants, anchors: Sequence[str]) 
         description, errors = _with_errors(description, models, link, anchors)
     # The anchors now fix the scale, as those of an anchored fit do, and the reference group does not.
     items = [item.model_copy(update={"anchored": item.name in anchors}) for item in description.items]
-    return Linked(description.model_copy(update={"items": items}), errors)
+    base = models.base.description
+    rule = description.rule
+    if base.scale or base.rule.estimator:
+        rule = rule.model_copy(update={"estimator": base.rule.estimator})
+    return Linked(description.model_copy(update={"items": items, "scale": base.scale, "rule": rule}), errors)
 
 
 def _rescaled(model: Calibration, line: Line) -> Description:
