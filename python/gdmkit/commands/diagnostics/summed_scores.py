@@ -5,9 +5,10 @@ distribution, the chance of score x given the total s is
 
     E_sx ∝ Σ_θ π(θ) P_x(θ) L(s − x | θ)
 
-(Orlando and Thissen, 2000; for polytomous items, Kang and Chen, 2008). Totals, and then scores, are joined until
-each count is large enough. A band of totals adds rᵀ V⁻¹ r, where r is its observed less its expected counts and V is
-the sum of its examinees' multinomial covariances. For one total that is Pearson's statistic."""
+(Orlando and Thissen, 2000; for polytomous items, Kang and Chen, 2008). Totals, and then scores, are joined
+until each count is large enough. A band of totals adds rᵀ V⁻¹ r, where r is its observed less its expected
+counts and V is the sum of its examinees' multinomial covariances. For one total that is Pearson's
+statistic."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
