@@ -1,15 +1,17 @@
 """How often a link releases just the drifted anchors, and how often its 95% interval covers the true mean.
 
-python benches/linking.py [--samples 400] [DESIGN ...]
+python benches/linking.py [--samples 400] [STUDY ...]
 
 In each sample an old form of 20 items is calibrated on 500 examinees. A new form, with ten of those and ten
-new items, is given to 2,000 abler ones: once as it was, and once with two anchors a logit easier.
+new items, is given to 2,000 abler ones: as it was, and in some studies with two anchors a logit easier.
 """
 
 import argparse
 import logging
 import time
 from collections import defaultdict
+from functools import partial
+from typing import NamedTuple
 
 import gdmkit
 import numpy as np
@@ -67,11 +69,21 @@ class Skills:
         return fit.skills.filter(skill="A", level=1).select("proportion", "se").row(0)
 
 
-DESIGNS = {
-    "2pl": lambda rng: Trait(rng, "2pl"),
-    "3pl": lambda rng: Trait(rng, "3pl", 0.2),
-    "2pl-on-guessing": lambda rng: Trait(rng, "2pl", 0.2),
-    "dina": lambda rng: Skills(rng, "dina"),
+class Study(NamedTuple):
+    design: object
+    drifts: tuple = (0.0, 1.0)
+    separately: bool = False
+    """The new form is calibrated alone, and `link` joins the models."""
+    stored_errors: bool = True
+
+
+STUDIES = {
+    "2pl": Study(partial(Trait, model="2pl")),
+    "link": Study(partial(Trait, model="2pl"), separately=True),
+    "no-se": Study(partial(Trait, model="2pl"), drifts=(0.0,), stored_errors=False),
+    "3pl": Study(partial(Trait, model="3pl", guess=0.2), drifts=(0.0,)),
+    "2pl-on-guessing": Study(partial(Trait, model="2pl", guess=0.2), drifts=(0.0,)),
+    "dina": Study(partial(Skills, model="dina"), drifts=(0.0,)),
 }
 
 
@@ -83,53 +95,40 @@ def frame(scores, items):
     return pl.DataFrame(scores[:, items].astype(np.int8), schema=names(items), orient="row")
 
 
-def without_errors(model):
-    """As --no-se and release 0.1.0 write it."""
-    description = model._compiled.description
-    items = [item.model_copy(update={"errors": None}) for item in description.items]
-    return gdmkit.Model(type(model._compiled)(description.model_copy(update={"items": items})))
-
-
-def links_of(design, old, sitting, thorough):
+def links_of(study, design, old, sitting):
     """Each way to link: its name, and a function that gives anchors.csv, the estimate and its error."""
 
-    def anchored(anchor):
-        fit = gdmkit.fit(**sitting, anchor=anchor, **QUICK)
+    def anchored():
+        fit = gdmkit.fit(**sitting, anchor=old, **QUICK)
         return fit.anchors, *design.estimate(fit)
 
     def linked(method):
         link = gdmkit.link(alone, old, method=method)
         return link.anchors, link.summary.intercept, link.summary.intercept_se
 
-    yield "fit --anchor", lambda: anchored(old)
-    if thorough:
-        yield "fit --anchor, no stored errors", lambda: anchored(without_errors(old))
-    if isinstance(design, Trait):
-        alone = gdmkit.fit(**sitting, **QUICK).model
-        for method in METHODS if thorough else METHODS[-1:]:
-            yield f"link {method}", lambda method=method: linked(method)
+    if not study.separately:
+        return {"fit --anchor": anchored}
+    alone = gdmkit.fit(**sitting, **QUICK).model
+    return {f"link {method}": partial(linked, method) for method in METHODS}
 
 
 def sample(name, seed):
-    """For each link: its name, the drift, whether just the right anchors went, the error, and its se."""
-    design = DESIGNS[name](np.random.default_rng([seed, list(DESIGNS).index(name)]))
-    old = gdmkit.fit(**design.draw(500, OLD, later=False), **QUICK).model
-    for drift in (0.0, 1.0):
+    """For each link: its name, the drift, whether just the drifted anchors went, whether they all did, the
+    error and its se."""
+    study = STUDIES[name]
+    design = study.design(np.random.default_rng([seed, list(STUDIES).index(name)]))
+    old = gdmkit.fit(**design.draw(500, OLD, later=False), se=study.stored_errors, **QUICK).model
+    for drift in study.drifts:
         sitting = design.draw(2000, NEW, later=True, drift=drift)
-        for way, link in links_of(design, old, sitting, thorough=name == "2pl" and not drift):
+        for way, link in links_of(study, design, old, sitting).items():
             try:
                 anchors, estimate, se = link()
             except gdmkit.InputError:
-                yield way, drift, False, np.nan, np.nan
+                yield way, drift, False, False, np.nan, np.nan
                 continue
-            released = anchors.filter(~pl.col("used"))["item"].to_list()
-            yield (
-                way,
-                drift,
-                released == names(DRIFTED if drift else []),
-                estimate - design.truth,
-                se or np.nan,
-            )
+            released = set(anchors.filter(~pl.col("used"))["item"])
+            drifted = set(names(DRIFTED if drift else []))
+            yield way, drift, released == drifted, released >= drifted, estimate - design.truth, se or np.nan
 
 
 def summarise(name, outcomes):
@@ -137,9 +136,10 @@ def summarise(name, outcomes):
     for way, drift, *figures in outcomes:
         by_link[way, "two drifted" if drift else "none drifted"].append(figures)
     for (way, drift), rows in sorted(by_link.items()):
-        right, error, se = np.array(rows).T
+        right, found, error, se = np.array(rows).T
         print(
-            f"{name:16}{way:32}{drift:14}released rightly {right.mean():.1%}, bias {np.nanmean(error):+.3f}, "
+            f"{name:16}{way:20}{drift:14}released rightly {right.mean():.1%}, no drift missed "
+            f"{found.mean():.1%}, bias {np.nanmean(error):+.3f}, "
             f"SD {np.nanstd(error):.3f}, se {np.nanmean(se):.3f}, covered "
             f"{np.mean(abs(error) < 1.96 * se):.1%}, refused or no se {np.isnan(se).sum()} of {len(rows)}"
         )
@@ -147,11 +147,11 @@ def summarise(name, outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("designs", nargs="*", default=list(DESIGNS), metavar="DESIGN")
+    parser.add_argument("studies", nargs="*", default=list(STUDIES), metavar="STUDY")
     parser.add_argument("--samples", type=int, default=400)
     arguments = parser.parse_args()
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
-    for name in arguments.designs:
+    for name in arguments.studies:
         start = time.process_time()
         summarise(name, [row for seed in range(arguments.samples) for row in sample(name, seed)])
         print(f"{arguments.samples} samples in {time.process_time() - start:.0f} CPU seconds")

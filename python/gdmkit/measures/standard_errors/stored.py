@@ -104,7 +104,9 @@ def _leading_errors(covariance: Floats, blocks: list[slice]) -> Floats:
         roots.append(vectors * varies * lengths)
     values, vectors = np.linalg.eigh(whitened)
     leading = np.flatnonzero(values > _LEAST_COMMON)[::-1][:_MOST_COMMON]
-    components = vectors[:, leading] * np.sqrt(values[leading] - 1)
+    # The loadings serve only between items, so the pairs of different items must give all of λ − 1.
+    within = sum((vectors[block, leading] ** 2).sum(axis=0) ** 2 for block in blocks)
+    components = vectors[:, leading] * np.sqrt((values[leading] - 1) / np.maximum(1 - within, 0.5))
     loadings = np.vstack([root @ components[block] for root, block in zip(roots, blocks, strict=True)])
     return np.asarray(loadings * np.where(loadings.sum(axis=0) < 0, -1, 1))
 
