@@ -183,6 +183,8 @@ def test_a_bank_grows_and_its_error_builds_up(old, sound, tmp_path):
     assert_frame_equal(bank.items, sound.items)
     assert_frame_equal(gdmkit.load(tmp_path).items, pl.concat([sound.model.items, old.items[:30]]))
     assert_frame_equal(gdmkit.score(tmp_path, SOUND[:20]).examinees, sound.examinees[:20])
+    assert gdmkit.compare(tmp_path, bank).models["log_likelihood"].n_unique() == 1
+    assert gdmkit.compare(bank, sound).models["parameters"].to_list() == [22, 22]
 
     third = sitting(1500, [*range(5), *range(22, 30)], 0.8, seed=6)
     assert anchored(third, tmp_path).summary.anchors == 13

@@ -1,11 +1,13 @@
 """A bank that grows: a linked model with the old model's items that its own form lacks."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 from gdmkit.base import limits
 from gdmkit.base.errors import InputError
 from gdmkit.base.words import fold
 from gdmkit.design.coding import Coding
+from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description, Item, Selector
 
 S = TypeVar("S", bound=Selector)
@@ -63,6 +65,22 @@ def with_bank(description: Description, base: Description) -> Description:
             "coding": _with_keys(description.coding, base.coding, banked),
         }
     )
+
+
+def without_bank(compiled: Compiled, given: Collection[str]) -> Compiled:
+    """A fit's model of the items that were `given` to it."""
+    description = compiled.description
+    banked = {fold(item.name) for item in description.items if item.anchored and item.name not in given}
+    if not banked:
+        return compiled
+    coding = description.coding
+    key = coding.key and {item: options for item, options in coding.key.items() if fold(item) not in banked}
+    changes = {
+        "items": [item for item in description.items if fold(item.name) not in banked],
+        "ratings": [rating for rating in description.ratings if fold(rating.partition("|")[0]) not in banked],
+        "coding": coding.model_copy(update={"key": key}),
+    }
+    return Compiled(description.model_copy(update=changes), like=compiled)
 
 
 def _with_keys(coding: Coding, base: Coding, banked: list[Item]) -> Coding:

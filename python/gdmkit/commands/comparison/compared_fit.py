@@ -17,6 +17,7 @@ from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
 from gdmkit.commands.scoring import read_for
 from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.data.shards import Local, Part
+from gdmkit.design.bank import without_bank
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.model_file import read_model
@@ -117,9 +118,11 @@ def compared_fits(results: Sequence[Result], names: Sequence[str] | None) -> lis
 
 
 def _compiled(result: Result, outcome: Outcome) -> Compiled | None:
+    if isinstance(result, Fit):
+        return without_bank(result.model._compiled, outcome.summary.items)
     if isinstance(result, Scores):
-        return result.model._compiled if isinstance(result, Fit) else result._examinees.cohort.compiled
-    return read_model(Path(result)) if outcome.fitted else None
+        return result._examinees.cohort.compiled
+    return without_bank(read_model(Path(result)), outcome.summary.items) if outcome.fitted else None
 
 
 def _treatment(coding: Coding) -> dict[str, object]:
