@@ -127,6 +127,23 @@ def departures(
     model: CoreModel, parameters: _Floats, responses: Responses
 ) -> tuple[_Floats, dict[int, tuple[float, float, float, _Floats]]]: ...
 def changed_by_priors(model: CoreModel, parameters: _Floats, responses: Responses, rule: object) -> float: ...
+def unit_posteriors(
+    model: CoreModel,
+    parameters: _Floats,
+    responses: Responses,
+    priors: tuple[_Floats, _Floats, list[tuple[int, list[float]]]],
+    chosen: tuple[NDArray[np.uint32], NDArray[np.uint32]],
+) -> NDArray[np.float32]: ...
+def unit_products(
+    examinees: tuple[NDArray[np.float32], _Floats | None, NDArray[np.uint32]], units: NDArray[np.uint32]
+) -> _Floats: ...
+def rate_likelihoods(
+    examinees: tuple[NDArray[np.float32], _Floats | None, NDArray[np.uint32]],
+    units: NDArray[np.uint32],
+    features: NDArray[np.uint32],
+    prior_rates: _Floats,
+    rates: _Floats,
+) -> _Floats: ...
 def sparse_rows(
     responses: Responses, rows: NDArray[np.int64]
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint32], NDArray[np.uint8]]: ...

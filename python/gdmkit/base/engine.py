@@ -34,6 +34,7 @@ from gdmkit._core import (
     person_fit,
     plausible,
     prior_information,
+    rate_likelihoods,
     real_rates,
     residual_dependence,
     residual_products,
@@ -45,6 +46,8 @@ from gdmkit._core import (
     split_variances,
     t_critical,
     t_tail,
+    unit_posteriors,
+    unit_products,
     unit_totals,
 )
 from gdmkit.base.errors import catching_panics
@@ -76,6 +79,7 @@ __all__ = [
     "person_fit",
     "plausible",
     "prior_information",
+    "rate_likelihoods",
     "real_rates",
     "residual_dependence",
     "residual_products",
@@ -86,6 +90,8 @@ __all__ = [
     "split_variances",
     "t_critical",
     "t_tail",
+    "unit_posteriors",
+    "unit_products",
     "unit_totals",
 ]
 

@@ -4,8 +4,8 @@ A new table is a `ResultFile` here and a frame of its name on the command's resu
 check of the folder before the work, and the test of the manual all follow from that."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 Columns: TypeAlias = Mapping[str, type]
@@ -35,6 +35,10 @@ class ResultFile:
     def schema(self) -> dict[str, type]:
         """All the columns, for a frame of a table that has no `<skill>` in their names."""
         return {**self.columns, **self.optional}
+
+    def with_texts(self, names: Iterable[str]) -> "ResultFile":
+        """With further columns, which a user named."""
+        return replace(self, optional={**self.optional, **dict.fromkeys(names, str)})
 
     def type_of(self, column: str) -> type | None:
         """None for a column that is not declared."""
@@ -100,6 +104,16 @@ REJECTED = ResultFile(
     "rejected.csv",
     ("fit", "score"),
     _texts("file") | _counts("row") | _texts("id column found reason"),
+    always=False,
+)
+BREAKDOWN = ResultFile(
+    "breakdown.csv",
+    ("fit", "score"),
+    _texts("by unit")
+    | _counts("examinees")
+    | _texts("skill statistic")
+    | _numbers("estimate se lower upper assigned_share")
+    | _flags("suppressed"),
     always=False,
 )
 INDICES = ResultFile(

@@ -24,6 +24,7 @@ from gdmkit.data.census import read
 from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.describe import describe
 from gdmkit.data.small_groups import pooled_findings
+from gdmkit.data.units import reading_units, with_units
 from gdmkit.design.bank import banked_items
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
@@ -38,6 +39,7 @@ from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.sources import path_of
 from gdmkit.measures import indices
+from gdmkit.measures.breakdown import breakdown
 from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import alike_skills
 from gdmkit.measures.distractors import distractors
@@ -160,7 +162,7 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         model_options = draft(
             options, None if options.anchor is None else as_model(options.anchor)._compiled.description
         )
-        coding = coding_of(options)
+        coding = reading_units(coding_of(options), options)
     with open_parts(options.responses, coding, options.scheduler, options.out) as parts:
         with seconds.phase("read"):
             reading = read(parts, coding, q=model_options.q, items=options.items or None)
@@ -172,7 +174,7 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         with seconds.phase("fit"):
             compiled = monotone_by_default(description) if options.monotone is None else Compiled(description)
         with seconds.phase("read"):
-            cohort = encode(reading, compiled)
+            cohort = with_units(encode(reading, compiled), options)
             del reading
             refuse_unlinked(cohort)
             if model_options.anchor:
@@ -283,7 +285,10 @@ def _result(
     summary.keep_changes(changed_by_priors(cohort, parameters))
     summary.keep_correlations(classified.correlations)
     summary.add_findings([*about_model, *errors.findings, *empty_indices(table), *classified.findings])
+    with seconds.phase("score"):
+        by_unit = breakdown(cohort, parameters, classified.sums.plain_counts, withheld_skills(about_model))
     result = Fit(
+        breakdown=by_unit,
         summary=summary,
         indices=table,
         confusion=indices.confusion(compiled, classified.sums),

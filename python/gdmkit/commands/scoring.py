@@ -11,7 +11,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.base.findings import Finding, look, subjects_of
+from gdmkit.base.findings import Finding, look, subjects_of, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.base.problems import printable
 from gdmkit.commands.form_check import check_form, expecting
@@ -25,6 +25,7 @@ from gdmkit.data.small_groups import (
     withheld_findings,
     without_small_groups,
 )
+from gdmkit.data.units import reading_units, with_units
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.groups import unknown_group_findings
@@ -32,6 +33,7 @@ from gdmkit.design.ratings import with_ratings
 from gdmkit.estimation.integration import grid_findings
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices, performance
+from gdmkit.measures.breakdown import breakdown
 from gdmkit.measures.classification import Sums, classify
 from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import FEWEST_EXAMINEES
@@ -156,6 +158,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
     compiled = under_min_unit(compiled, options)
     converged = description.calibration.converged if description.calibration else None
     coding = expecting(coding_of(options, description.coding), description, options.accept_misfit)
+    coding = reading_units(coding, options)
     parameters = compiled.parameters
     with (
         reserved_for(call, options),
@@ -163,7 +166,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
         open_parts(options.responses, coding, options.scheduler, options.out) as parts,
     ):
         with seconds.phase("read", "Reading the responses"):
-            cohort = read_for(compiled, parts, coding, items=options.items)
+            cohort = with_units(read_for(compiled, parts, coding, items=options.items), options)
         with seconds.phase("score"):
             form_findings = check_form(cohort, options.accept_misfit)
             log_likelihood = float(cohort.patterns().statistics(parameters)[0])
@@ -197,11 +200,14 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             confusion = without_small_groups(indices.confusion(compiled, classified.sums), cohort)
             call.note_hashes(summary.inputs)
             examinees = ExamineeTable(cohort, parameters, options, call)
-            result = Scores(summary, table, confusion, examinees)
+            about_model = model_findings.for_scoring(compiled)
+            with seconds.phase("score"):
+                counts = classified.sums.plain_counts
+                by_unit = breakdown(cohort, parameters, counts, withheld_skills(about_model))
+            result = Scores(summary, table, confusion, examinees, by_unit)
             summary.keep_correlations(classified.correlations)
             if not too_few_in_all(cohort):
                 summary.keep_changes(changed_by_priors(cohort, parameters))
-            about_model = model_findings.for_scoring(compiled)
             weak_here = []
             if cohort.census.examinees >= _ENOUGH_TO_JUDGE:
                 weak_here = weak_in_sitting(table, subjects_of(about_model, "weak"))

@@ -1,6 +1,6 @@
 """Examinees as a compiled model numbers their items and groups, and the sums that are taken over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Concatenate, NamedTuple, ParamSpec
@@ -16,6 +16,7 @@ from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted, listing
 from gdmkit.base.words import fold
 from gdmkit.data.census import Census, Read, Reading, group_codes
+from gdmkit.data.crossings import Units
 from gdmkit.data.shards import Local, Shards
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.groups import freed_without_a_group
@@ -49,6 +50,10 @@ class Sample:
     """Of examinees who were read. Its items are slots, or -1 for one that the model lacks."""
     background: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The columns of `Coding.background`, as text."""
+    kept: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """Those of them that the examinee table carries, as it names them."""
+    units: Sequence[NDArray[np.uint32]] = ()
+    """For each `--by`, the place of each row's unit; one past the last if the row counts in none."""
 
     def __getstate__(self) -> dict[str, object]:
         return _without_caches(self)
@@ -91,6 +96,7 @@ class Cohort:
     compiled: Compiled
     census: Census
     shards: Shards[Sample]
+    units: Units = field(default_factory=Units)
 
     def __getstate__(self) -> dict[str, object]:
         return _without_caches(self)

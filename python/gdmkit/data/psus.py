@@ -14,15 +14,16 @@ def psu_labels(cohort: Cohort) -> pl.Series | None:
 
 
 def _labels(sample: Sample) -> pl.Series | None:
-    return None if sample.psus is None else sample.psus.filter(_counting(sample)).unique()
+    return None if sample.psus is None else sample.psus.filter(counting(sample)).unique()
 
 
-def _counting(sample: Sample) -> NDArray[np.bool_]:
-    counting = sample.scores.answered() > 0
+def counting(sample: Sample) -> NDArray[np.bool_]:
+    """The rows that answered something, and have a weight."""
+    counts = sample.scores.answered() > 0
     for factors in (sample.weights, sample.frequencies):
         if factors is not None:
-            counting &= factors > 0
-    return counting
+            counts &= factors > 0
+    return counts
 
 
 def psu_codes(sample: Sample, labels: pl.Series) -> NDArray[np.intp]:
@@ -46,4 +47,4 @@ def groups_in_one_psu(cohort: Cohort, labels: pl.Series) -> list[str]:
 
 def _pairs(sample: Sample, labels: pl.Series) -> NDArray[np.intp]:
     groups = 0 if sample.groups is None else sample.groups.astype(np.intp)
-    return np.unique((groups * len(labels) + psu_codes(sample, labels))[_counting(sample)])
+    return np.unique((groups * len(labels) + psu_codes(sample, labels))[counting(sample)])

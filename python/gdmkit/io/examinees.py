@@ -74,6 +74,8 @@ class ExamineeColumns:
         for entry, option in coding.background.items():
             for name in expand_ranges([entry], header, option, tables[0].origin):
                 self.options.setdefault(fold(name), option)
+        for name in header:
+            if fold(name) in self.options:
                 self._assign(BACKGROUND + fold(name), name, tables, optional=False)
         problems.refuse()
 

@@ -20,6 +20,7 @@ from gdmkit.design.lattice import Lattice
 from gdmkit.design.scoring import engine_scorer
 from gdmkit.io.result_tables import write_batches
 from gdmkit.measures.correlations import Comoments, standings
+from gdmkit.measures.plain_counts import PlainCounts
 
 _BATCH = 1 << 15
 EVEN = 1e-9
@@ -36,6 +37,7 @@ class Sums:
     """Of everybody's standings on the skills."""
     contrary_rows: int = 0
     """The rows in which a two-level skill was assigned its less probable level."""
+    plain_counts: PlainCounts = field(default_factory=PlainCounts)
 
     def add(self, group: int, totals: Floats, targets: list[Floats]) -> None:
         if group in self.totals:
@@ -74,6 +76,8 @@ def _scored(
             levels = labels[3 : 3 + skills, answered]
             means = numbers[3 : 3 + 3 * skills : 3, answered]
             _tally(sums, description, levels, means, weights[answered])
+            percents = numbers[5 : 3 + 3 * skills : 3]
+            sums.plain_counts.add_rows(sample, slice(start, stop), weights, labels[2 : 3 + skills], percents)
         yield start, labels, numbers
 
 
@@ -104,6 +108,7 @@ def batches(sample: Sample, parameters: Floats, sums: Sums | None = None) -> Ite
             pl.repeat(ALL, rows, eager=True) if sample.labels is None else sample.labels.slice(start, rows)
         )
         results = {name: _series(column) for name, column in columns.of_many(labels, numbers).items()}
+        counts |= sample.kept.slice(start, rows).to_dict()
         yield pl.DataFrame(
             {"id": sample.ids.slice(start, rows), "group": group, "status": status} | results | counts
         )
@@ -120,7 +125,8 @@ def _series(column: Floats | Wholes | Texts) -> pl.Series:
 def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> tuple[Sums, list[Finding]]:
     if paths is not None:
         sums = Sums()
-        return sums, write_batches(EXAMINEES, batches(sample, parameters, sums), paths[sample.number])
+        file = EXAMINEES.with_texts(sample.kept.columns)
+        return sums, write_batches(file, batches(sample, parameters, sums), paths[sample.number])
     return sums_of(sample, parameters), []
 
 
@@ -141,5 +147,6 @@ def classify(
             total.add(group, sums.totals[group], sums.targets[group])
         if sums.standings is not None:
             total.add_rows(sums.standings, sums.contrary_rows)
+        total.plain_counts.merge(sums.plain_counts)
         findings += of_shard
     return total, list(dict.fromkeys(findings))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from gdmkit.options.declaration import Option, Options
-from gdmkit.options.values import by_skill_cutoffs, folded
+from gdmkit.options.values import Names, by_skill_cutoffs, comma_separated, folded
 
 if TYPE_CHECKING:
     from gdmkit.design.description import Cutoff, EstimatorName, RuleName, ScoringPrior
@@ -44,6 +44,29 @@ class RuleOptions(Options):
         "group (default: each group's, shrunk towards the pooled one) or pooled (one for everybody).",
         parse=_scoring_prior,
     )
+
+
+class BreakdownOptions(Options):
+    heading = "Schools and classes"
+
+    keep: Option[Names, list[str]] = Option(
+        "COLUMN",
+        "Carry this column, such as the names, into the examinee table.",
+        default=[],
+        parse=comma_separated,
+        repeatable=True,
+    )
+    by: Option[Names, list[str]] = Option(
+        "COLUMNS",
+        "Rates and means for each school or class. Columns with commas between are crossed.",
+        default=[],
+        repeatable=True,
+    )
+
+    @property
+    def crossings(self) -> list[list[str]]:
+        crossings = ([name.strip() for name in entry.split(",") if name.strip()] for entry in self.by)
+        return list(filter(None, crossings))
 
 
 class DrawsOption(Options):

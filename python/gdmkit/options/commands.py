@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gdmkit.base import limits
-from gdmkit.options.classifying import AssessingOptions, DrawsOption, RuleOptions
+from gdmkit.options.classifying import AssessingOptions, BreakdownOptions, DrawsOption, RuleOptions
 from gdmkit.options.declaration import Option, Options, declared
 from gdmkit.options.estimating import ErrorOptions, SearchingOptions
 from gdmkit.options.linking import AnchorOptions
@@ -53,7 +53,9 @@ class CalibrationOptions(
     """What it takes to estimate a model."""
 
 
-class ClassifyingOptions(ItemColumns, InputOptions, RuleOptions, AssessingOptions, RunOptions, ClusterOption):
+class ClassifyingOptions(
+    ItemColumns, InputOptions, RuleOptions, AssessingOptions, BreakdownOptions, RunOptions, ClusterOption
+):
     """What it takes to classify examinees and write the result."""
 
     out: Out = Option("DIR", "The folder to write.", required=True, file="written")

@@ -67,12 +67,16 @@ class ExamineeTable:
         kept = ClassifyingOptions(format=options.format, threads=options.threads)
         return vars(self) | {"options": kept}
 
+    @property
+    def _file(self) -> tables.ResultFile:
+        return tables.EXAMINEES.with_texts(self.cohort.units.kept)
+
     def scan(self) -> pl.LazyFrame:
         refuse_after_fork()
         if not isinstance(self.cohort.shards, Local):
             if self.options.out is None:
                 return pl.concat(self.cohort.shards.gather(_table, self.parameters)).lazy()
-            return scan_result(tables.EXAMINEES, self.options.out / "examinees")
+            return scan_result(self._file, self.options.out / "examinees")
         sample: Sample = self.cohort.shards.value
 
         def source(
@@ -97,9 +101,7 @@ class ExamineeTable:
 
     def write(self, folder: Path, suffix: str) -> list[Finding]:
         if not isinstance(self.cohort.shards, Local):
-            return write_batches(
-                tables.EXAMINEES, self.scan().collect_batches(), folder / f"examinees.{suffix}"
-            )
+            return write_batches(self._file, self.scan().collect_batches(), folder / f"examinees.{suffix}")
         with engine.threads(self.options.threads):
             return classify(self.cohort, self.parameters, [folder / f"examinees.{suffix}"])[1]
 
@@ -112,6 +114,8 @@ class Scores:
     indices: pl.DataFrame
     confusion: pl.DataFrame
     _examinees: ExamineeTable
+    breakdown: pl.DataFrame | None
+    """None without `by`."""
 
     @cached_property
     def examinees(self) -> pl.DataFrame:

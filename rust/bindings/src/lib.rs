@@ -1,6 +1,7 @@
 //! Python bindings: they convert arrays, release the GIL, poll for Ctrl-C and map errors.
 
 mod arrays;
+mod breakdown;
 mod classical;
 mod diagnostics;
 mod estimation;
@@ -17,6 +18,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::breakdown::{rate_likelihoods, unit_posteriors, unit_products};
     #[pymodule_export]
     use super::classical::{booklets, item_moments};
     #[pymodule_export]

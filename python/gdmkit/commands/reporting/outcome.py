@@ -43,6 +43,7 @@ class Outcome:
     """None also in a folder of 0.1.0."""
     anchors: pl.DataFrame | None = None
     distractors: pl.DataFrame | None = None
+    breakdown: pl.DataFrame | None = None
     folder: Path | None = None
 
     @property
@@ -111,6 +112,7 @@ def as_outcome(result: Result | Outcome) -> Outcome:
     if isinstance(result, Scores):
         files = _FITTED if isinstance(result, Fit) else _SCORED
         frames = {file.stem: getattr(result, file.stem) for file in files}
+        frames["breakdown"] = result.breakdown
         if isinstance(result, Fit):
             frames |= {file.stem: getattr(result, file.stem) for file in _OF_SOME_FITS}
         examinees = result.scan_examinees()
@@ -132,6 +134,8 @@ def _read(folder: Path) -> Outcome:
     files = _FITTED if summary.command == "fit" else _SCORED
     if summary.command == "fit":
         files += tuple(file for file in _OF_SOME_FITS if (folder / file.name).is_file())
+    if summary.settings.get("by"):
+        files += (tables.BREAKDOWN,)
     frames = {file.stem: read_result(file, folder) for file in files}
     examinees = _examinees(folder, summary)
     return Outcome(summary, examinees, examinees.collect_schema().names(), **frames, folder=folder)
@@ -142,7 +146,7 @@ def _examinees(folder: Path, summary: Summary) -> pl.LazyFrame:
     suffixes = (f".{summary.settings.get('format', 'csv')}", "", ".csv", ".parquet")
     paths = [folder / f"{tables.EXAMINEES.stem}{suffix}" for suffix in suffixes]
     path = next((path for path in paths if path.exists()), paths[0])
-    examinees = scan_result(tables.EXAMINEES, path)
+    examinees = scan_result(tables.EXAMINEES.with_texts(summary.kept_columns), path)
     if lacking := _lacking_columns(summary.skills, examinees.collect_schema().names()):
         raise InputError(f"{path} lacks the columns {listing(lacking)}. {RUN_AGAIN}")
     if (rows := count_rows(examinees, path)) != summary.rows:

@@ -1,5 +1,6 @@
 //! What a fitted model says of examinees, and how accurate that is.
 
+pub mod breakdown;
 pub mod cui;
 pub mod moments;
 pub mod plausible;
