@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.linking import Link, link
     from gdmkit.commands.model import Model, load, score, simulate
     from gdmkit.commands.planning import Plan, plan
-    from gdmkit.commands.reporting import Feedback, feedback, report
+    from gdmkit.commands.reporting import ClassPages, Feedback, feedback, report
     from gdmkit.commands.scaling import scale
     from gdmkit.commands.selection import Proposal, select
     from gdmkit.commands.simulation import Simulation
@@ -41,7 +41,7 @@ _EXPORTS = {
     "commands.linking": ["Link", "link"],
     "commands.model": ["Model", "load", "score", "simulate"],
     "commands.planning": ["Plan", "plan"],
-    "commands.reporting": ["Feedback", "feedback", "report"],
+    "commands.reporting": ["ClassPages", "Feedback", "feedback", "report"],
     "commands.scaling": ["scale"],
     "scorer": ["Scorer"],
     "results.scores": ["Scores"],
@@ -54,6 +54,7 @@ _EXPORTS = {
 # Without `plots`, so that `from gdmkit import *` and help() need no matplotlib.
 __all__ = [
     "Check",
+    "ClassPages",
     "Comparison",
     "CrossValidation",
     "Diagnostics",

@@ -51,8 +51,8 @@ class ResultFile:
 
 
 OUTDATES = {
-    "fit": ("score", "diagnose", "survey", "report"),
-    "score": ("report",),
+    "fit": ("score", "diagnose", "survey", "report", "feedback"),
+    "score": ("report", "feedback"),
     "diagnose": ("report",),
     "survey": ("report",),
     "select": ("report",),

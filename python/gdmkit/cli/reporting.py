@@ -23,18 +23,44 @@ def report(folder: Folder) -> None:
     show(f"Wrote {path}.")
 
 
-@command("gdmkit feedback results 1042 --out 1042.html")
+@command(
+    "gdmkit feedback results 1042 --out 1042.html",
+    "gdmkit feedback results --by classroom --name name --out pages",
+)
 def feedback(
     folder: Folder,
-    id: Annotated[str, typer.Argument(metavar="ID", help="The examinee, as in the `id` column.")],
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="The examinee, as in the `id` column.")
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option("--out", metavar="FILE", help="Also write the sheet as an HTML page.")
+        Path | None,
+        typer.Option(
+            "--out",
+            metavar="PATH",
+            help="Also write the sheet as an HTML page. With --by, the pages' folder.",
+        ),
     ] = None,
     occurrence: Annotated[
         int | None, typer.Option("--occurrence", metavar="N", help="Which row of an ID that repeats, from 1.")
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option("--by", metavar="COLUMN", help="With no ID: a page for each class, with its sheets."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="COLUMN", help="The students' names, which the run kept.")
+    ] = None,
+    title: Annotated[
+        str | None, typer.Option("--title", metavar="TEXT", help="The heading of every page and sheet.")
+    ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option("--labels", metavar="FILE", help="A table skill,label,description,next_step."),
+    ] = None,
 ) -> None:
-    """Show one examinee's skills, and how sure each result is."""
+    """Show one examinee's skills and how sure each result is, or write a page for each class."""
     with running():
-        sheet = gdmkit.feedback(folder, id, occurrence=occurrence, out=out)
-    show(sheet)
+        result = gdmkit.feedback(
+            folder, id, occurrence=occurrence, out=out, by=by, name=name, title=title, labels=labels
+        )
+    show(result)

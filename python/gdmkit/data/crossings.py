@@ -1,7 +1,7 @@
 """The units of `--by`, such as schools or classes, as a cohort holds them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,6 @@ class Crossing:
 
 @dataclass(frozen=True)
 class Units:
-    kept: Sequence[str] = ()
-    """The further columns of the examinee table."""
+    kept: Mapping[str, str] = field(default_factory=dict)
+    """The columns that the examinee table carries, each with its name there."""
     crossings: Sequence[Crossing] = ()

@@ -85,7 +85,7 @@ def with_units(cohort: Cohort, options: BreakdownOptions) -> Cohort:
     return replace(
         cohort.changed(_with_units, names_in_table, codes),
         census=replace(census, findings=census.findings + findings),
-        units=Units(list(names_in_table.values()), crossings),
+        units=Units(names_in_table, crossings),
     )
 
 

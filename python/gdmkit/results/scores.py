@@ -69,7 +69,7 @@ class ExamineeTable:
 
     @property
     def _file(self) -> tables.ResultFile:
-        return tables.EXAMINEES.with_texts(self.cohort.units.kept)
+        return tables.EXAMINEES.with_texts(self.cohort.units.kept.values())
 
     def scan(self) -> pl.LazyFrame:
         refuse_after_fork()

@@ -106,8 +106,8 @@ class Summary(RunRecord):
     """None in a folder of 0.1.0."""
     id_column: str | None = None
     """Empty if the rows were numbered. None in a folder that did not record it."""
-    kept_columns: list[str] = []
-    """Those that `keep` and `by` add to the examinee table, as it names them."""
+    kept_columns: dict[str, str] = {}
+    """Those that `keep` and `by` carry into the examinee table, each with its name there."""
     ignored_columns: list[str] = []
     seconds: Seconds
     settings: dict[str, Any]
@@ -154,7 +154,7 @@ def summarise(cohort: Cohort, log_likelihood: float, parameters: int | None = No
         scale=description.scale,
         groups=sizes if len(names) > 1 else {names[0]: census.examinees},
         id_column=census.id_column or "",
-        kept_columns=list(cohort.units.kept),
+        kept_columns=dict(cohort.units.kept),
         ignored_columns=census.ignored_columns,
         **others,
     )

@@ -9,6 +9,7 @@ from gdmkit.base.engine import VERSION
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted
 from gdmkit.commands.reporting import canvas, check_sections, fit_sections, item_checks, spread
+from gdmkit.commands.reporting.breakdown_section import by_unit
 from gdmkit.commands.reporting.checks import Checks, as_checks, has_checks, own_checks, same_responses
 from gdmkit.commands.reporting.index_section import indices
 from gdmkit.commands.reporting.item_section import parameters
@@ -117,7 +118,14 @@ def _record(outcome: Outcome | None, checks: Checks | None, selection: Selection
 def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool) -> list[Section | None]:
     sections: list[Section | None] = []
     if outcome:
-        makers = (fit_sections.convergence, link, fit_sections.mastery, replication, fit_sections.profiles)
+        makers = (
+            fit_sections.convergence,
+            link,
+            fit_sections.mastery,
+            replication,
+            by_unit,
+            fit_sections.profiles,
+        )
         sections += [make(outcome) for make in makers]
         sections.append(indices(outcome, checks.every_finding if checks else []))
     if checks:

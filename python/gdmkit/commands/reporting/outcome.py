@@ -146,7 +146,7 @@ def _examinees(folder: Path, summary: Summary) -> pl.LazyFrame:
     suffixes = (f".{summary.settings.get('format', 'csv')}", "", ".csv", ".parquet")
     paths = [folder / f"{tables.EXAMINEES.stem}{suffix}" for suffix in suffixes]
     path = next((path for path in paths if path.exists()), paths[0])
-    examinees = scan_result(tables.EXAMINEES.with_texts(summary.kept_columns), path)
+    examinees = scan_result(tables.EXAMINEES.with_texts(summary.kept_columns.values()), path)
     if lacking := _lacking_columns(summary.skills, examinees.collect_schema().names()):
         raise InputError(f"{path} lacks the columns {listing(lacking)}. {RUN_AGAIN}")
     if (rows := count_rows(examinees, path)) != summary.rows:

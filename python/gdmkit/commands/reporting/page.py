@@ -2,12 +2,16 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding
 from gdmkit.results.text_table import Cell, TextTable, number
+
+if TYPE_CHECKING:
+    import jinja2
 
 _MODEL_NAMES = {
     "gdm-nominal": "nominal general diagnostic",
@@ -76,6 +80,12 @@ def require(module: str) -> None:
 
 def render(template: str, **values: Any) -> str:
     require("jinja2")
+    return _environment().get_template(template).render(**values)
+
+
+@cache
+def _environment() -> "jinja2.Environment":
+    """It keeps the templates compiled."""
     import jinja2
     from markupsafe import Markup, escape
 
@@ -91,4 +101,4 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "prose": prose}
-    return environment.get_template(template).render(**values)
+    return environment

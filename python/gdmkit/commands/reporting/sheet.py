@@ -1,27 +1,20 @@
-"""`feedback`: what the test says of one examinee, in words that the examinee can read."""
+"""A feedback sheet: what the test says of one examinee, in words that the examinee can read."""
 
-import textwrap
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from gdmkit.base.engine import Floats
-from gdmkit.base.errors import InputError
 from gdmkit.base.findings import subjects_of, withheld_skills
-from gdmkit.base.problems import counted
 from gdmkit.commands.reporting import spread
-from gdmkit.commands.reporting.outcome import Outcome, Result, as_outcome
-from gdmkit.commands.reporting.page import render
+from gdmkit.commands.reporting.labels import Labels
+from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.design.scales import Scale
-from gdmkit.io.folder import Place, replacing_file
 from gdmkit.measures.classification import EVEN
 from gdmkit.measures.indices import Z
-from gdmkit.results.display import Displayed, Passage
-from gdmkit.results.text_table import TextTable, number
-from gdmkit.results.wording import percent, series
+from gdmkit.results.text_table import number
+from gdmkit.results.wording import percent
 
 _NO_RESULT = {
     "no_responses": "No responses were recorded, so there is no result.",
@@ -34,13 +27,10 @@ _MISFIT = (
 )
 _OUT_OF_REACH = "beyond what these items measure"
 _SURE = ((0.95, "very sure"), (0.8, "fairly sure"), (0.65, "not very sure"), (0, "unsure"))
-_SCHEMA = {"skill": str, "level": int} | dict.fromkeys(
-    ("probability", "mean", "sd", "confidence", "percent_correct"), float
-)
-_ON_A_SCALE = {"scale_score": int, "scale_se": float, "performance": str}
+ON_A_SCALE = {"scale_score": int, "scale_se": float, "performance": str}
 
 
-class _Standing(NamedTuple):
+class Standing(NamedTuple):
     """A row of `Feedback.skills`. A two-level skill has a probability, and any other a mean and an SD."""
 
     skill: str
@@ -56,7 +46,7 @@ class _Standing(NamedTuple):
     performance: str | None = None
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     """A skill as it is shown. `bar` has the mark and the ends of the band, as shares of the scale."""
 
     skill: str
@@ -67,48 +57,16 @@ class _Line(NamedTuple):
     bar: tuple[float, float, float] | None = None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Feedback(Displayed):
-    """One examinee's sheet. `print` shows it as text, a notebook as a table, and `write` makes a page."""
+class Sheet(NamedTuple):
+    """It has a line for each skill, and then one for a latent class. Without a result it has none."""
 
-    id: str
-    skills: pl.DataFrame
-    """`skill, level, probability, mean, sd, confidence, percent_correct`, and with a scale `scale_score,
-    scale_se, performance`. A trait's mean and SD are its estimate and error, if an estimator was named."""
+    standings: list[Standing]
+    lines: list[Line]
     notes: list[str]
-    _lines: list[_Line]
-    _header: list[str]
-    _title: str
-    """The ID; or `row 17`, which nobody takes for the student whose ID is 17."""
-
-    def write(self, path: Place) -> None:
-        """Write the sheet as one HTML file that prints on a page."""
-        if Path(path).suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"Cannot write {path}: a feedback sheet is a page. Name an .html file.")
-        page = render(
-            "feedback.html", id=self._title, lines=self._lines, header=self._header, notes=self.notes
-        )
-        with replacing_file(path) as new:
-            new.write_text(page, "utf-8", "replace")
-
-    def _passages(self) -> list[Passage]:
-        table = TextTable(self._header, [line[:5] for line in self._lines])
-        notes = (Passage(textwrap.wrap(note, 100)) for note in self.notes)
-        return [Passage([f"Feedback for {self._title}"], table), *notes]
-
-
-def _find(outcome: Outcome, wanted: str, occurrence: int | None) -> dict[str, Any]:
-    rows = outcome.examinees.filter(id=wanted).collect(engine="streaming")
-    if rows.is_empty():
-        raise InputError("No examinee has that ID. IDs are text, as in the responses, so 007 is not 7.")
-    if occurrence is None and len(rows) == 1:
-        occurrence = 1
-    if occurrence is None or not 1 <= occurrence <= len(rows):
-        raise InputError(
-            f"That ID is on {counted(len(rows), 'row')}. Choose one with --occurrence, "
-            f"from 1 to {len(rows)} in the order of the file."
-        )
-    return rows.row(occurrence - 1, named=True)
+    points: str = ""
+    """Of the whole test."""
+    next_steps: Sequence[tuple[str, str]] = ()
+    """A skill's label, and what to do about it."""
 
 
 def _three_chances(scores: list[float], mean: float, sd: float) -> Floats:
@@ -128,29 +86,29 @@ def level_confidence(scores: list[float], level: int, mean: float, sd: float) ->
     return float(np.clip(bound, 0, 1))
 
 
-def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> _Standing:
+def _standing(outcome: Outcome, row: dict[str, Any], skill: str) -> Standing:
     points = row[f"{skill}_percent_correct"]
     if skill in withheld_skills(outcome.summary.findings):
-        return _Standing(skill, percent_correct=points)
+        return Standing(skill, percent_correct=points)
     level, scores = row.get(f"{skill}_level"), outcome.scores(skill)
     confidence = None
     if outcome.binary(skill):
         probability = row[f"{skill}_probability"]
         if level is not None:
             confidence = probability if level else 1 - probability
-        return _Standing(skill, level, probability, confidence=confidence, percent_correct=points)
+        return Standing(skill, level, probability, confidence=confidence, percent_correct=points)
     mean, sd = row[f"{skill}_mean"], row[f"{skill}_sd"]
     if outcome.continuous:
         mean, sd = row.get(f"{skill}_estimate", mean), row.get(f"{skill}_se", sd)
         confidence = row.get(f"{skill}_performance_probability")
-        scaled = (row.get(f"{skill}_{name}") for name in _ON_A_SCALE)
-        return _Standing(skill, None, None, mean, sd, confidence, points, *scaled)
+        scaled = (row.get(f"{skill}_{name}") for name in ON_A_SCALE)
+        return Standing(skill, None, None, mean, sd, confidence, points, *scaled)
     if level is not None and scores:
         confidence = level_confidence(scores, level, mean, sd)
-    return _Standing(skill, level, mean=mean, sd=sd, confidence=confidence, percent_correct=points)
+    return Standing(skill, level, mean=mean, sd=sd, confidence=confidence, percent_correct=points)
 
 
-def _against_probability(outcome: Outcome, standing: _Standing) -> bool:
+def _against_probability(outcome: Outcome, standing: Standing) -> bool:
     """Whether another level is known to be more probable than the assigned one."""
     if standing.confidence is None or outcome.continuous:
         return False
@@ -178,11 +136,11 @@ def _how_sure(confidence: float, exact: bool = True) -> str:
     )
 
 
-def _scaled_line(scale: Scale, standing: _Standing, points: str) -> _Line:
+def _scaled_line(scale: Scale, standing: Standing, points: str) -> Line:
     """An infinite estimate has no error, and a score only if the scale has a range."""
     score, error = standing.scale_score, standing.scale_se
     sure = "" if standing.confidence is None else _how_sure(standing.confidence)
-    line = _Line(standing.skill, standing.performance or "", _OUT_OF_REACH, sure, points)
+    line = Line(standing.skill, standing.performance or "", _OUT_OF_REACH, sure, points)
     if score is None:
         return line
     low, high = score - Z * (error or 0), score + Z * (error or 0)
@@ -193,7 +151,7 @@ def _scaled_line(scale: Scale, standing: _Standing, points: str) -> _Line:
     return line._replace(estimate=f"{score}{band}", bar=(mark, start, end))
 
 
-def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
+def _line(outcome: Outcome, standing: Standing, undetermined: bool) -> Line:
     skill, level, scores = standing.skill, standing.level, outcome.scores(standing.skill)
     points = "" if standing.percent_correct is None else f"{standing.percent_correct:.0f}%"
     withheld = skill in withheld_skills(outcome.summary.findings)
@@ -213,9 +171,9 @@ def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
         bar = (mark, start, end)
         result = f"level {level}" + (f" of 0 to {len(scores) - 1}" if scores else "")
     elif withheld:
-        return _Line(skill, "withheld", "", "the test cannot tell", points)
+        return Line(skill, "withheld", "", "the test cannot tell", points)
     else:
-        return _Line(skill, "", _OUT_OF_REACH, "", points)
+        return Line(skill, "", _OUT_OF_REACH, "", points)
     sure = "" if standing.confidence is None else _how_sure(standing.confidence, len(scores or ()) <= 3)
     if outcome.continuous:
         result = ""
@@ -223,38 +181,40 @@ def _line(outcome: Outcome, standing: _Standing, undetermined: bool) -> _Line:
         result, sure = "undecided", "too close to call"
     elif undetermined:
         result, sure = "undetermined", "the test cannot tell"
-    return _Line(skill, result, estimate, sure, points, bar)
+    return Line(skill, result, estimate, sure, points, bar)
 
 
-def _model_notes(outcome: Outcome) -> list[str]:
+def model_notes(outcome: Outcome, labels: Labels) -> list[str]:
     """What holds for everybody whom the model scores, whoever else was in the file."""
     findings = outcome.summary.findings
     notes = [finding.text for finding in outcome.findings("hit_rates")]
     if withheld := withheld_skills(findings):
-        notes.append(f"No result is given for {series(withheld, 20)}, which this test cannot pin down.")
+        notes.append(f"No result is given for {labels.series(withheld)}, which this test cannot pin down.")
     notes += [finding.text for finding in spread.alike_findings(outcome)]
     if weak := [skill for skill in subjects_of(findings, "weak") if skill not in withheld]:
-        notes.append(f"This test measures {series(weak, 20)} too weakly to decide anything about one person.")
+        notes.append(
+            f"This test measures {labels.series(weak)} too weakly to decide anything about one person."
+        )
     if outcome.findings("not_converged"):
         notes.append("The model's estimation was not finished, so these results are provisional.")
     return notes
 
 
-def _notes(outcome: Outcome, standings: list[_Standing], contrary: list[str]) -> list[str]:
-    notes = _model_notes(outcome)
+def _notes(outcome: Outcome, standings: list[Standing], contrary: list[str], labels: Labels) -> list[str]:
+    notes = model_notes(outcome, labels)
     reported = [s for s in standings if s.probability is not None or s.mean is not None]
     if unasked := [standing.skill for standing in reported if standing.percent_correct is None]:
         notes.append(
-            f"No item on {series(unasked, 20)} was answered: the estimate rests on the other results alone."
+            f"No item on {labels.series(unasked)} was answered: the estimate rests on the other results alone."
         )
     if undecided := [skill for skill in contrary if not _by_cutoff(outcome, skill)]:
         notes.append(
-            f"The result on {series(undecided, 20)} is undecided: the profile that fits best as a whole "
+            f"The result on {labels.series(undecided)} is undecided: the profile that fits best as a whole "
             "points one way, and the skill's own probability the other."
         )
     if by_cutoff := [skill for skill in contrary if _by_cutoff(outcome, skill)]:
         notes.append(
-            f"For {series(by_cutoff, 20)} the result goes against the probability, because a cut-off other "
+            f"For {labels.series(by_cutoff)} the result goes against the probability, because a cut-off other "
             "than 50% applies."
         )
     if any(standing.mean is not None for standing in standings):
@@ -266,9 +226,36 @@ def _notes(outcome: Outcome, standings: list[_Standing], contrary: list[str]) ->
     return notes
 
 
-def _contents(outcome: Outcome, row: dict[str, Any]) -> tuple[list[_Standing], list[_Line], list[str]]:
+def falls_short(outcome: Outcome, standing: Standing, line: Line) -> bool:
+    """Whether there is more to learn: the skill has a result, and that is not surely its highest level."""
+    if line.result == "withheld":
+        return False
+    if scale := outcome.summary.scale:
+        return not scale.performance or standing.performance != scale.level_names[-1]
+    top = len(outcome.scores(standing.skill) or (0, 1)) - 1
+    return standing.level != top or line.result == "undetermined"
+
+
+def misfit_notes(outcome: Outcome) -> list[str]:
+    return [_MISFIT] if outcome.findings("misfit") else []
+
+
+def header_of(outcome: Outcome) -> list[str]:
+    skills = outcome.summary.skills
+    estimate = "probability of mastery" if all(map(outcome.binary, skills)) else "estimate"
+    if outcome.summary.scale:
+        estimate = "scale score"
+    return [outcome.noun if skills else "", "result", estimate, "how sure we are", "points earned"]
+
+
+def shown_id(outcome: Outcome, id: str | None) -> str:
+    """The ID; or `row 17`, which nobody takes for the student whose ID is 17."""
+    return f"row {id}" if outcome.summary.id_column == "" else id or "no ID"
+
+
+def sheet_of(outcome: Outcome, row: dict[str, Any], labels: Labels) -> Sheet:
     if row["status"] != "ok":
-        return [], [], [_NO_RESULT[row["status"]]]
+        return Sheet([], [], [*misfit_notes(outcome), _NO_RESULT[row["status"]]])
     tied = f"; {row.get('undetermined') or ''}; "
     standings, lines, contrary = [], [], []
     for skill in outcome.summary.skills:
@@ -281,35 +268,16 @@ def _contents(outcome: Outcome, row: dict[str, Any]) -> tuple[list[_Standing], l
         standings.append(standing)
         lines.append(_line(outcome, standing, undetermined))
     if "class" in withheld_skills(outcome.summary.findings):
-        lines.append(_Line("latent class", "withheld", "", "the test cannot tell", ""))
+        lines.append(Line("latent class", "withheld", "", "the test cannot tell", ""))
     elif "class" in row:
         lines.append(
-            _Line("latent class", f"class {row['class']}", "", _how_sure(row["class_probability"]), "")
+            Line("latent class", f"class {row['class']}", "", _how_sure(row["class_probability"]), "")
         )
-    return standings, lines, _notes(outcome, standings, contrary)
-
-
-def feedback(
-    result: Result, id: str | int, *, occurrence: int | None = None, out: Place | None = None
-) -> Feedback:
-    """The sheet of one examinee: each skill's probability, its level and how sure that is.
-
-    `result` is a Fit, Scores or their folder. `occurrence` chooses among the rows of an ID that repeats,
-    from 1. `out` names an HTML file to write."""
-    outcome = as_outcome(result)
-    skills = outcome.summary.skills
-    standings, lines, notes = _contents(outcome, _find(outcome, str(id), occurrence))
-    if outcome.findings("misfit"):
-        notes.insert(0, _MISFIT)
-    estimate = "probability of mastery" if all(map(outcome.binary, skills)) else "estimate"
-    table = pl.DataFrame(standings, _SCHEMA | _ON_A_SCALE, orient="row")
-    if outcome.summary.scale:
-        estimate = "scale score"
-    else:
-        table = table.drop(_ON_A_SCALE)
-    header = [outcome.noun if skills else "", "result", estimate, "how sure we are", "points earned"]
-    title = f"row {id}" if outcome.summary.id_column == "" else str(id)
-    sheet = Feedback(str(id), table, notes, lines, header, title)
-    if out is not None:
-        sheet.write(out)
-    return sheet
+    steps = [
+        (labels[line.skill].label, labels[line.skill].next_step)
+        for standing, line in zip(standings, lines, strict=False)
+        if labels[line.skill].next_step and falls_short(outcome, standing, line)
+    ]
+    points = f"{row['points']} of {row['points_possible']}" if row.get("points_possible") else ""
+    notes = [*misfit_notes(outcome), *_notes(outcome, standings, contrary, labels)]
+    return Sheet(standings, lines, notes, points, steps)
