@@ -63,7 +63,7 @@ def test_marked_ids_and_names_are_only_where_the_page_says(tmp_path, monkeypatch
 
     r, q = home / "r.csv", ("--q", home / "q.csv")
     succeeding = [
-        fit(r, *q, "--group", "school"),
+        fit(r, *q, "--group", "school", "--by", "zone"),
         ("fit", r, *q, "--model", "dina", "--starts", 1, "--no-se", "--out", home / "dina"),
         ("check", r, *q, "--group", "school", "--statistics", "classical.csv"),
         ("score", home / "fit", home / "odd.csv", "--max-rejected", 1, "--out", home / "night"),
@@ -128,6 +128,17 @@ def test_marked_ids_and_names_are_only_where_the_page_says(tmp_path, monkeypatch
     assert "braille" not in Path("fit/report.html").read_text("utf-8")
     for path in home.rglob("*.json"):
         assert FOLDER not in json.dumps(json.loads(path.read_text("utf-8")).get("findings"))
+
+
+def test_kept_names_are_only_in_the_examinee_table_and_on_their_own_classs_page(tmp_path):
+    gdmkit.fit(marked(), Q, by="school", keep="name", se=False, out=tmp_path, **FIT)
+    gdmkit.report(tmp_path)
+    gdmkit.feedback(tmp_path, by="school", name="name", out=tmp_path / "pages")
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert {path.name for path in files if b"Name17<" in path.read_bytes()} == {"braille.html"}
+    holding = {path.name for path in files if NAME.encode() in path.read_bytes()}
+    assert holding == {"examinees.csv", "braille.html", "s0.html", "s1.html"}
+    assert "braille" not in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_column_of_names_gets_one_line():

@@ -144,6 +144,17 @@ def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path
     assert not any(client.has_what().values())
 
 
+def test_units_that_span_shards_have_the_figures_of_one_machine(client, parts, tmp_path):
+    row = pl.int_range(pl.len())
+    for path in parts["responses"].iterdir():
+        pl.read_parquet(path).with_columns(room=row % 30, zone=row % 7).write_parquet(tmp_path / path.name)
+    model = gdmkit.fit(**parts, starts=1, se=False, cui=False).model
+    options = {"by": ["school", "room"], "psu": "zone", "cui": False}
+    here, there = (model.score(tmp_path, **options, scheduler=scheduler) for scheduler in (None, client))
+    assert_frame_equal(there.breakdown, here.breakdown, abs_tol=1e-6)
+    assert there.examinees["room"].equals(here.examinees["room"])
+
+
 def test_anchors_and_options_are_those_of_one_machine(cluster, tmp_path):
     old = gdmkit.fit(two_years.sitting(800, two_years.OLD), model="2pl")
     responses = two_years.sitting(1200, range(10, 22), 0.5, seed=2, shifts={10: 1.5})

@@ -15,8 +15,7 @@ from gdmkit.commands.reporting.page import require
 from gdmkit.commands.reporting.rosters import column_of
 from gdmkit.io.audit import Call, paths_among
 from gdmkit.io.folder import Place, replacing, reserved
-from gdmkit.io.sources import reading
-from gdmkit.options.values import Tabular
+from gdmkit.io.sources import Source, reading
 
 __all__ = ["ClassPages", "Feedback", "feedback", "report"]
 
@@ -55,23 +54,24 @@ def feedback(
     *,
     occurrence: int | None = None,
     out: Place | None = None,
+    by: str | list[str] | None = None,
     name: str | None = None,
     title: str | None = None,
-    labels: Tabular | None = None,
+    labels: Source | None = None,
 ) -> Feedback: ...
 
 
 @overload
 def feedback(
     result: Result,
-    id: str | int | None = None,
+    id: None = None,
     *,
     occurrence: int | None = None,
     out: Place | None = None,
     by: str | list[str] | None = None,
     name: str | None = None,
     title: str | None = None,
-    labels: Tabular | None = None,
+    labels: Source | None = None,
 ) -> ClassPages: ...
 
 
@@ -84,7 +84,7 @@ def feedback(
     by: str | list[str] | None = None,
     name: str | None = None,
     title: str | None = None,
-    labels: Tabular | None = None,
+    labels: Source | None = None,
 ) -> Feedback | ClassPages:
     """The sheet of one examinee; or with `by` and no ID, a page for each class with its students' sheets.
 

@@ -110,6 +110,7 @@ class _Writer:
         self._classes = classes
         self._name = name
         self._labels = labels
+        self._notes = model_notes(outcome, labels)
         self._min_unit = outcome.summary.settings.get("min_unit") or _USUAL_MIN_UNIT
         self._everybody = Tally()
         self._schools: dict[tuple[str, ...] | None, Tally] = defaultdict(Tally)
@@ -124,7 +125,7 @@ class _Writer:
     def _students(self, roster: Roster) -> Iterator[_Student]:
         outcome = self._outcome
         for place, row in enumerate(self._examinees[roster.rows].iter_rows(named=True), 1):
-            sheet = sheet_of(outcome, row, self._labels)
+            sheet = sheet_of(outcome, row, self._labels, self._notes)
             name, *facts = filter(None, [self._name and row[self._name], shown_id(outcome, row["id"])])
             marks = [_mark(outcome, *pair) for pair in zip(sheet.standings, sheet.lines, strict=False)]
             marks += [_Mark("plain", line.result) for line in sheet.lines[len(marks) :]]
@@ -169,7 +170,7 @@ class _Writer:
             weighted=outcome.weighted,
             needs=list(self._needs(students)),
             warnings=misfit_notes(outcome),
-            notes=model_notes(outcome, labels),
+            notes=self._notes,
             header=header_of(outcome),
             labels=labels,
         )

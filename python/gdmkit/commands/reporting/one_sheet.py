@@ -12,7 +12,7 @@ from gdmkit.base.problems import counted
 from gdmkit.commands.reporting.labels import Labels
 from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import render
-from gdmkit.commands.reporting.sheet import ON_A_SCALE, Sheet, header_of, sheet_of, shown_id
+from gdmkit.commands.reporting.sheet import ON_A_SCALE, Sheet, header_of, model_notes, sheet_of, shown_id
 from gdmkit.io.folder import Place, replacing_file
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.text_table import TextTable
@@ -83,7 +83,7 @@ def one_sheet(
 ) -> Feedback:
     """`name` is a column of the examinee table."""
     row = _find(outcome, id, occurrence)
-    sheet = sheet_of(outcome, row, labels)
+    sheet = sheet_of(outcome, row, labels, model_notes(outcome, labels))
     table = pl.DataFrame(sheet.standings, _SCHEMA | ON_A_SCALE, orient="row")
     if not outcome.summary.scale:
         table = table.drop(ON_A_SCALE)

@@ -108,7 +108,7 @@ def rosters(outcome: Outcome, examinees: pl.DataFrame, by: Sequence[str]) -> Ros
 
 
 def _possible_schools(outcome: Outcome, column: str) -> list[str]:
-    """The columns that are named like a school, and then those of the run's other breakdowns, finest first."""
+    """The columns named like a school, and then those of the run's other breakdowns, finest first."""
     if _SCHOOL.fullmatch(compact(column)):
         return []
     others = [name for name in _available(outcome) if name != column]

@@ -201,11 +201,12 @@ def model_notes(outcome: Outcome, labels: Labels) -> list[str]:
 
 
 def _notes(outcome: Outcome, standings: list[Standing], contrary: list[str], labels: Labels) -> list[str]:
-    notes = model_notes(outcome, labels)
+    notes = []
     reported = [s for s in standings if s.probability is not None or s.mean is not None]
     if unasked := [standing.skill for standing in reported if standing.percent_correct is None]:
         notes.append(
-            f"No item on {labels.series(unasked)} was answered: the estimate rests on the other results alone."
+            f"No item on {labels.series(unasked)} was answered: the estimate rests on the other results "
+            "alone."
         )
     if undecided := [skill for skill in contrary if not _by_cutoff(outcome, skill)]:
         notes.append(
@@ -214,8 +215,8 @@ def _notes(outcome: Outcome, standings: list[Standing], contrary: list[str], lab
         )
     if by_cutoff := [skill for skill in contrary if _by_cutoff(outcome, skill)]:
         notes.append(
-            f"For {labels.series(by_cutoff)} the result goes against the probability, because a cut-off other "
-            "than 50% applies."
+            f"For {labels.series(by_cutoff)} the result goes against the probability, because a cut-off "
+            "other than 50% applies."
         )
     if any(standing.mean is not None for standing in standings):
         notes.append("The range in brackets holds the true value about 95 times in 100.")
@@ -253,7 +254,8 @@ def shown_id(outcome: Outcome, id: str | None) -> str:
     return f"row {id}" if outcome.summary.id_column == "" else id or "no ID"
 
 
-def sheet_of(outcome: Outcome, row: dict[str, Any], labels: Labels) -> Sheet:
+def sheet_of(outcome: Outcome, row: dict[str, Any], labels: Labels, about_model: list[str]) -> Sheet:
+    """`about_model` is what `model_notes` gives."""
     if row["status"] != "ok":
         return Sheet([], [], [*misfit_notes(outcome), _NO_RESULT[row["status"]]])
     tied = f"; {row.get('undetermined') or ''}; "
@@ -279,5 +281,5 @@ def sheet_of(outcome: Outcome, row: dict[str, Any], labels: Labels) -> Sheet:
         if labels[line.skill].next_step and falls_short(outcome, standing, line)
     ]
     points = f"{row['points']} of {row['points_possible']}" if row.get("points_possible") else ""
-    notes = [*misfit_notes(outcome), *_notes(outcome, standings, contrary, labels)]
+    notes = [*misfit_notes(outcome), *about_model, *_notes(outcome, standings, contrary, labels)]
     return Sheet(standings, lines, notes, points, steps)

@@ -56,8 +56,8 @@ class Features:
 
     def with_squares(self) -> list[tuple[int, list[float]]]:
         """For the engine. The traits' squares come last, and give their posterior variances."""
-        squares = [(axis, values**2) for axis, values, level in self.list if level is None]
-        return [(axis, values.tolist()) for axis, values, *_ in (*self.list, *squares)]
+        squares = [(axis, (values**2).tolist()) for axis, values, level in self.list if level is None]
+        return [(axis, values.tolist()) for axis, values, _ in self.list] + squares
 
     def factors(self, tilts: Floats) -> Floats:
         """Units × levels: exp(tilts), scaled so that each axis has 1 for its largest."""

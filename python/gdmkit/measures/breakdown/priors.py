@@ -173,7 +173,7 @@ def _spread_steps(standing: Standing, features: Features, means: Floats) -> tupl
     for step, place in zip(steps.T, np.flatnonzero(traits), strict=True):
         axis, values, _ = features.list[place]
         by_level[:, features.levels_of(axis)] = step[:, None] * (values - means[:, place, None]) ** 2
-    return by_level, unsettled.any(axis=1)
+    return by_level, np.asarray(unsettled.any(axis=1))
 
 
 def _solve(matrices: Floats, right: Floats) -> Floats:
