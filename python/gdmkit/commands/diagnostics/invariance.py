@@ -63,10 +63,11 @@ class Invariance:
         return table_of_tests([items, groups], rows, alpha, min_effect), drift
 
     def drift_of(self, columns: list[int], alpha: float, min_effect: float) -> pl.DataFrame:
-        """The rows of drift.csv for these response columns, as if no other were tested."""
+        """The rows of drift.csv for these response columns. The others are taken to pass."""
         scores = list(self._sums.by_slot())
         items = pl.Series("item", [self._population.compiled.slots[slot].column for slot in columns])
-        return table_of_tests([items], [self._drift(slot, scores) for slot in columns], alpha, min_effect)
+        rows = [self._drift(slot, scores) for slot in columns]
+        return table_of_tests([items], rows, alpha, min_effect, passing=len(self._slots) - len(columns))
 
     def _drift(self, column: int, scores: list[Scores]) -> ItemTest:
         residuals = self._residuals[column]
@@ -107,11 +108,12 @@ class Invariance:
 
 
 def table_of_tests(
-    names: list[pl.Series], rows: list[ItemTest], alpha: float, min_effect: float
+    names: list[pl.Series], rows: list[ItemTest], alpha: float, min_effect: float, passing: int = 0
 ) -> pl.DataFrame:
+    """Holm's adjustment also counts so many `passing` items, which have no row."""
     effect, difference, statistic, df = np.array([(r.effect_size, r.difference, *r.test) for r in rows]).T
     p = tail(statistic, df)
-    adjusted = holm(p)
+    adjusted = holm(np.append(p, np.ones(passing)))[: len(p)]
     numbers = {
         "effect_size": effect,
         "difference": difference,

@@ -104,4 +104,6 @@ class Calibrations:
                 standardised = whitener(roots @ roots.T) @ (rescaled - base.values)
                 test = ChiSquare(float(standardised @ standardised), len(standardised))
             rows.append(ItemTest(float(weights @ np.abs(gaps)), float(weights @ gaps), test))
-        return table_of_tests([pl.Series("item", anchors)], rows, ALPHA, MIN_EFFECT)
+        return table_of_tests(
+            [pl.Series("item", anchors)], rows, ALPHA, MIN_EFFECT, passing=len(self.new.items) - len(anchors)
+        )
