@@ -28,6 +28,10 @@ def listed(column):
     return {name for row in rows[1:] if row[at].startswith("yes") for name in re.findall(r"`(.+?)`", row[0])}
 
 
+def content(path):
+    return pl.read_parquet(path).write_csv().encode() if path.suffix == ".parquet" else path.read_bytes()
+
+
 def marked():
     number = pl.int_range(pl.len())
     return RESPONSES.with_columns(
@@ -63,7 +67,7 @@ def test_marked_ids_and_names_are_only_where_the_page_says(tmp_path, monkeypatch
 
     r, q = home / "r.csv", ("--q", home / "q.csv")
     succeeding = [
-        fit(r, *q, "--group", "school", "--by", "zone"),
+        fit(r, *q, "--group", "school", "--by", "zone", "--posteriors"),
         ("fit", r, *q, "--model", "dina", "--starts", 1, "--no-se", "--out", home / "dina"),
         ("check", r, *q, "--group", "school", "--statistics", "classical.csv"),
         ("score", home / "fit", home / "odd.csv", "--max-rejected", 1, "--out", home / "night"),
@@ -119,7 +123,7 @@ def test_marked_ids_and_names_are_only_where_the_page_says(tmp_path, monkeypatch
 
     def holding(mark):
         written = (path for path in home.rglob("*") if path.is_file() and path not in inputs)
-        return {path.name for path in written if mark.encode() in path.read_bytes()}
+        return {path.name for path in written if mark.encode() in content(path)}
 
     assert holding(ID) == listed("IDs")
     assert holding(NAME) == set()

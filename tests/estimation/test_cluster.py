@@ -132,8 +132,10 @@ def test_the_cluster_listens_on_loopback_only(cluster):
 
 
 def test_fit_and_score_match_one_machine(cluster, client, parts, alone, tmp_path):
-    fit = gdmkit.fit(**parts, scheduler=client, out=tmp_path / "fit", format="parquet")
+    fit = gdmkit.fit(**parts, scheduler=client, out=tmp_path / "fit", format="parquet", posteriors=True)
     assert_same(fit, alone)
+    assert_frame_equal(pl.read_parquet(tmp_path / "fit/posteriors"), fit.posteriors)
+    assert fit.posteriors["probability"].sum() == pytest.approx(len(alone.examinees), rel=1e-5)
     assert fit.summary.warnings == alone.summary.warnings
     assert [path.name for path in sorted((tmp_path / "fit/examinees").iterdir())] == [
         f"part-0000{n}.parquet" for n in range(4)

@@ -116,6 +116,14 @@ BREAKDOWN = ResultFile(
     | _flags("suppressed"),
     always=False,
 )
+POSTERIORS = ResultFile(
+    "posteriors.parquet",
+    ("fit", "score"),
+    _texts("id profile") | _numbers("probability"),
+    optional=_counts("class"),
+    always=False,
+    streamed=True,
+)
 INDICES = ResultFile(
     "indices.csv",
     ("fit", "score", "plan"),

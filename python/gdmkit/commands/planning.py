@@ -146,8 +146,8 @@ def _indices(form: Compiled, given: PlanOptions) -> tuple[pl.DataFrame, Sums]:
         scores.append_dense(np.where(taken[groups], matrix, _NOT_GIVEN))
         responses = engine.Responses(scores, groups.astype(np.uint16), weights, None)
         *_, by_group = scorer.rows(responses, (0, len(groups)))
-        for group, (totals, targets) in by_group.items():
-            sums.add(group, totals, targets)
+        for group, of_group in by_group.items():
+            sums.add(group, *of_group)
         sittings += responses.sittings().to_list()
     wang = indices.wang(form, sums).with_columns(monte_carlo_se=pl.lit(0.0) if exact else pl.col("se"))
     sums.totals = dict(enumerate(population))

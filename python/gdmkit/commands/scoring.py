@@ -14,6 +14,7 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.findings import Finding, look, subjects_of, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.base.problems import printable
+from gdmkit.base.tables import EXAMINEES, POSTERIORS
 from gdmkit.commands.form_check import check_form, expecting
 from gdmkit.data.census import Census, read
 from gdmkit.data.cohort import Cohort, encode
@@ -38,6 +39,7 @@ from gdmkit.measures.classification import Sums, classify
 from gdmkit.measures.corrected import effective_examinees, with_corrected
 from gdmkit.measures.correlations import FEWEST_EXAMINEES
 from gdmkit.measures.index_findings import contrary_findings, empty_indices, weak_in_sitting
+from gdmkit.measures.posteriors import write_posteriors
 from gdmkit.measures.scoring_priors import changed_by_priors
 from gdmkit.measures.standard_errors import scored_indices
 from gdmkit.options.calls import call_of
@@ -49,7 +51,7 @@ from gdmkit.options.reading import CodingOptions
 from gdmkit.options.spec import settings
 from gdmkit.results import model_findings
 from gdmkit.results.remarks import cutoff_findings
-from gdmkit.results.scores import ExamineeTable, Scores, examinee_paths, reserved_for, staging
+from gdmkit.results.scores import ExamineeTable, Scores, part_paths, reserved_for, staging
 from gdmkit.results.summary import InputRecord, Seconds, summarise
 
 _ENOUGH_TO_JUDGE = 100
@@ -123,8 +125,12 @@ def classify_and_assess(
     """Classify everybody, writing their rows if there is a folder, and compute the indices."""
     compiled, census = cohort.compiled, cohort.census
     with seconds.phase("score", "Classifying the examinees"):
-        sums, findings = classify(cohort, parameters, examinee_paths(cohort, folder, options.format))
+        paths = part_paths(EXAMINEES, cohort, folder, options.format) if folder else None
+        sums, findings = classify(cohort, parameters, paths)
         table, draws = indices.wang(compiled, sums), None
+        if folder and options.posteriors:
+            paths = part_paths(POSTERIORS, cohort, folder, "parquet")
+            cohort.shards.gather(write_posteriors, parameters, paths)
     if options.cui and (compiled.description.classes > 1 or not compiled.description.continuous):
         with seconds.phase("cui", "Computing the model-based indices"):
             draws = options.cui_draws or indices.default_draws(compiled, census.examinees)
@@ -136,6 +142,7 @@ def classify_and_assess(
             draws = options.cui_draws or performance.default_draws(compiled, census.examinees)
             sampling = engine.Sampling(draws, options.seed, always=True)
             table = pl.concat([table, performance.cui(compiled, parameters, cohort.sittings, sums, sampling)])
+    table = pl.concat([table, indices.johnson_sinharay(compiled, sums)])
     findings += cutoff_findings(compiled)
     findings += idle_rule_findings(options, compiled.description)
     findings += contrary_findings(compiled.description, sums.contrary_rows)

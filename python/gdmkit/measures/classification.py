@@ -33,17 +33,22 @@ class Sums:
 
     totals: dict[int, Floats] = field(default_factory=dict)
     targets: dict[int, list[Floats]] = field(default_factory=dict)
+    assigned: dict[int, Floats] = field(default_factory=dict)
+    """For each skill, the sum of the posteriors of those who are called masters, and of the undetermined."""
     standings: Comoments | None = None
     """Of everybody's standings on the skills."""
     contrary_rows: int = 0
     """The rows in which a two-level skill was assigned its less probable level."""
     plain_counts: PlainCounts = field(default_factory=PlainCounts)
 
-    def add(self, group: int, totals: Floats, targets: list[Floats]) -> None:
+    def add(self, group: int, totals: Floats, targets: list[Floats], assigned: Floats) -> None:
         if group in self.totals:
             totals = totals + self.totals[group]
             targets = [a + b for a, b in zip(targets, self.targets[group], strict=True)]
-        self.totals[group], self.targets[group] = totals, targets
+            assigned = assigned + self.assigned[group]
+        self.totals[group] = totals
+        self.targets[group] = targets
+        self.assigned[group] = assigned
 
     def add_rows(self, comoments: Comoments, contrary_rows: int) -> None:
         if self.standings is None:
@@ -69,8 +74,8 @@ def _scored(
         stop = min(start + _BATCH, rows)
         labels, numbers, groups = scorer.rows(sample.responses, (start, stop))
         if sums is not None:
-            for group, (totals, targets) in groups.items():
-                sums.add(group, totals, targets)
+            for group, of_group in groups.items():
+                sums.add(group, *of_group)
             answered = labels[0] != engine.NONE
             weights = row_weights(sample, slice(start, stop))
             levels = labels[3 : 3 + skills, answered]
@@ -144,7 +149,7 @@ def classify(
     total, findings = Sums(), []
     for sums, of_shard in cohort.shards.gather(_classify, parameters, paths):
         for group in sums.totals:
-            total.add(group, sums.totals[group], sums.targets[group])
+            total.add(group, sums.totals[group], sums.targets[group], sums.assigned[group])
         if sums.standings is not None:
             total.add_rows(sums.standings, sums.contrary_rows)
         total.plain_counts.merge(sums.plain_counts)

@@ -26,6 +26,7 @@ from gdmkit.measures.index_formulas import (
 )
 
 Z = 1.959963984540054
+JOHNSON_SINHARAY = "johnson-sinharay"
 KEYS = ("group", "target", "index", "method")
 _SCHEMA = dict.fromkeys(KEYS, pl.String) | dict.fromkeys(("estimate", "se", "monte_carlo_se"), pl.Float64)
 
@@ -158,6 +159,52 @@ def wang(compiled: Compiled, sums: Sums) -> pl.DataFrame:
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
+def johnson_sinharay(compiled: Compiled, sums: Sums) -> pl.DataFrame:
+    """Johnson and Sinharay's (2018) indices of each two-level skill. `with_intervals` gives their errors.
+
+    T(c, l) is the posterior total at profile c of those who are given level l, so T(c, l) / T(c) estimates
+    the chance that someone of that profile is given it. Accuracy is Σ_c T(c, c's level) / N, and consistency
+    is Σ_c Σ_l T(c, l)² / T(c) / N. With a region of indifference both are of those classified."""
+    if not any(map(len, sums.assigned.values())):
+        return pl.DataFrame(schema=_SCHEMA)
+    description = compiled.description
+    profiles = np.arange(compiled.profiles)
+    has = np.array([compiled.lattice.level(k, profiles) == 1 for k in range(len(description.skills))])
+    assigned = by_label(compiled, sums.assigned)
+    rows = []
+    for label, totals in by_label(compiled, sums.totals).items():
+        masters, *undetermined = assigned[label].reshape(-1, *has.shape)
+        classified = totals - sum(undetermined, np.zeros(has.shape))
+        others = classified - masters
+        divisors = np.where(totals > 0, totals, np.inf)
+        counted = np.where(classified.sum(axis=1) > 1e-9 * totals.sum(), 1, np.nan)
+        right = np.where(has, masters, others).sum(axis=1)
+        alike = ((masters**2 + others**2) / divisors).sum(axis=1)
+        estimates = {
+            "accuracy": right / (counted * classified.sum(axis=1)),
+            "consistency": alike / (counted * (classified**2 / divisors).sum(axis=1)),
+        }
+        rows += [
+            (label, skill.name, index, JOHNSON_SINHARAY, values[k], None, None)
+            for k, skill in enumerate(description.skills)
+            if len(skill.levels) == 2
+            for index, values in estimates.items()
+        ]
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _with_borrowed_errors(table: pl.DataFrame) -> pl.DataFrame:
+    """Johnson and Sinharay's accuracy is Wang's τ, and has its error. Their consistency is about
+    τ² + (1 − τ)², whose slope in τ is 4τ − 2. A bootstrap has given both errors of their own."""
+    of_tau = table.filter(index="accuracy", method="wang").select(
+        "group", "target", tau="estimate", tau_se="se"
+    )
+    slope = pl.when(index="accuracy").then(1.0).otherwise((4 * pl.col("tau") - 2).clip(1))
+    borrowed = pl.when(method=JOHNSON_SINHARAY).then(slope * pl.col("tau_se"))
+    joined = table.join(of_tau, ["group", "target"], "left", maintain_order="left")
+    return joined.with_columns(pl.col("se").fill_null(borrowed)).select(table.columns)
+
+
 def default_draws(compiled: Compiled, examinees: int | None) -> int:
     """As many as there are examinees, from 40,000 to 100,000. With many profiles or items fewer, down to an
     eighth of the examinees: a draw is classified twice. A plan has no examinees."""
@@ -225,7 +272,8 @@ def with_intervals(table: pl.DataFrame) -> pl.DataFrame:
     # With no standard error, nothing narrows the index's whole range.
     estimate, reach = estimate.clip(least, 1.0), (Z * error).fill_null(2.0)
     return (
-        table.with_row_index("row")
+        _with_borrowed_errors(table)
+        .with_row_index("row")
         .sort(pl.col("row").min().over("group"), pl.col("row").min().over("target"), "row")
         .select(
             *KEYS,

@@ -85,6 +85,9 @@ class AssessingOptions(DrawsOption):
     cui: Option[bool, bool] = Option(
         None, "The model-based indices, the retest rate among them.", default=True
     )
+    posteriors: Option[bool, bool] = Option(
+        None, "Also write each examinee's probability of every profile, as Parquet.", default=False
+    )
     format: Option[str, Literal["csv", "parquet"]] = Option(
         "NAME", "csv or parquet, for the examinee table.", default="csv", parse=folded
     )

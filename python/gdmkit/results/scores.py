@@ -1,7 +1,7 @@
 """The results of scoring, and how they reach a folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,15 +22,23 @@ from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.result_tables import scan_result, write_batches, write_tables
 from gdmkit.measures.classification import batches, classify
+from gdmkit.measures.posteriors import posterior_batches, write_posteriors
 from gdmkit.options.commands import ClassifyingOptions
 from gdmkit.results.summary import Summary
 from gdmkit.results.text import scores_html, scores_text
+
+Batches = Callable[[Sample, Floats], Iterator[pl.DataFrame]]
+
+_BATCHES: dict[tables.ResultFile, Batches] = {tables.EXAMINEES: batches, tables.POSTERIORS: posterior_batches}
 
 
 def reserved_for(call: Call, options: ClassifyingOptions) -> AbstractContextManager[None]:
     """Refuse before the work a folder that cannot take its result, and keep other runs out of it."""
     examinees = "examinees" if options.scheduler else f"examinees.{options.format}"
-    return reserved(options.out, call, also=[examinees])
+    also = [examinees]
+    if options.posteriors:
+        also.append(tables.POSTERIORS.stem if options.scheduler else tables.POSTERIORS.name)
+    return reserved(options.out, call, also=also)
 
 
 def staging(out: Path | None, call: Call) -> AbstractContextManager[Path | None]:
@@ -38,23 +46,21 @@ def staging(out: Path | None, call: Call) -> AbstractContextManager[Path | None]
     return nullcontext() if out is None else replacing(out, call)
 
 
-def examinee_paths(cohort: Cohort, folder: Path | None, suffix: str) -> list[Path] | None:
-    """Where each shard writes its examinees: one file, or from a cluster a folder of parts."""
-    if folder is None:
-        return None
+def part_paths(file: tables.ResultFile, cohort: Cohort, folder: Path, suffix: str) -> list[Path]:
+    """Where each shard writes its rows: one file, or from a cluster a folder of parts."""
     if isinstance(cohort.shards, Local):
-        return [folder / f"examinees.{suffix}"]
-    (folder / "examinees").mkdir()
-    return [folder / "examinees" / f"part-{n:05}.{suffix}" for n in range(len(cohort.census.rows))]
+        return [folder / f"{file.stem}.{suffix}"]
+    (folder / file.stem).mkdir()
+    return [folder / file.stem / f"part-{n:05}.{suffix}" for n in range(len(cohort.census.rows))]
 
 
-def _table(sample: Sample, parameters: Floats) -> pl.DataFrame:
-    return pl.concat(batches(sample, parameters))
+def _table(sample: Sample, make: Batches, parameters: Floats) -> pl.DataFrame:
+    return pl.concat(make(sample, parameters))
 
 
 @dataclass(frozen=True)
 class ExamineeTable:
-    """What the examinee table is made from whenever it is wanted."""
+    """What the examinee table and the posteriors are made from whenever they are wanted."""
 
     cohort: Cohort
     parameters: Floats
@@ -64,25 +70,29 @@ class ExamineeTable:
     def __getstate__(self) -> dict[str, object]:
         """Without the options' frames and functions, or a connection to a cluster."""
         options = self.options
-        kept = ClassifyingOptions(format=options.format, threads=options.threads)
+        kept = ClassifyingOptions(
+            format=options.format, threads=options.threads, posteriors=options.posteriors
+        )
         return vars(self) | {"options": kept}
 
     @property
     def _file(self) -> tables.ResultFile:
         return tables.EXAMINEES.with_texts(self.cohort.units.kept.values())
 
-    def scan(self) -> pl.LazyFrame:
+    def scan(self, file: tables.ResultFile = tables.EXAMINEES) -> pl.LazyFrame:
         refuse_after_fork()
         if not isinstance(self.cohort.shards, Local):
-            if self.options.out is None:
-                return pl.concat(self.cohort.shards.gather(_table, self.parameters)).lazy()
-            return scan_result(self._file, self.options.out / "examinees")
+            if self.options.out is None or not (file is tables.EXAMINEES or self.options.posteriors):
+                return pl.concat(self.cohort.shards.gather(_table, _BATCHES[file], self.parameters)).lazy()
+            written = self._file if file is tables.EXAMINEES else file
+            return scan_result(written, self.options.out / file.stem)
         sample: Sample = self.cohort.shards.value
+        make = _BATCHES[file]
 
         def source(
             columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
-            for batch in batches(sample, self.parameters):
+            for batch in make(sample, self.parameters):
                 batch = batch if rows is None else batch.head(rows)
                 rows = None if rows is None else rows - len(batch)
                 batch = batch if predicate is None else batch.filter(predicate)
@@ -90,20 +100,29 @@ class ExamineeTable:
                 if rows == 0:
                     return
 
-        return register_io_source(source, schema=lambda: next(batches(sample, self.parameters)).schema)
+        return register_io_source(source, schema=lambda: next(make(sample, self.parameters)).schema)
 
-    def collect(self) -> pl.DataFrame:
+    def collect(self, file: tables.ResultFile = tables.EXAMINEES) -> pl.DataFrame:
         refuse_after_fork()
         if not isinstance(self.cohort.shards, Local):
-            return self.scan().collect()
+            return self.scan(file).collect()
         with engine.threads(self.options.threads):
-            return _table(self.cohort.shards.value, self.parameters)
+            return _table(self.cohort.shards.value, _BATCHES[file], self.parameters)
 
     def write(self, folder: Path, suffix: str) -> list[Finding]:
+        if self.options.posteriors:
+            self._write_posteriors(folder / tables.POSTERIORS.name)
         if not isinstance(self.cohort.shards, Local):
             return write_batches(self._file, self.scan().collect_batches(), folder / f"examinees.{suffix}")
         with engine.threads(self.options.threads):
             return classify(self.cohort, self.parameters, [folder / f"examinees.{suffix}"])[1]
+
+    def _write_posteriors(self, path: Path) -> None:
+        if not isinstance(self.cohort.shards, Local):
+            write_batches(tables.POSTERIORS, self.scan(tables.POSTERIORS).collect_batches(), path)
+            return
+        with engine.threads(self.options.threads):
+            write_posteriors(self.cohort.shards.value, self.parameters, [path])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,9 +150,19 @@ class Scores:
         """The examinee table, lazily: it is scored in batches, and need never be whole in memory."""
         return self._examinees.scan()
 
+    @cached_property
+    def posteriors(self) -> pl.DataFrame:
+        """Each examinee's probability of each profile, down to 1e-6. It is computed when first asked for."""
+        return self._examinees.collect(tables.POSTERIORS)
+
+    def scan_posteriors(self) -> pl.LazyFrame:
+        """The posteriors, lazily."""
+        return self._examinees.scan(tables.POSTERIORS)
+
     def write(self, out: str | os.PathLike[str], format: str | None = None) -> None:
         """Put the result into a folder, all at once. `format` is `csv` or `parquet`, for the examinees."""
-        options = ClassifyingOptions(out=out, format=format or self._examinees.options.format)
+        given = self._examinees.options
+        options = ClassifyingOptions(out=out, format=format or given.format, posteriors=given.posteriors)
         call = self._examinees.call
         if call.keywords is not None:
             call.keywords["format"] = options.format

@@ -55,7 +55,8 @@ self_cell::self_cell!(
 );
 
 type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
-type Scored<'py> = (Matrix<'py, u32>, Matrix<'py, f64>, BTreeMap<usize, (Array<'py>, Targets<'py>)>);
+type GroupSums<'py> = (Array<'py>, Targets<'py>, Array<'py>);
+type Scored<'py> = (Matrix<'py, u32>, Matrix<'py, f64>, BTreeMap<usize, GroupSums<'py>>);
 
 #[pyclass(frozen)]
 pub struct CoreScorer(WithModel);
@@ -100,14 +101,28 @@ impl CoreScorer {
         rows: (usize, usize),
     ) -> PyResult<Scored<'py>> {
         let scored = run(py, |interrupt| self.scorer().rows(responses.0.clone(), range(rows), interrupt))?;
-        let sums = scored
-            .sums
-            .into_iter()
-            .map(|(group, sums)| Ok((group, (sums.totals.into_pyarray(py), arrays(py, sums.targets)?))));
+        let sums = scored.sums.into_iter().map(|(group, sums)| {
+            let targets = arrays(py, sums.targets)?;
+            Ok((group, (sums.totals.into_pyarray(py), targets, sums.assigned.into_pyarray(py))))
+        });
         let [labels, numbers] = self.scorer().widths().map(|width| [width, range(rows).len()]);
         let labels = scored.labels.into_pyarray(py).reshape(labels)?;
         let numbers = scored.numbers.into_pyarray(py).reshape(numbers)?;
         Ok((labels, numbers, sums.collect::<PyResult<_>>()?))
+    }
+
+    /// The row, the profile and the probability of each entry of the posteriors that is `least` or more.
+    fn posteriors<'py>(
+        &self,
+        py: Python<'py>,
+        responses: &Responses,
+        rows: (usize, usize),
+        least: f64,
+    ) -> PyResult<(Array<'py, u32>, Array<'py, u32>, Array<'py>)> {
+        let kept = run(py, |interrupt| {
+            self.scorer().posteriors(responses.0.clone(), range(rows), least, interrupt)
+        })?;
+        Ok((kept.rows.into_pyarray(py), kept.profiles.into_pyarray(py), kept.probabilities.into_pyarray(py)))
     }
 
     fn one(

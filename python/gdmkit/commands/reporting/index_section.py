@@ -15,6 +15,7 @@ from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import Block, Picture, Section, interval
 from gdmkit.design.description import ALL
 from gdmkit.measures.index_findings import WEAK_KAPPA, kappas
+from gdmkit.measures.indices import JOHNSON_SINHARAY
 from gdmkit.results.text import INDICES, LEGEND, targets
 from gdmkit.results.text_table import Row, TextTable
 from gdmkit.results.wording import percent, series, span
@@ -187,6 +188,10 @@ def indices(outcome: Outcome, diagnosed: list[Finding]) -> Section | None:
     note = "Sensitivity is the share of masters classified as such; specificity is the same for non-masters."
     if outcome.overall("sensitivity"):
         blocks.append(_index_grid(outcome, _SKILL_INDICES, "Errors in each direction", note))
+    if outcome.overall("accuracy", JOHNSON_SINHARAY):
+        columns = {index: (index, JOHNSON_SINHARAY) for index in ("accuracy", "consistency")}
+        note = "They estimate what Cui's indices do, from the posteriors and with no simulation."
+        blocks.append(_index_grid(outcome, columns, "Johnson and Sinharay's indices", note))
     blocks += _by_group(outcome)
     if outcome.continuous:
         caption = "The examinees' scores, and how uncertain a score is at each place on the scale."

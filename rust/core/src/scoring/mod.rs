@@ -4,6 +4,7 @@ pub mod breakdown;
 pub mod cui;
 pub mod moments;
 pub mod plausible;
+pub mod posteriors;
 pub mod prior;
 pub mod row;
 pub mod rule;

@@ -11,6 +11,7 @@ use crate::kernel;
 use crate::math::error::{Error, Result, require};
 use crate::math::tasks::Interrupt;
 use crate::model::tables::Tables;
+use crate::scoring::posteriors::{Posteriors, posteriors_of};
 use crate::scoring::row::{Columns, Row};
 use crate::scoring::rule::Rule;
 use crate::scoring::scale::Scale;
@@ -66,6 +67,16 @@ impl<'a> Scorer<'a> {
         interrupt: &Interrupt,
     ) -> Result<Scored> {
         score_rows(&self.tables, responses, rows, &self.rule, &self.columns, interrupt)
+    }
+
+    pub fn posteriors(
+        &self,
+        responses: Arc<Responses>,
+        rows: Range<usize>,
+        least: f64,
+        interrupt: &Interrupt,
+    ) -> Result<Posteriors> {
+        posteriors_of(&self.tables, responses, rows, least, interrupt)
     }
 
     /// One examinee's labels and numbers, on the caller's thread. The (item, score) come in any order.
