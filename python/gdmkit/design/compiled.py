@@ -50,22 +50,21 @@ class Compiled:
         self.parameters, self.lower, self.upper = np.concatenate([items, *groups], axis=1)
         """The description's values: NaN for items that have none yet, and the start for such groups."""
         numbers = {id(design): number for number, design in enumerate(designs.values())}
-        self.engine = engine.CoreModel(
-            engine.Definition(
-                classes=description.classes,
-                scores=[skill.levels for skill in description.skills],
-                admissible=self.lattice.admissible,
-                designs=list(designs.values()),
-                items=[(numbers[id(slot.variant.design)], slot.indices) for slot in self.slots],
-                family=self.family.engine_name,
-                terms=self.family.terms,
-                group_shares=[group.share for group in description.groups],
-                lower=self.lower,
-                upper=self.upper,
-                equalities=[tuple(equality) for equality in self.items.equalities],  # type: ignore[misc]
-                penalties=self.items.penalties,
-            )
+        self.definition = engine.Definition(
+            classes=description.classes,
+            scores=[skill.levels for skill in description.skills],
+            admissible=self.lattice.admissible,
+            designs=list(designs.values()),
+            items=[(numbers[id(slot.variant.design)], slot.indices) for slot in self.slots],
+            family=self.family.engine_name,
+            terms=self.family.terms,
+            group_shares=[group.share for group in description.groups],
+            lower=self.lower,
+            upper=self.upper,
+            equalities=[tuple(equality) for equality in self.items.equalities],  # type: ignore[misc]
+            penalties=self.items.penalties,
         )
+        self.engine = engine.CoreModel(self.definition)
 
     def __reduce__(self) -> tuple[Callable[[Description], "Compiled"], tuple[Description]]:
         return Compiled, (self.description,)

@@ -8,6 +8,7 @@ mod estimation;
 mod information;
 mod link;
 mod model;
+mod occasions;
 mod responses;
 mod run;
 mod sampler;
@@ -37,6 +38,8 @@ mod _core {
     use super::link::Link;
     #[pymodule_export]
     use super::model::Model;
+    #[pymodule_export]
+    use super::occasions::Occasions;
     #[pymodule_export]
     use super::responses::{Responses, Scores, Sittings};
     #[pymodule_export]

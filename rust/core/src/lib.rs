@@ -31,6 +31,8 @@ pub use inference::information::{
 pub use inference::sampler::panel::Panel;
 pub use inference::sampler::{RealRates, SamplerRequest, real_rates};
 pub use kernel::block::{Blocks, Selection};
+pub use kernel::chain::Chain;
+pub use kernel::occasions::{ChainStatistics, Occasions};
 pub use math::distributions::{noncentral_chi_square_sf, t_critical, t_tail};
 pub use math::error::{Error, Result};
 pub use math::simd::instructions;

@@ -5,6 +5,7 @@
 
 mod bits;
 pub mod block;
+pub mod chain;
 mod codes;
 mod costs;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod dense;
 mod factorised;
 mod itemwise;
 mod kronecker;
+pub mod occasions;
 mod packing;
 #[cfg(test)]
 pub(crate) mod random_case;
