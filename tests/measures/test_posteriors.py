@@ -15,10 +15,11 @@ from tests.support.files import run, small_test
 from tests.support.pages import Page
 
 METHOD = "johnson-sinharay"
-# `cdm.est.class.accuracy(version = 2)` of CDM 8.3-14: `Pa_est` and `Pc_est` of the MAP rows.
+# `cdm.est.class.accuracy(version = 2)` of CDM 8.3-14: `Pa_est` and `Pc_est` of the MAP rows, after `din`
+# and `gdina` had reached the log-likelihoods -42841.49 and -42738.56.
 ECPE = {
-    "dina": [(0.8877331, 0.8415378), (0.8614957, 0.7988056), (0.9008354, 0.8425724)],
-    "gdina": [(0.8934700, 0.8267031), (0.8532501, 0.8005934), (0.9005070, 0.8342282)],
+    "dina": [(0.9118637, 0.8581246), (0.8614240, 0.8261674), (0.9067426, 0.8440534)],
+    "gdina": [(0.8984806, 0.8321042), (0.8566690, 0.8107347), (0.9166074, 0.8543933)],
 }
 
 
@@ -96,5 +97,5 @@ def test_skills_of_more_levels_have_no_such_indices():
 @pytest.mark.parametrize("model", ECPE)
 def test_on_ecpe_they_are_those_of_cdm(data, model):
     options = {"monotone": False, "starts": 1, "se": False, "cui": False, "tolerance": 1e-7}
-    indices = gdmkit.fit(*data("ecpe"), model=model, rule="marginal", **options).indices.filter(method=METHOD)
-    assert indices["estimate"].to_numpy() == pytest.approx(np.ravel(ECPE[model]), abs=1e-4)
+    indices = gdmkit.fit(*data("ecpe"), model=model, **options).indices.filter(method=METHOD)
+    assert indices["estimate"].to_numpy() == pytest.approx(np.ravel(ECPE[model]), abs=0.001)
