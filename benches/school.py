@@ -54,6 +54,8 @@ DESIGNS = [
     Design(25, 1600, items=20, kind="trait", skills=1),
     Design(400, 400, items=20, kind="trait", skills=1),
     Design(25, 800, items=24, kind="traits", skills=2),
+    Design(25, 800, items=48, skills=8),
+    Design(400, 200, items=48, skills=8),
 ]
 
 

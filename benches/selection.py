@@ -1,11 +1,14 @@
 """How often `select` mends a Q-matrix, spares a sound one, and finds prerequisites, item models and skills.
 
 Five skills, 30 items and 2,000 examinees, with a guess and a slip of .15. `level` is the share of samples in
-which a true prerequisite has p < .05. `large` times 200,000 examinees, 60 items and six skills."""
+which a true prerequisite has p < .05. `large` times 200,000 examinees, 60 items and six skills.
+`gdina` gives the samples of `wrong` to R's GDINA too, and needs Rscript."""
 
 import argparse
 import logging
 import resource
+import subprocess
+import tempfile
 import time
 from itertools import combinations, permutations
 from pathlib import Path
@@ -123,6 +126,23 @@ def large(seed, **design):
     return figures | {"wall seconds": time.perf_counter() - begun, "peak MB": peak}
 
 
+def beside_gdina(seed, **design):
+    drawn = sample(seed, **design)
+    _, q, seconds = selected(drawn.responses, drawn.wrong_q)
+    proposals = [("select", seconds, q)]
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(Path(folder) / "responses.csv", drawn.responses, "%d", ",")
+        np.savetxt(Path(folder) / "q.csv", drawn.wrong_q, "%d", ",")
+        command = ["Rscript", Path(__file__).with_suffix(".R"), folder]
+        for line in subprocess.check_output(command, text=True).splitlines():
+            method, seconds, *entries = line.split(",")
+            proposals.append((method, float(seconds), np.array(entries, int).reshape(q.shape)))
+    return [
+        {"method": method} | mending(q, drawn) | {"Q right": float((q == drawn.q).all()), "seconds": seconds}
+        for method, seconds, q in proposals
+    ]
+
+
 STUDIES = {
     "wrong": wrong,
     "sound": sound,
@@ -134,28 +154,22 @@ STUDIES = {
 }
 
 
-def write_samples(folder, seeds, **design):
-    """For another program to be given the same samples."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for seed in seeds:
-        drawn = sample(seed, **design)
-        for name in ("responses", "q", "wrong_q"):
-            np.savetxt(folder / f"{name}_{seed}.csv", getattr(drawn, name), "%d", ",")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=list(STUDIES)[:5], help=f"any of {', '.join(STUDIES)}")
+    parser.add_argument(
+        "studies", nargs="*", default=list(STUDIES)[:5], help=f"{', '.join(STUDIES)} or gdina"
+    )
     parser.add_argument("--samples", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--examinees", type=int, default=2000)
     parser.add_argument("--correlation", type=float, default=0.5, help="of the skills, tetrachoric")
-    parser.add_argument("--write", type=Path, help="only write the samples of `wrong` into this folder")
     arguments = parser.parse_args()
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.samples)
     design = {"examinees": arguments.examinees, "correlation": arguments.correlation}
-    if arguments.write:
-        write_samples(arguments.write, seeds, **design)
-    for name in () if arguments.write else arguments.studies:
-        show(pl.DataFrame([STUDIES[name](seed, **design) for seed in seeds]).mean(), name)
+    for name in arguments.studies:
+        if name == "gdina":
+            rows = pl.DataFrame([row for seed in seeds for row in beside_gdina(seed, **design)])
+            show(rows.group_by("method", maintain_order=True).mean(), name)
+        else:
+            show(pl.DataFrame([STUDIES[name](seed, **design) for seed in seeds]).mean(), name)

@@ -147,8 +147,8 @@ def unit_posteriors(
     parameters: _Floats,
     responses: Responses,
     priors: tuple[_Floats, _Floats, list[tuple[int, list[float]]]],
-    chosen: tuple[NDArray[np.uint32], NDArray[np.uint32]],
-) -> NDArray[np.float32]: ...
+    chosen: tuple[NDArray[np.uint32], NDArray[np.uint32], _Floats | None],
+) -> tuple[NDArray[np.float32], _Floats]: ...
 def unit_products(
     examinees: tuple[NDArray[np.float32], _Floats | None, NDArray[np.uint32]], units: NDArray[np.uint32]
 ) -> _Floats: ...

@@ -1,6 +1,6 @@
 //! The passes behind `--by`.
 
-use gdmkit_core::{Tables, UnitMeans, UnitPriors};
+use gdmkit_core::{Tables, UnitMeans, UnitPriors, UnitRows};
 use numpy::{IntoPyArray, Ix2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -9,24 +9,31 @@ use crate::model::Model;
 use crate::responses::Responses;
 use crate::run::run;
 
-/// `priors` is the population's prior, the units' factors and the features; `chosen` the rows and their units.
+/// The population's prior, the units' factors and the features.
+type Priors<'py> = (Vector<'py>, Input<'py, f64, Ix2>, Vec<(usize, Vec<f64>)>);
+
+/// `chosen` is the rows, their units and their weights.
 #[pyfunction]
 pub fn unit_posteriors<'py>(
     py: Python<'py>,
     model: &Model,
     parameters: Vector,
     responses: &Responses,
-    priors: (Vector, Input<f64, Ix2>, Vec<(usize, Vec<f64>)>),
-    chosen: (Input<u32>, Input<u32>),
-) -> PyResult<Array<'py, f32>> {
+    priors: Priors,
+    chosen: (Input<u32>, Input<u32>, Option<Vector>),
+) -> PyResult<(Array<'py, f32>, Array<'py>)> {
     let parameters = parameters.as_slice()?;
     let priors =
         UnitPriors { population: priors.0.as_slice()?, factors: priors.1.as_slice()?, features: &priors.2 };
-    let chosen = (chosen.0.as_slice()?, chosen.1.as_slice()?);
-    let means = run(py, |interrupt| {
-        priors.posterior_means(Tables::new(&model.0, parameters)?, &responses.0.scores, chosen, interrupt)
+    let chosen = UnitRows {
+        rows: chosen.0.as_slice()?,
+        units: chosen.1.as_slice()?,
+        weights: chosen.2.as_ref().map(|weights| weights.as_slice()).transpose()?,
+    };
+    let moments = run(py, |interrupt| {
+        priors.posteriors(Tables::new(&model.0, parameters)?, &responses.0.scores, &chosen, interrupt)
     })?;
-    Ok(means.into_pyarray(py))
+    Ok((moments.means.into_pyarray(py), moments.products.into_pyarray(py)))
 }
 
 /// The posterior means, the weights, and where each unit starts.

@@ -45,7 +45,7 @@ pub use model::statistics::Statistics;
 pub use model::structure::{Family, Term};
 pub use model::tables::Tables;
 pub use model::{Definition, Model};
-pub use scoring::breakdown::{UnitMeans, UnitPriors};
+pub use scoring::breakdown::{UnitMeans, UnitPosteriors, UnitPriors, UnitRows};
 pub use scoring::cui::Study;
 pub use scoring::moments::Moments;
 pub use scoring::plausible::plausible_profiles;

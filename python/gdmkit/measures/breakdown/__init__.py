@@ -40,6 +40,8 @@ def breakdown(
         return None
     description = cohort.compiled.description
     features = Features(description, np.ascontiguousarray(cohort.compiled.priors(parameters)[-1]))
+    if not features.list:  # One latent class.
+        return pl.DataFrame(schema=BREAKDOWN.schema)
     tables = []
     for place, crossing in enumerate(cohort.units.crossings):
         members = Members(cohort, place, crossing.count, features)
@@ -53,7 +55,7 @@ class _Estimator:
         self._members = members
         self._features = features
         self._standing = standing
-        self._information = standing.steady_information()
+        self._information = standing.information
         self._influences, self._inflation = standing.influences(self._information, standing.prior_covariance)
         self._design = members.design(standing.means)
         self._df = np.full(len(standing.means), np.inf) if self._design is None else self._design.df

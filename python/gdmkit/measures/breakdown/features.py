@@ -46,18 +46,13 @@ class Features:
             sd = max(float(np.sqrt(shares @ (scores - mean) ** 2)), 1e-3 * np.ptp(scores))
             self.standards[axis] = mean, sd
             return [Feature(axis, (scores - mean) / sd)]
-        if count == 1 and self.description.skills:
+        if count == 1:
             return []
         levels = [1] if axis and count == 2 else range(count)
         return [Feature(axis, np.eye(count)[level], level) for level in levels]
 
     def levels_of(self, axis: int) -> slice:
         return slice(self.firsts[axis], self.firsts[axis + 1])
-
-    def with_squares(self) -> list[tuple[int, list[float]]]:
-        """For the engine. The traits' squares come last, and give their posterior variances."""
-        squares = [(axis, (values**2).tolist()) for axis, values, level in self.list if level is None]
-        return [(axis, values.tolist()) for axis, values, _ in self.list] + squares
 
     def factors(self, tilts: Floats) -> Floats:
         """Units × levels: exp(tilts), scaled so that each axis has 1 for its largest."""

@@ -30,6 +30,8 @@ class _Shard:
     squared_weights: Floats | None
     means: NDArray[np.float32]
     """Examinees × features, under their units' priors."""
+    products: Floats
+    """Σ weight × E(f fᵀ | responses) of the features f, for each unit that was last rescored."""
 
 
 class Design(NamedTuple):
@@ -45,20 +47,21 @@ class Members:
     def __init__(self, cohort: Cohort, crossing: int, units: int, features: Features) -> None:
         self._cohort = cohort
         self._features = features
-        self._shards = cohort.shards.map(_members, crossing, units, len(features.with_squares()))
+        self._shards = cohort.shards.map(_members, crossing, units, len(features.list))
         self.weight, squares = np.sum(self._shards.gather(_weights), axis=0)
         self.effective: Floats = self.weight**2 / squares
         """Kish's effective number of examinees in each unit."""
 
-    def rescore(self, parameters: Floats, tilts: Floats, units: Codes) -> None:
-        """Takes the posteriors of these units' examinees anew."""
+    def rescore(self, parameters: Floats, tilts: Floats, units: Codes) -> tuple[Floats, Floats, Floats]:
+        """Takes the posteriors of these units' examinees anew. Gives each unit's mean and covariance matrix
+        of the posterior means, and its mean posterior covariance matrix."""
         features = self._features
-        priors = (features.population, features.factors(tilts), features.with_squares())
+        for_engine = [(axis, values.tolist()) for axis, values, _ in features.list]
+        priors = (features.population, features.factors(tilts), for_engine)
         self._shards = self._shards.map(_rescored, parameters, priors, units)
-
-    def moments(self, units: Codes) -> tuple[Floats, Floats]:
-        """Each unit's mean and covariance matrix of the posterior means."""
-        return centred(sum(self._shards.gather(_products, units, False), np.zeros(())))
+        means, covariance = centred(sum(self._shards.gather(_products, units, False), np.zeros(())))
+        seconds = sum(self._shards.gather(_posterior_products), np.zeros(())) / self.weight[units, None, None]
+        return means, covariance, seconds - covariance - outer(means)
 
     def rate_likelihoods(self, units: Codes, features: Codes, prior_rates: Floats, rates: Floats) -> Floats:
         """The log-likelihoods, their slopes and the informations, with weights that sum to `effective`."""
@@ -72,17 +75,14 @@ class Members:
         if psus is None and not self._cohort.census.weighted:
             return None
         everyone = np.arange(count, dtype=np.uint32)
-        products = sum(self._shards.gather(_products, everyone, True), np.zeros(()))[
-            :, : width + 1, : width + 1
-        ]
-        centres, spreads = centred(products)
+        centres, spreads = centred(sum(self._shards.gather(_products, everyone, True), np.zeros(())))
         covariance = (spreads + outer(centres - means)) / np.maximum(self.effective - 1, 1)[:, None, None]
         df = np.full(count, np.inf)
         if psus is not None:
             keys, totals = map(np.concatenate, zip(*self._shards.gather(_psu_totals, psus), strict=True))
             keys, totals = _summed(keys, totals)
             units = keys // len(psus)
-            residuals = (totals[:, 1 : width + 1] - totals[:, :1] * means[units]) / self.weight[units, None]
+            residuals = (totals[:, 1:] - totals[:, :1] * means[units]) / self.weight[units, None]
             between = np.zeros_like(covariance)
             for row, column in np.ndindex(width, width):
                 between[:, row, column] = np.bincount(units, residuals[:, row] * residuals[:, column], count)
@@ -104,7 +104,7 @@ def _members(sample: Sample, crossing: int, count: int, features: int) -> _Shard
         weights = sample.weights[rows] * (1 if weights is None else weights)
         squared = sample.weights[rows] * weights
     means = np.empty((len(rows), features), np.float32)
-    return _Shard(sample, rows, codes[rows], starts, weights, squared, means)
+    return _Shard(sample, rows, codes[rows], starts, weights, squared, means, np.empty(0))
 
 
 def _weights(shard: _Shard) -> Floats:
@@ -124,12 +124,26 @@ def _rescored(
     places[units] = np.arange(len(units))
     chosen = np.flatnonzero(places[shard.units] != engine.NONE)
     means, sample = shard.means.copy(), shard.sample
+    population, factors, features = priors
+    products = np.zeros((len(units), len(features), len(features)))
     for start in range(0, len(chosen), _BATCH):
         some = chosen[start : start + _BATCH]
-        examinees = (shard.rows[some], places[shard.units[some]])
-        flat = engine.unit_posteriors(sample.compiled.engine, parameters, sample.responses, priors, examinees)
-        means[some] = flat.reshape(len(some), -1)
-    return replace(shard, means=means)
+        theirs = places[shard.units[some]]
+        span = slice(theirs[0], theirs[-1] + 1)
+        of_examinees, of_units = engine.unit_posteriors(
+            sample.compiled.engine,
+            parameters,
+            sample.responses,
+            (population, factors[span], features),
+            (shard.rows[some], theirs - theirs[0], None if shard.weights is None else shard.weights[some]),
+        )
+        means[some] = of_examinees.reshape(len(some), -1)
+        products[span] += of_units.reshape(-1, *products.shape[1:])
+    return replace(shard, means=means, products=products)
+
+
+def _posterior_products(shard: _Shard) -> Floats:
+    return shard.products
 
 
 def _products(shard: _Shard, units: Codes, squared: bool) -> Floats:

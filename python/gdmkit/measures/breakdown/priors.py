@@ -56,12 +56,6 @@ class Standing:
         """The unbiased variance of r."""
         return np.maximum(diagonals(self.covariance), 0) * self.examinees / np.maximum(self.examinees - 1, 1)
 
-    def steady_information(self) -> Floats:
-        """A small unit's own says too little of how the skills' errors go together."""
-        share = (_STEADYING / (self.examinees + _STEADYING))[:, :, None]
-        typical = np.minimum(self.reliabilities.mean(axis=1), 1)[:, None, None] * self.prior_covariance
-        return np.asarray((1 - share) * self.information + share * typical)
-
     def influences(self, information: Floats, covariance: Floats) -> tuple[Floats, Floats]:
         """A, such that the estimates move by A × the mean of r; and by how much fitting the other features
         inflates each one's variance.
@@ -92,40 +86,37 @@ def fit_priors(members: Members, features: Features, parameters: Floats) -> Stan
     units = np.arange(len(members.weight), dtype=np.uint32)
     tilts = np.zeros((len(units), features.by_level.shape[1]))
     centre, spread = features.moments(tilts[:1])
-    members.rescore(parameters, tilts, units)
     prior = (np.repeat(centre, len(units), axis=0), np.repeat(spread, len(units), axis=0))
-    everyone = standing = _standing(members, features, units, *prior)
+    posterior = members.rescore(parameters, tilts, units)
+    everyone = standing = _standing(members.effective, prior, posterior, features)
     for _ in range(_MOST_PASSES):
         steps, unsettled = _steps(standing, features, centre)
         units, tilts = units[unsettled], (tilts + steps)[unsettled]
         if not len(units):
             break
-        members.rescore(parameters, tilts, units)
-        standing = _standing(members, features, units, *features.moments(tilts))
+        posterior = members.rescore(parameters, tilts, units)
+        standing = _standing(members.effective[units], features.moments(tilts), posterior, features)
         everyone.put(units, standing)
     return everyone
 
 
 def _standing(
-    members: Members, features: Features, units: Codes, prior_means: Floats, prior_covariance: Floats
+    examinees: Floats,
+    prior: tuple[Floats, Floats],
+    posterior: tuple[Floats, Floats, Floats],
+    features: Features,
 ) -> Standing:
-    traits, width = features.traits, len(features.traits)
-    means, covariance = members.moments(units)
-    squares = means[:, width:]
-    means, covariance = means[:, :width], covariance[:, :width, :width]
-    # The scores' products are a rate's exact information. A trait's is V less its posterior variance.
-    information = covariance + outer((means - prior_means) * ~traits)
-    if traits.any():
-        observed = np.maximum(diagonals(covariance)[:, traits], 0)
-        variances = diagonals(prior_covariance)[:, traits]
-        posterior = squares - means[:, traits] ** 2 - observed
-        exact = np.maximum(variances - posterior, _LEAST_RELIABILITY * variances)
-        scales = np.ones_like(means)
-        scales[:, traits] = np.sqrt(exact / np.maximum(observed, _TINY))
-        information *= outer(scales)
-        information[:, traits, traits] = exact
-    examinees = members.effective[units, None]
-    return Standing(examinees, prior_means, prior_covariance, means, covariance, information)
+    prior_means, prior_covariance = prior
+    means, covariance, posterior_covariance = posterior
+    # The last term is 0 at the maximum. Far from it, it keeps a step in a rate's logit from overshooting.
+    information = prior_covariance - posterior_covariance + outer((means - prior_means) * ~features.traits)
+    # Few examinees can leave a direction with no information, or less than none.
+    root = np.linalg.cholesky(prior_covariance + _TINY * np.eye(means.shape[1]))
+    whitener = np.linalg.inv(root)
+    reliabilities, directions = np.linalg.eigh(whitener @ information @ whitener.mT)
+    directions = root @ directions
+    information = directions * np.maximum(reliabilities, _LEAST_RELIABILITY)[:, None] @ directions.mT
+    return Standing(examinees[:, None].copy(), prior_means, prior_covariance, means, covariance, information)
 
 
 def _steps(standing: Standing, features: Features, centre: Floats) -> tuple[Floats, np.ndarray]:

@@ -25,65 +25,130 @@ pub struct UnitPriors<'a> {
     pub features: &'a [(usize, Vec<f64>)],
 }
 
+/// Some examinees, unit by unit.
+pub struct UnitRows<'a> {
+    pub rows: &'a [u32],
+    pub units: &'a [u32],
+    pub weights: Option<&'a [f64]>,
+}
+
+/// The features' posterior moments, each examinee's under the prior of that examinee's unit.
+pub struct UnitPosteriors {
+    /// Examinees × features.
+    pub means: Vec<f32>,
+    /// Units × features × features: Σ weight × E(f fᵀ | responses).
+    pub products: Vec<f64>,
+}
+
+/// The weighted sum of the posteriors of a run of one unit's examinees, still without the unit's factors.
+struct Run {
+    unit: usize,
+    totals: Vec<f64>,
+}
+
 impl UnitPriors<'_> {
-    /// Rows × features: the posterior means, each under the prior of the row's unit.
-    pub fn posterior_means(
+    pub fn posteriors(
         &self,
         tables: Tables,
         scores: &Scores,
-        (rows, units): (&[u32], &[u32]),
+        chosen: &UnitRows,
         interrupt: &Interrupt,
-    ) -> Result<Vec<f32>> {
+    ) -> Result<UnitPosteriors> {
+        let &UnitRows { rows, units, weights } = chosen;
         let shape = &tables.model.lattice.shape;
-        let levels: usize = shape.iter().sum();
+        let unit_count = self.factors.len() / shape.iter().sum::<usize>();
         let sound = self.population.len() == tables.model.lattice.size()
             && rows.len() == units.len()
+            && weights.is_none_or(|weights| weights.len() == rows.len())
             && rows.iter().all(|&row| (row as usize) < scores.rows())
-            && units.iter().all(|&unit| (unit as usize) < self.factors.len() / levels)
+            && units.iter().all(|&unit| (unit as usize) < unit_count)
             && self.features.iter().all(|(axis, values)| shape.get(*axis) == Some(&values.len()));
         require(sound, Error::Responses("the units or their priors"))?;
 
-        let mut chosen = Scores::default();
+        let mut theirs = Scores::default();
         let mut unpacked = Vec::new();
         for &row in rows {
             let record = scores.record(row as usize);
             record.unpack(&mut unpacked);
-            chosen.push(record.runs(), &unpacked)?;
+            theirs.push(record.runs(), &unpacked)?;
         }
-        let responses = Arc::new(Responses { scores: Arc::new(chosen), ..Default::default() });
+        let responses = Arc::new(Responses { scores: Arc::new(theirs), ..Default::default() });
         let tables = Tables::of(tables.model, tables.curves, vec![self.population.to_vec()]);
         let blocks = Blocks::new(tables.model, responses, &Selection::Rows(0..rows.len()))?;
         let width = self.features.len();
         let mut means = vec![f32::NAN; rows.len() * width];
-        let work = |block: &Block| Ok(self.of_block(&tables, &blocks.responses, block, units));
-        in_order(&blocks.blocks, 1 << 20, interrupt, work, |block, part| {
-            for (&row, of_row) in block.rows.iter().zip(part.chunks_exact(width)) {
+        let mut products = vec![0.0; unit_count * width * width];
+        let work = |block: &Block| Ok(self.of_block(&tables, &blocks.responses, block, chosen));
+        in_order(&blocks.blocks, 1 << 20, interrupt, work, |block, (part, units)| {
+            for (&row, of_row) in block.rows.iter().zip(part.means.chunks_exact(width)) {
                 means[row as usize * width..][..width].copy_from_slice(of_row);
             }
+            for (unit, of_run) in units.iter().zip(part.products.chunks_exact(width * width)) {
+                add(&mut products[unit * of_run.len()..][..of_run.len()], of_run);
+            }
         })?;
-        Ok(means)
+        Ok(UnitPosteriors { means, products })
     }
 
-    fn of_block(&self, tables: &Tables, responses: &Responses, block: &Block, units: &[u32]) -> Vec<f32> {
-        let shape = &tables.model.lattice.shape;
-        let levels: usize = shape.iter().sum();
+    /// The products are those of runs of examinees, whose units are given beside them.
+    fn of_block(
+        &self,
+        tables: &Tables,
+        responses: &Responses,
+        block: &Block,
+        chosen: &UnitRows,
+    ) -> (UnitPosteriors, Vec<usize>) {
+        let lattice = &tables.model.lattice;
+        let levels: usize = lattice.shape.iter().sum();
         let mut means = vec![0.0; block.rows.len() * self.features.len()];
-        let mut margins: Vec<Vec<f64>> = shape.iter().map(|&count| vec![0.0; count]).collect();
-        let mut by_profile = vec![0.0; self.population.len()];
+        let mut products = Vec::new();
+        let mut units = Vec::new();
+        let mut margins: Vec<Vec<f64>> = lattice.shape.iter().map(|&count| vec![0.0; count]).collect();
+        let mut by_profile = vec![0.0; lattice.size()];
         let mut joint = by_profile.clone();
-        let mut current = None;
+        let mut run = Run { unit: usize::MAX, totals: by_profile.clone() };
+        let mut close = |run: &mut Run, by_profile: &[f64], joint: &mut [f64], margins: &mut [Vec<f64>]| {
+            if run.unit == usize::MAX {
+                return;
+            }
+            units.push(run.unit);
+            run.totals.iter_mut().zip(by_profile).for_each(|(total, factor)| *total *= factor);
+            for (axis, values) in self.features {
+                let stride = lattice.stride(*axis);
+                let slabs = joint.chunks_exact_mut(stride).zip(run.totals.chunks_exact(stride));
+                for ((slab, totals), value) in slabs.zip(values.iter().cycle()) {
+                    slab.iter_mut().zip(totals).for_each(|(out, total)| *out = total * value);
+                }
+                marginalise(joint, margins);
+                products.extend(self.sums(margins));
+            }
+            run.totals.fill(0.0);
+        };
         kernel::posteriors(tables, responses, block, &mut |place, posterior| {
-            let unit = units[block.rows[place] as usize] as usize;
-            if current.replace(unit) != Some(unit) {
-                kronecker(&self.factors[unit * levels..][..levels], shape, &mut by_profile);
+            let row = block.rows[place] as usize;
+            let unit = chosen.units[row] as usize;
+            if unit != run.unit {
+                close(&mut run, &by_profile, &mut joint, &mut margins);
+                run.unit = unit;
+                kronecker(&self.factors[unit * levels..][..levels], &lattice.shape, &mut by_profile);
             }
             joint.iter_mut().zip(posterior).zip(&by_profile).for_each(|((out, p), factor)| *out = p * factor);
-            let total = marginalise(&mut joint, &mut margins);
-            for (mean, (axis, values)) in means[place * self.features.len()..].iter_mut().zip(self.features) {
-                *mean = (values.iter().zip(&margins[*axis]).map(|(x, p)| x * p).sum::<f64>() / total) as f32;
+            let scale = marginalise(&mut joint, &mut margins).recip();
+            for (mean, sum) in means[place * self.features.len()..].iter_mut().zip(self.sums(&margins)) {
+                *mean = (sum * scale) as f32;
             }
+            let weight = chosen.weights.map_or(scale, |weights| weights[row] * scale);
+            run.totals.iter_mut().zip(posterior).for_each(|(total, p)| *total += weight * p);
         });
-        means
+        close(&mut run, &by_profile, &mut joint, &mut margins);
+        (UnitPosteriors { means, products }, units)
+    }
+
+    /// Of each feature, over its axis's margin.
+    fn sums(&self, margins: &[Vec<f64>]) -> impl Iterator<Item = f64> {
+        self.features
+            .iter()
+            .map(|(axis, values)| values.iter().zip(&margins[*axis]).map(|(x, p)| x * p).sum())
     }
 }
 
@@ -106,7 +171,7 @@ fn kronecker(mut factors: &[f64], shape: &[usize], out: &mut [f64]) {
 fn marginalise(mut joint: &mut [f64], margins: &mut [Vec<f64>]) -> f64 {
     for margin in margins {
         if margin.len() == 1 {
-            continue;
+            continue; // It has no feature.
         }
         let length = joint.len() / margin.len();
         let (first, others) = joint.split_at_mut(length);
