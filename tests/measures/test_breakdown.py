@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from gdmkit.base.errors import InputError
+from gdmkit.measures.breakdown.members import Members
 from polars.testing import assert_frame_equal
 
 from tests.support.pages import ITEMS, ROWS, Page, Q, sitting
@@ -93,6 +94,18 @@ def test_a_unit_gets_the_same_figures_alone_and_on_any_threads(fit):
     whole = breakdown(fit, RESPONSES, by="room", threads=2)
     assert_frame_equal(breakdown(fit, RESPONSES, by="room", threads=1), whole, check_exact=True)
     assert_frame_equal(breakdown(fit, RESPONSES.filter(room=7), by="room"), whole.filter(unit="7"))
+
+
+def test_the_priors_of_classes_settle_in_a_few_passes(monkeypatch):
+    """Within a class the skills correlate less than in the population, which can make plain steps swing."""
+    rng = np.random.default_rng(2)
+    q = np.eye(6, dtype=int)[np.arange(24) % 6]
+    skills = np.repeat(rng.normal(0, 1.2, (60, 1)), 30, axis=0) + rng.normal(size=(1800, 6)) > 0
+    responses = pl.DataFrame(rng.binomial(1, 0.2 + 0.6 * (skills @ q.T))).with_columns(room=ROW // 30)
+    passes, rescore = [], Members.rescore
+    monkeypatch.setattr(Members, "rescore", lambda *arguments: passes.append(1) or rescore(*arguments))
+    gdmkit.fit(responses, q, model="dina", by="room", **QUICK)
+    assert 1 < len(passes) <= 8
 
 
 def test_frequencies_are_repeated_rows_and_equal_weights_are_none(fit):

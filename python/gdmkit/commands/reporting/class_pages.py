@@ -227,8 +227,13 @@ def _mark(outcome: Outcome, standing: Standing, line: Line) -> _Mark:
     if line.result == "withheld":
         return _Mark("withheld", "withheld")
     if outcome.continuous:
-        score = standing.scale_score if outcome.summary.scale else number(standing.mean, 2)
-        return _Mark("plain", "" if score is None else str(score), line.result)
+        scale = outcome.summary.scale
+        score = standing.scale_score if scale else number(standing.mean, 2)
+        kind = "plain"
+        if scale and standing.performance:
+            kinds = {scale.level_names[0]: "no", scale.level_names[-1]: "yes"}
+            kind = "performance " + kinds.get(standing.performance, "between")
+        return _Mark(kind, "" if score is None else str(score), line.result)
     probability = "" if standing.probability is None else f"{min(max(standing.probability, 0.01), 0.99):.0%}"
     if line.result in _OPEN:
         return _Mark("open", "?", probability)
