@@ -12,12 +12,15 @@ from gdmkit.commands.reporting.clouds import (
     skill_against_skill,
 )
 from gdmkit.commands.reporting.item_charts import item_fit, item_quality
+from gdmkit.commands.reporting.scale_charts import conversion, information
 
 __all__ = [
     "accuracy",
     "certainty",
     "convergence",
+    "conversion",
     "form_against_form",
+    "information",
     "item_fit",
     "item_probabilities",
     "item_quality",

@@ -21,6 +21,7 @@ from gdmkit.design.model_file import read_model
 from gdmkit.design.ratings import with_ratings
 from gdmkit.design.rows import has_too_few
 from gdmkit.design.scoring import engine_scorer
+from gdmkit.design.unscored import without_unscored
 from gdmkit.io.one_row import RowReader, label_of
 from gdmkit.io.score_matrix import read_matrix
 
@@ -44,8 +45,10 @@ class Scorer:
 
     Threads may share it, it works after a fork, and it pickles."""
 
-    def __init__(self, compiled: Compiled) -> None:
-        description = compiled.description
+    def __init__(self, whole: Compiled) -> None:
+        description = whole.description
+        compiled = without_unscored(whole)
+        self._whole = whole
         self._compiled = compiled
         self._description = description
         self._engine = _ready(compiled)
@@ -63,7 +66,7 @@ class Scorer:
         return cls(read_model(path))
 
     def __reduce__(self) -> tuple[Callable[[Compiled], "Scorer"], tuple[Compiled]]:
-        return type(self), (self._compiled,)
+        return type(self), (self._whole,)
 
     def __repr__(self) -> str:
         description = self._description
@@ -140,7 +143,7 @@ class Scorer:
             return matrix
         by_slot = np.full((len(self._slots), len(places)), MISSING, np.uint8)
         for place in np.unique(places).tolist():
-            form = self._form(tuple(self._description.columns), place)
+            form = self._form(tuple(self._compiled.description.columns), place)
             rows = places == place
             by_slot[np.ix_(form.slots, rows)] = matrix[:, rows]
             for at in form.left_out:

@@ -404,6 +404,17 @@ def test_an_unreachable_scheduler_is_a_clear_error(parts, tmp_path, monkeypatch)
     assert not (tmp_path / "out").exists()
 
 
+def test_scale_scores_and_unscored_items_match_one_machine(cluster, parts):
+    options = {"responses": parts["responses"], "group": "school", "weight": "weight", "cui_draws": 500}
+    calibration = options | {"model": "2pl", "unscored": "E27:E28", "starts": 1}
+    fit = gdmkit.fit(**calibration, scheduler=cluster.address)
+    assert_same(fit, gdmkit.fit(**calibration))
+    model = gdmkit.scale(fit, mean=500, sd=100, performance="Pass=520", estimator="wle")
+    scores = model.score(**options, scheduler=cluster.address)
+    assert_same(scores, model.score(**options))
+    assert set(scores.examinees["theta_performance"]) == {"Below Pass", "Pass"}
+
+
 def test_a_scheduler_is_an_address_or_a_client(parts):
     with pytest.raises(gdmkit.InputError, match="or a Dask Client"):
         gdmkit.fit(**parts, scheduler=8786)

@@ -14,7 +14,9 @@ from gdmkit.base import engine
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import announce, with_codes, withheld_skills
 from gdmkit.base.gate import enforce
+from gdmkit.base.words import fold
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
+from gdmkit.commands.field_test import with_field_test
 from gdmkit.commands.fit_errors import with_errors
 from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
@@ -25,7 +27,8 @@ from gdmkit.data.cohort import Cohort, encode
 from gdmkit.data.describe import describe
 from gdmkit.data.small_groups import pooled_findings
 from gdmkit.data.units import reading_units, with_units
-from gdmkit.design.bank import banked_items
+from gdmkit.data.unscored import operational, unscored_findings
+from gdmkit.design.bank import banked_items, with_bank
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL, Description
@@ -126,8 +129,9 @@ def fit(options: FitOptions) -> Fit:
     with (
         reserved_for(call, options),
         engine.threads(options.threads),
-        prepared(options.replaced(anchor=anchor), seconds) as cohort,
+        prepared(options.replaced(anchor=anchor), seconds) as whole,
     ):
+        cohort = operational(whole)
         options = options.replaced(anchor=anchor_path or anchor)
         records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=options.spec)
         call.note_hashes(records)
@@ -135,7 +139,12 @@ def fit(options: FitOptions) -> Fit:
         if options.resume:
             checkpoint.resume()
         findings = announce(
-            [*cohort.census.findings, *pooled_findings(cohort), *distractors(cohort).findings]
+            [
+                *cohort.census.findings,
+                *unscored_findings(whole),
+                *pooled_findings(cohort),
+                *distractors(cohort).findings,
+            ]
         )
         enforce(options.fail_on, findings)
         with seconds.phase("fit", "Fitting the model"):
@@ -143,7 +152,7 @@ def fit(options: FitOptions) -> Fit:
         try:
             summary = _summary(calibration, options, seconds=seconds, inputs=records, findings=findings)
             with staging(options.out, call) as folder:
-                return _result(calibration, options, summary, call, folder)
+                return _result(calibration, whole, options, summary, call, folder)
         except KeyboardInterrupt:
             checkpoint.save()
             raise
@@ -176,12 +185,14 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         with seconds.phase("read"):
             cohort = with_units(encode(reading, compiled), options)
             del reading
-            refuse_unlinked(cohort)
+            scored = operational(cohort)
+            refuse_unlinked(scored)
             if model_options.anchor:
-                anchors = {item.name for item in description.items if item.anchored}
+                anchors = {item.name for item in scored.compiled.description.items if item.anchored}
                 refuse_too_few(description, model_options.anchor, anchors, options)
                 if options.keep_bank:
                     banked_items(description, model_options.anchor)  # Refuses too large a bank.
+            del scored
         yield cohort
 
 
@@ -216,6 +227,10 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
             if item.terms and not item.anchored and item.name not in drifted
         },
     }
+    unscored = set(map(fold, description.coding.unscored))
+    resolved["designs"] |= {
+        name: design for name, design in options.designs.items() if fold(name) in unscored
+    }
     if any(MODELS[item.model].guesses for item in description.items):
         resolved["guess_prior"] = description.constraints.guess_prior or "none"
     return summarise(
@@ -236,8 +251,14 @@ def _summary(calibration: Calibration, options: FitOptions, **others: Any) -> Su
 
 
 def _result(
-    calibration: Calibration, options: FitOptions, summary: Summary, call: Call, folder: Path | None
+    calibration: Calibration,
+    whole: Cohort,
+    options: FitOptions,
+    summary: Summary,
+    call: Call,
+    folder: Path | None,
 ) -> Fit:
+    """`whole` has the unscored items too."""
     cohort, seconds = calibration.cohort, summary.seconds
     with seconds.phase("score"):
         pooled = pooling(cohort, calibration.estimate.parameters)
@@ -254,7 +275,11 @@ def _result(
 
         with seconds.phase("standard_errors"):
             errors = linked(errors, calibration.anchors, cohort, parameters, options)
+    with seconds.phase("fit"):
+        errors = with_field_test(errors, whole, options)
     description = errors.description
+    if calibration.anchors and options.keep_bank:
+        description = with_bank(description, calibration.anchors.base.description)
     table = indices.with_intervals(errors.indices)
     known_form = known_form_of(cohort, parameters, bool(summary.converged))
     by_option = distractors(cohort)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import Finding, announce, notes_of, warnings_of
-from gdmkit.base.problems import counted
+from gdmkit.base.findings import Finding, announce, note, notes_of, warnings_of
+from gdmkit.base.problems import counted, listing
 from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Constraints
+from gdmkit.design.scales import Scale
 from gdmkit.design.scoring import engine_scorer
+from gdmkit.design.unscored import without_unscored
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
 from gdmkit.io.names import expand_ranges
@@ -55,6 +57,7 @@ class Plan:
     information: pl.DataFrame | None
     """None unless the model has one continuous trait."""
     findings: list[Finding]
+    _scale: Scale | None
     _call: Call
 
     @property
@@ -80,14 +83,14 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
     """The indices that a form of these items would have, and each item's cognitive diagnostic index.
     For one trait, also its conversion table and its information curve.
 
-    `items` are names or ranges `first:last`; by default, all the model's. The keywords are the options of
+    `items` are names or ranges `first:last`; by default, all that count. The keywords are the options of
     `gdmkit plan`: the rule and the estimator default to the model's, and `out` is a folder to write.
     """
     loaded = as_model(model)
     whole, call = loaded._compiled, call_of("plan", given, model=loaded._path)
-    names = whole.description.columns
+    names = operational = without_unscored(whole).description.columns
     if given.items is not None:
-        names = expand_ranges(given.items, names, "--items", "the model")
+        names = expand_ranges(given.items, whole.description.columns, "--items", "the model")
     if not names:
         raise InputError("--items names no item. Name the form's items, or leave it out to take all.")
     with reserved(given.out, call):
@@ -103,8 +106,13 @@ def plan(model: ModelLike, given: PlanOptions) -> Plan:
             *idle_rule_findings(given, form.description),
             *conversion.conversion_findings(form.description),
         ]
+        if promoted := sorted(set(names).difference(operational), key=names.index):
+            text = f"--items names unscored items, which count in this form: {listing(promoted, 20)}."
+            findings.append(note("unscored_in_form", text, promoted))
         curves = conversion.conversion_table(form), conversion.information_table(form)
-        result = Plan(names, table, indices.confusion(form, sums), cdi, *curves, findings, call)
+        result = Plan(
+            names, table, indices.confusion(form, sums), cdi, *curves, findings, form.description.scale, call
+        )
         if given.out is not None:
             result.write(given.out)
     return result

@@ -27,6 +27,7 @@ from gdmkit.data.small_groups import (
     without_small_groups,
 )
 from gdmkit.data.units import reading_units, with_units
+from gdmkit.data.unscored import operational, unscored_findings
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.groups import unknown_group_findings
@@ -166,7 +167,6 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
     converged = description.calibration.converged if description.calibration else None
     coding = expecting(coding_of(options, description.coding), description, options.accept_misfit)
     coding = reading_units(coding, options)
-    parameters = compiled.parameters
     with (
         reserved_for(call, options),
         engine.threads(options.threads),
@@ -174,6 +174,10 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
     ):
         with seconds.phase("read", "Reading the responses"):
             cohort = with_units(read_for(compiled, parts, coding, items=options.items), options)
+            about_items = unscored_findings(cohort)
+            cohort = operational(cohort)
+            compiled = cohort.compiled
+            parameters = compiled.parameters
         with seconds.phase("score"):
             form_findings = check_form(cohort, options.accept_misfit)
             log_likelihood = float(cohort.patterns().statistics(parameters)[0])
@@ -222,6 +226,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 [
                     *cohort.census.findings,
                     *unknown_group_findings(description, cohort.unknown_groups),
+                    *about_items,
                     *form_findings,
                     *withheld_findings(cohort),
                     *grid_findings(cohort, parameters),

@@ -225,13 +225,15 @@ def sample_of(cohort: Cohort) -> Sample:
 
 
 def recast(cohort: Cohort, compiled: Compiled) -> Cohort:
-    """The same examinees under another model of the same response columns."""
+    """The same examinees under another model of the same response columns, or of some of them."""
     return replace(cohort.changed(_renumbered, compiled), compiled=compiled)
 
 
 def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
     names, scores = compiled.description.group_names, sample.scores
-    groups = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
+    groups = sample.groups
+    if names != sample.compiled.description.group_names:
+        groups = group_codes(sample.labels, names) if sample.labels is not None and len(names) > 1 else None
     places = {(slot.column, slot.variant.group): place for place, slot in enumerate(compiled.slots)}
     columns = [slot.column for slot in sample.compiled.slots]
     group_slots: dict[tuple[int, int], int | None] = {
@@ -240,10 +242,15 @@ def _renumbered(sample: Sample, compiled: Compiled) -> Sample:
         for old, column in enumerate(columns)
         if (column, name) in places
     }
-    common: list[int | None] = [places[column, None] for column in columns]
+    common = [places.get((column, None)) for column in columns]
+    screened = sample.screened
     if group_slots or common != list(range(len(common))):
         scores = engine.Responses(scores, groups, None, None).renumbered(common, group_slots)
-    return replace(sample, compiled=compiled, scores=scores, groups=groups)
+        if screened:
+            slots = np.array([-1 if slot is None else slot for slot in (*common, None)], np.intp)
+            aside = screened.set_aside
+            screened = replace(screened, set_aside=aside._replace(items=slots[aside.items]))
+    return replace(sample, compiled=compiled, scores=scores, groups=groups, screened=screened)
 
 
 def _without_caches(value: "Sample | Cohort") -> dict[str, object]:

@@ -26,7 +26,7 @@ from gdmkit.io.ranges import count_categories
 from gdmkit.io.reading import Job, RowsRead
 from gdmkit.io.response_tables import open_responses, vet_together
 from gdmkit.io.screening import Rejected, Screen, Screened, Tally
-from gdmkit.io.selection import Selection, Wanted
+from gdmkit.io.selection import Selection, Wanted, unscored_among
 from gdmkit.io.shapes import has_rater_rows, long_columns
 from gdmkit.io.sink import Sink
 from gdmkit.io.sources import Input, Source, digest, expand_sources, path_of
@@ -145,7 +145,8 @@ def _recorded(coding: Coding, table: Table, selection: Selection, id_column: str
         stored = (name for name in table.columns if name not in table.constants)
         columns = [selection.items[places[fold(name)]] if fold(name) in places else name for name in stored]
     sections = [[selection.items[item] for item in section] for section in selection.sections]
-    return coding.recorded(id=coding.id or id_column, columns=columns, sections=sections)
+    unscored = unscored_among(selection.items, coding)
+    return coding.recorded(id=coding.id or id_column, columns=columns, sections=sections, unscored=unscored)
 
 
 def _responses(job: Job, outcome: RowsRead, inputs: list[Input], opened: list[list[Table]]) -> ResponseRows:

@@ -93,6 +93,8 @@ class Coding(BaseModel):
     """Each is its items, or ranges of them."""
     equivalent_groups: bool = False
     min_responses: int = Field(default=1, ge=1, le=limits.ITEMS)
+    unscored: list[str] = []
+    """The items that count in nobody's result, or ranges of them."""
 
     # These belong to one run, and are in no model file.
     inherited: SkipJsonSchema[frozenset[str]] = Field(default=frozenset(), exclude=True)

@@ -88,11 +88,10 @@ class ItemParameters:
         }
 
     def _selects(self, selector: Selector, item: Item, name: str) -> bool:
-        pattern = ".*".join(map(re.escape, selector.parameter.split("*")))
-        selected = (not selector.items or item.name in selector.items) and re.fullmatch(pattern, name, re.I)
+        selected = selects(selector, item, name)
         if selected:
             self._matched.add(id(selector))
-        return bool(selected)
+        return selected
 
     def _add_item(self, item: Item, design: ItemDesign) -> None:
         constraints, classes = self.description.constraints, range(self.description.classes)
@@ -229,6 +228,11 @@ class ItemParameters:
             return variant.indices[0]
         shared = [self.severities[facet][level] for facet, level in zip(self.severities, levels, strict=True)]
         return [index for indices in variant.indices for index in (*indices, *shared)]
+
+
+def selects(selector: Selector, item: Item, name: str) -> bool:
+    pattern = ".*".join(map(re.escape, selector.parameter.split("*")))
+    return (not selector.items or item.name in selector.items) and bool(re.fullmatch(pattern, name, re.I))
 
 
 def _mean(kind: str, indices: list[int], value: float) -> Equality:

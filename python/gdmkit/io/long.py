@@ -256,6 +256,11 @@ def _marked(
         choices = answered & np.append(marker.offers_options, False)[items]
         unseen = choices & marker.unseen(vocabulary)[cells]
         strange = np.flatnonzero(is_mostly_unseen(count(unseen), count(choices)))
+    if marker.unscored.any():
+        unscored = np.append(marker.unscored, False)[items]
+        answered &= ~unscored
+        # Somebody who answered nothing that counts is absent.
+        marks[unscored & (count(answered) == 0)[owners]] = MISSING
     counts = count(answered).astype(np.uint16)
     return Marked(marker.omissions.of_responses(marks, owners), counts, strange, faults, cells, vocabulary)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gdmkit.base import limits
 from gdmkit.base.findings import Finding
 from gdmkit.base.problems import SCREENFUL, Problems
+from gdmkit.base.words import fold, stem
 from gdmkit.design.coding import Coding
 from gdmkit.design.marks import BAD, MISSING, OMITTED, Marks, no_item
 from gdmkit.design.rows import is_mostly_unseen
@@ -18,7 +19,7 @@ from gdmkit.io.cells import Codes, Vocabulary, encode
 from gdmkit.io.keyed import Forms, KeyedItems
 from gdmkit.io.omissions import Omissions
 from gdmkit.io.option_sums import OptionTally
-from gdmkit.io.selection import Selection
+from gdmkit.io.selection import Selection, unscored_among
 
 
 class Highest(NamedTuple):
@@ -44,7 +45,7 @@ class BadCell(NamedTuple):
 class Marked(NamedTuple):
     scores: Marks
     responses: NDArray[np.uint16]
-    """How many items each examinee answered."""
+    """How many of the items that count each examinee answered."""
     unseen: NDArray[np.intp]
     """The examinees who chose mostly options that the calibration never saw."""
     faults: list[BadCell]
@@ -72,6 +73,9 @@ class Marker:
         self._keyed = KeyedItems(coding, selection.items)
         self.option_tally = OptionTally(selection.items, self._keyed) if by_option else None
         self.offers_options = self._keyed.among(coding.known_options.items if coding.known_options else ())
+        unscored = set(map(fold, unscored_among(selection.items, coding)))
+        names = (stem(item) if coding.facets else item for item in selection.items)
+        self.unscored = np.array([fold(name) in unscored for name in names], dtype=bool)
         self.omissions = Omissions(coding, len(selection.items), selection.sections)
         self._rule = self.omissions.rule
         self._categories = np.array([count or limits.CATEGORIES for count in categories], dtype=np.uint8)
@@ -111,7 +115,11 @@ class Marker:
         choices = np.flatnonzero(self.offers_options[items])
         unseen = self.unseen(vocabulary)[codes[choices]] & answered[choices]
         strange = np.flatnonzero(is_mostly_unseen(unseen.sum(axis=0), answered[choices].sum(axis=0)))
+        unscored = np.flatnonzero(self.unscored[items])
+        answered[unscored] = False
         responses = answered.view(np.uint8).sum(axis=0, dtype=np.uint16)
+        # Somebody who answered nothing that counts is absent.
+        marks[np.ix_(unscored, responses == 0)] = MISSING
         return Marked(self.omissions.of_columns(marks, items), responses, strange, faults, codes, vocabulary)
 
     def unseen(self, vocabulary: Vocabulary) -> NDArray[np.bool_]:

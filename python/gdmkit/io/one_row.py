@@ -59,13 +59,15 @@ class _Header(NamedTuple):
     """The places of the items that have a key, and of those among them that offer a few options."""
     options: set[str]
     sections: list[list[int]]
+    scored: list[int]
+    """The places of the items that count. `columns` has only those."""
 
 
 class Row(NamedTuple):
     id: str | None
     group: str | None
     columns: tuple[str, ...]
-    """As the model spells them."""
+    """Those that count, as the model spells them."""
     scores: bytes
     responses: int
     """How many of the scores are real answers."""
@@ -84,6 +86,7 @@ class RowReader:
         self._keys = [{fold(item): options for item, options in key.items()} for key in coding.every_key]
         self._forms = {code(form): place for place, form in enumerate(coding.form_keys)}
         self._sections = {fold(name): at for at, section in enumerate(coding.sections) for name in section}
+        self._unscored = set(map(fold, coding.unscored))
         self._items = {fold(item.name): item for item in description.items}
         roles = {"id": coding.id or "id", "group": coding.group, "form": coding.key_form}
         self._roles = {fold(name): role for role, name in roles.items() if name}
@@ -110,9 +113,11 @@ class RowReader:
             self._refuse(header, faults, responses)
         if header.keyed:
             self._vet_options(header, cells, marks)
-        answers = len([mark for mark in marks if mark < BAD])
         if BLANK in marks:
             self.rule.settle_blanks(np.frombuffer(marks, np.uint8), header.sections)
+        if self._unscored:
+            marks = bytearray([marks[at] for at in header.scored])
+        answers = len([mark for mark in marks if mark < BAD])
         roles = header.roles
         return Row(
             spelled(responses[roles["id"]]) if "id" in roles else "1",
@@ -204,9 +209,12 @@ class RowReader:
         if len(items) < len(by_name) or not items:
             self._vet_others([str(name) for name in by_name if name not in by_item], items)
         keyed = [at for at, item in enumerate(items) if item.options]
+        stems = (stem(item.name) if self._facets else item.name for item in items)
+        scored = [at for at, name in enumerate(stems) if fold(name) not in self._unscored]
         return _Header(
             names=list(by_item),
-            columns=tuple(item.name for item in items),
+            columns=tuple(items[at].name for at in scored),
+            scored=scored,
             items=items,
             roles=roles,
             keyed=keyed,

@@ -17,7 +17,7 @@ _NOT_SCORES = "score_array takes item scores, with NaN for none; give raw respon
 
 class Matrix(NamedTuple):
     scores: Marks
-    """Columns × examinees."""
+    """The columns that count × examinees."""
     responses: NDArray[np.int64]
     """How many of each examinee's scores are real answers."""
 
@@ -47,9 +47,11 @@ def read_matrix(given: object, description: Description, reader: RowReader) -> M
                     complaint = f"{texts[place]} is no score from 0 to {item.categories - 1}. {_NOT_SCORES}"
                 problems.add(f"The array, row {rows[0] + 1}, column {quoted(item.name)}: {complaint}")
     problems.refuse()
-    responses = np.count_nonzero(marks < BAD, axis=0).astype(np.int64)
     if BLANK in rule.special.values():
         rule.settle_blanks(marks, header.sections)
+    if len(header.scored) < len(marks):
+        marks = marks[header.scored]
+    responses = np.count_nonzero(marks < BAD, axis=0).astype(np.int64)
     scores = rule.scores[marks]
     scores[:, responses == 0] = MISSING
     return Matrix(scores, responses)

@@ -10,6 +10,7 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, note
 from gdmkit.base.problems import Problems, counted, listing, nearest, quoted
 from gdmkit.base.words import fold, stem, whole
+from gdmkit.design.coding import Coding
 from gdmkit.io.names import expand_ranges
 from gdmkit.io.qmatrix import QMatrix
 
@@ -61,6 +62,17 @@ class Selection:
             self.places[fold(column)] = len(self.items)
         self.items.append(item)
         self.rows.append(row)
+
+
+def unscored_among(items: Sequence[str], coding: Coding) -> list[str]:
+    """The items that --unscored names. With facets, a name stands for all the item's ratings."""
+    if not coding.unscored:
+        return []
+    names = list(dict.fromkeys(map(stem, items))) if coding.facets else items
+    unscored = expand_ranges(coding.unscored, names, "--unscored", "the test", "unscored" in coding.inherited)
+    if set(unscored) >= set(names):
+        raise InputError("--unscored names every item, so nothing is left to score. Name fewer.")
+    return unscored
 
 
 def select_items(columns: list[str], wanted: Wanted, origin: str, named: bool = True) -> Selection:

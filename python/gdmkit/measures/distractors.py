@@ -18,6 +18,7 @@ from gdmkit.base.tables import DISTRACTORS
 from gdmkit.base.words import code, entry_for, fold, stem
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
+from gdmkit.data.unscored import of_unscored
 from gdmkit.design.marks import special_codes
 from gdmkit.design.rows import LONGEST_OPTION, MOST_OPTIONS
 from gdmkit.io.option_sums import OTHER, Answer, ItemSums
@@ -103,7 +104,10 @@ def distractors(cohort: Cohort) -> Distractors:
             figures = (round(of_answer[0]), of_answer[1] / weight, correlation)
             rows.append((item, option, answer.score, *figures, flagged, forms[form]))
     table = pl.DataFrame(rows, DISTRACTORS.schema, orient="row")
-    return Distractors(table if coding.form_keys else table.drop("form"), _beaten_keys(table))
+    unscored = pl.col("item").is_in(coding.unscored)
+    findings = _beaten_keys(table.filter(~unscored))
+    findings += of_unscored(_beaten_keys(table.filter(unscored)), coding.unscored)
+    return Distractors(table if coding.form_keys else table.drop("form"), findings)
 
 
 def _listed(sums: ItemSums, key: dict[str, int], min_unit: int) -> dict[Answer, Floats]:

@@ -108,7 +108,7 @@ class DiagnoseOptions(InputOptions, RunOptions, GateOptions, PrivacyOption):
 class FormItems(Options, kw_only=False):
     items: Option[Names, list[str] | None] = Option(
         "NAMES",
-        "The form: names with commas between, or a range first:last (default: all the model's items).",
+        "The form: names with commas between, or a range first:last (default: all the scored items).",
         parse=comma_separated,
         repeatable=True,
     )

@@ -106,6 +106,13 @@ class CodingOptions(Options):
         default=1,
         bounds={"ge": 1, "le": limits.ITEMS},
     )
+    unscored: Option[Names, list[str]] = Option(
+        "ITEMS",
+        "Field-test items, by name or range: they are calibrated, but count in nobody's result.",
+        default=[],
+        parse=comma_separated,
+        repeatable=True,
+    )
     section: Option[Names, list[str]] = Option(
         "FIRST:LAST", "A separately timed part, for --trailing-not-reached.", default=[], repeatable=True
     )

@@ -1,4 +1,4 @@
-"""What the link adds to an anchored fit's result: its error, the bank, and its findings."""
+"""What the link adds to an anchored fit's result: its error and its findings."""
 
 from typing import Any
 
@@ -14,7 +14,6 @@ from gdmkit.commands.anchoring.purification import Anchors
 from gdmkit.commands.anchoring.rule import UNTESTED, drift_findings
 from gdmkit.commands.fit_errors import WithErrors, tables_of
 from gdmkit.data.cohort import Cohort
-from gdmkit.design.bank import with_bank
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
 from gdmkit.measures.standard_errors import covariance_of, errors_from
@@ -52,8 +51,6 @@ def linked(
         description = with_item_errors(description, cohort.compiled, parameters, of_items, inherited)
         findings += _taken_as_exact(description, all_of_them=link is None)
     findings += linked_means(Compiled(description, like=cohort.compiled), anchors, tables)
-    if options.keep_bank:
-        description = with_bank(description, base)
     return errors._replace(tables=tables, description=description, findings=findings)
 
 

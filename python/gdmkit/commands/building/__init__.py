@@ -24,6 +24,7 @@ from gdmkit.design.custom import tabulate
 from gdmkit.design.description import ALL, FORMAT_VERSION, MIN_UNIT, Description, Item
 from gdmkit.design.model_file import estimated, write_model
 from gdmkit.io.folder import replacing_file
+from gdmkit.io.selection import unscored_among
 from gdmkit.options.coding import coding_of
 from gdmkit.options.commands import BuildOptions, FitOptions
 from gdmkit.options.declaration import taking
@@ -63,7 +64,7 @@ def build(given: BuildOptions) -> Model:
     model_options = draft(options, None)
     coding = coding_of(options)
     announce(coding.findings)
-    coding = coding.recorded()
+    coding = coding.recorded(unscored=unscored_among(published.items, coding))
     if published.population and given.profiles is None and model_options.continuous:
         skills = [skill.name for skill in model_options.skills]
         distribution = read_distribution(mirt.structure_of(published.population, skills))

@@ -20,6 +20,7 @@ from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
 from gdmkit.data.small_groups import min_unit_of, pooled_findings, small_groups
+from gdmkit.data.unscored import operational, unscored_findings
 from gdmkit.design import budget
 from gdmkit.design.description import ALL, Description
 from gdmkit.estimation.identification import design_findings, size_findings
@@ -65,13 +66,20 @@ def _same(first: Path, second: Path) -> bool:
     return first.expanduser().resolve() == second.expanduser().resolve()
 
 
-def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
+def _check(whole: Cohort, options: FitOptions, reading: float) -> Check:
+    cohort = operational(whole)
     compiled = cohort.compiled
     census = cohort.census
     description = compiled.description
-    items, alpha, missing = classical(cohort)
+    items, alpha, missing = classical(whole)
     by_option = distractors(cohort)
-    findings = [*census.findings, *pooled_findings(cohort), *by_option.findings, *size_findings(cohort)]
+    findings = [
+        *census.findings,
+        *unscored_findings(whole),
+        *pooled_findings(cohort),
+        *by_option.findings,
+        *size_findings(cohort),
+    ]
     # The correlation of an item that is unrelated to the rest has a standard error of 1 / √n.
     negative = pl.col("item_rest") < -Z / pl.col("answered").sqrt()
     if backward := items.filter(negative)["item"].to_list():
@@ -105,7 +113,7 @@ def _check(cohort: Cohort, options: FitOptions, reading: float) -> Check:
         available_bytes=round(budget.available()),
         findings=announce(findings),
     )
-    return Check(summary, items, _skills(description), _groups(cohort), booklets(cohort), by_option.table)
+    return Check(summary, items, _skills(description), _groups(cohort), booklets(whole), by_option.table)
 
 
 def _skills(description: Description) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from gdmkit.design.bank import without_bank
 from gdmkit.design.coding import Coding
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.model_file import read_model
+from gdmkit.design.unscored import without_unscored
 from gdmkit.measures.classification import row_weights
 from gdmkit.results.scores import Scores
 from gdmkit.results.summary import Summary
@@ -118,11 +119,13 @@ def compared_fits(results: Sequence[Result], names: Sequence[str] | None) -> lis
 
 
 def _compiled(result: Result, outcome: Outcome) -> Compiled | None:
-    if isinstance(result, Fit):
-        return without_bank(result.model._compiled, outcome.summary.items)
-    if isinstance(result, Scores):
+    """Of the items that the result's likelihood is of."""
+    if isinstance(result, Scores) and not isinstance(result, Fit):
         return result._examinees.cohort.compiled
-    return without_bank(read_model(Path(result)), outcome.summary.items) if outcome.fitted else None
+    if not outcome.fitted:
+        return None
+    whole = result.model._compiled if isinstance(result, Fit) else read_model(Path(result))
+    return without_bank(without_unscored(whole), outcome.summary.items)
 
 
 def _treatment(coding: Coding) -> dict[str, object]:

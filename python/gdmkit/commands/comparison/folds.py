@@ -14,6 +14,7 @@ from gdmkit.commands.calibration import calibrate
 from gdmkit.commands.fitting import prepared
 from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort, Sample, recast
+from gdmkit.data.unscored import operational
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.io.audit import Call, paths_among
 from gdmkit.io.folder import replacing, reserved
@@ -84,7 +85,8 @@ def cross_validate(given: CrossValidateOptions) -> CrossValidation:
     out, call = given.out, call_of(_OWNER, given)
     call.inputs += paths_among([given.spec])
     with reserved(out, call):
-        with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as cohort:
+        with catching_panics(), engine.threads(options.threads), prepared(options, Seconds()) as whole:
+            cohort = operational(whole)
             call.note_hashes(input_records(cohort.census, options, q=options.q))
             findings = announce(cohort.census.findings)
             table = pl.DataFrame([_fold(cohort, options, fold, folds) for fold in range(folds)])

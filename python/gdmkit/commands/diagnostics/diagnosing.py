@@ -30,6 +30,7 @@ from gdmkit.commands.model import ModelLike, as_model
 from gdmkit.commands.scoring import input_records, open_parts, read_for
 from gdmkit.data.cohort import Cohort, sample_of
 from gdmkit.data.small_groups import pooled_findings, refuse_too_few, under_min_unit
+from gdmkit.data.unscored import operational
 from gdmkit.io.folder import reserved
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
@@ -79,7 +80,7 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         tables |= _check_dimensions(cohort, record, chosen.irt)
         _progress("Checking the examinees")
         # With the saved distributions, so that nobody's statistic depends on who else sat the test.
-        person_fit = persons.calibrate(given, chosen.alpha, chosen.seed, population.new_sitting)
+        person_fit = persons.calibrate(operational(given), chosen.alpha, chosen.seed, population.new_sitting)
         result = Diagnostics(record, **tables, _persons=person_fit, _call=call, _threads=chosen.threads)
         if chosen.out is None:
             deque(result._counting_persons(), maxlen=0)

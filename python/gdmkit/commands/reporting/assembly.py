@@ -17,6 +17,7 @@ from gdmkit.commands.reporting.link_section import link
 from gdmkit.commands.reporting.option_section import options
 from gdmkit.commands.reporting.outcome import Outcome, as_outcome
 from gdmkit.commands.reporting.page import Block, Command, Section, model_name, render, rest
+from gdmkit.commands.reporting.scale_section import conversion_and_information, scale_and_levels
 from gdmkit.commands.reporting.selection_section import proposal, selection_of
 from gdmkit.commands.reporting.skill_section import one_score
 from gdmkit.commands.reporting.survey_section import replication
@@ -29,7 +30,20 @@ _MARKS = {"concern": "Concern", "look": "Look into", "note": "Note", "sound": "S
 """In the order in which they are listed."""
 _NOTED_ELSEWHERE = ("skills_alike", "linked_mean", "anchors_untested", "link_error_unknown")
 _SETTINGS = (
-    *("model", "structure", "hierarchy", "monotone", "prior", "rule", "group", "weight", "frequency", "psu"),
+    *(
+        "model",
+        "structure",
+        "hierarchy",
+        "monotone",
+        "prior",
+        "rule",
+        "estimator",
+        "unscored",
+        "group",
+        "weight",
+        "frequency",
+        "psu",
+    ),
     *("missing", "starts", "seed", "tolerance"),
 )
 
@@ -128,6 +142,7 @@ def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool)
         )
         sections += [make(outcome) for make in makers]
         sections.append(indices(outcome, checks.every_finding if checks else []))
+        sections += [scale_and_levels(outcome), conversion_and_information(outcome)]
     if checks:
         sections += [
             one_score(outcome, checks, spread.of_checks(checks)),

@@ -22,6 +22,7 @@ from gdmkit.commands.surveying.replicates import Replicates, replicates
 from gdmkit.data.cohort import Cohort, Sample, sample_of
 from gdmkit.data.shards import Local, Part
 from gdmkit.data.small_groups import pooled_findings, under_min_unit
+from gdmkit.data.unscored import operational
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.folder import replacing, reserved
@@ -114,7 +115,7 @@ def survey(model: ModelLike, given: SurveyOptions) -> Survey:
             raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
         if given.replicate_weights and not cohort.census.weighted:
             raise InputError("Replicate weights need the full sample's weights too. Name them with --weight.")
-        cohort = for_survey(cohort, given.refit_items)
+        cohort = for_survey(operational(cohort), given.refit_items)
         result = _survey(cohort, sample_of(cohort), given, model, call)
         if given.out is not None:
             result.write(given.out)
