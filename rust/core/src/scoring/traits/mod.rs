@@ -85,7 +85,6 @@ pub struct Workspace {
     runs: Vec<[u16; 2]>,
     forms: Vec<single::Form>,
     likelihood: PointsLikelihood,
-    scratch: single::Scratch,
 }
 
 pub struct TraitEstimator {
@@ -95,14 +94,25 @@ pub struct TraitEstimator {
     priors: Vec<Normal>,
     /// One for each trait, if each can be estimated apart from the others.
     singles: Vec<SingleTrait>,
+    /// For the summed score: each item's categories × profiles.
+    chances: Vec<Vec<f64>>,
 }
 
 impl TraitEstimator {
     pub fn new(tables: &Tables, estimator: Estimator) -> Result<Self> {
         let lattice = &tables.model.lattice;
-        let mut this = Self { estimator, items: Vec::new(), priors: Vec::new(), singles: Vec::new() };
+        let mut this = Self {
+            estimator,
+            items: Vec::new(),
+            priors: Vec::new(),
+            singles: Vec::new(),
+            chances: Vec::new(),
+        };
         let one_trait = lattice.skills() == 1;
         require(estimator != Estimator::Summed || one_trait, Error::Model("summed needs one trait"))?;
+        if estimator == Estimator::Summed {
+            this.chances = (0..tables.model.items.len()).map(|item| summed::chances(tables, item)).collect();
+        }
         if matches!(estimator, Estimator::Eap | Estimator::Summed) {
             return Ok(this);
         }
@@ -123,9 +133,13 @@ impl TraitEstimator {
         if workspace.runs != answers.runs {
             answers.runs.clone_into(&mut workspace.runs);
             let warm = self.estimator == Estimator::Warm;
-            workspace.forms = self.singles.iter().map(|single| single.form(answers.runs, warm)).collect();
+            workspace.forms.resize(self.singles.len(), single::Form::default());
+            for (single, form) in self.singles.iter().zip(&mut workspace.forms) {
+                single.prepare(answers.runs, warm, form);
+            }
             if self.estimator == Estimator::Summed {
-                workspace.likelihood = PointsLikelihood::new(tables, items_of(answers.runs));
+                let items = items_of(answers.runs).map(|item| &self.chances[item]);
+                workspace.likelihood.recur(tables.model.lattice.size(), items);
             }
         }
         match self.estimator {
@@ -141,9 +155,9 @@ impl TraitEstimator {
             }
             _ if self.singles.is_empty() => joint::estimate(self, examinee, estimates),
             _ => {
-                for ((single, form), estimate) in self.singles.iter().zip(&workspace.forms).zip(estimates) {
-                    *estimate =
-                        single.estimate(form, answers, self.priors.get(group), &mut workspace.scratch);
+                for ((single, form), estimate) in self.singles.iter().zip(&mut workspace.forms).zip(estimates)
+                {
+                    *estimate = single.estimate(form, answers, self.priors.get(group));
                 }
             }
         }

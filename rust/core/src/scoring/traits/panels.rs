@@ -20,6 +20,21 @@ pub const PLACES: Values = [
 const WEIGHTS: [f64; NODES / 2] =
     [1.0 / 28.0, 0.210_704_227_143_506, 0.341_122_692_483_504_4, 0.412_458_794_658_703_9];
 
+/// 1 / (PLACES[i] − PLACES[i − order]), by order and i.
+const RECIPROCALS: [Values; NODES] = {
+    let mut table = [[0.0; NODES]; NODES];
+    let mut entry = NODES;
+    while entry < NODES * NODES {
+        let order = entry / NODES;
+        let i = entry % NODES;
+        if i >= order {
+            table[order][i] = 1.0 / (PLACES[i] - PLACES[i - order]);
+        }
+        entry += 1;
+    }
+    table
+};
+
 #[derive(Clone, Copy)]
 pub struct Panel {
     pub low: f64,
@@ -43,9 +58,9 @@ pub struct Polynomial(Values);
 
 impl Polynomial {
     pub fn through(mut values: Values) -> Self {
-        for order in 1..NODES {
+        for (order, reciprocals) in RECIPROCALS.iter().enumerate().skip(1) {
             for i in (order..NODES).rev() {
-                values[i] = (values[i] - values[i - 1]) * (1.0 / (PLACES[i] - PLACES[i - order]));
+                values[i] = (values[i] - values[i - 1]) * reciprocals[i];
             }
         }
         Self(values)
@@ -67,7 +82,8 @@ pub fn falling_root(values: &Values) -> f64 {
     let after = (1..NODES).find(|&i| values[i] <= 0.0).unwrap_or(NODES - 1);
     let between = Panel { low: PLACES[after - 1], high: PLACES[after] };
     let polynomial = Polynomial::through(*values);
-    let mut place = between.at(0.0);
+    let share = values[after - 1] / (values[after - 1] - values[after]);
+    let mut place = between.at(if (0.0..=1.0).contains(&share) { 2.0 * share - 1.0 } else { 0.0 });
     for _ in 0..8 {
         let (value, slope) = polynomial.value_and_slope(place);
         if slope >= 0.0 {

@@ -3,7 +3,7 @@
 //! The line is cut into panels, far beyond the grid. Every peak of the criterion lies in a panel over which
 //! its derivative falls through 0, and integrating the derivative tells which peak is the highest.
 
-use crate::data::scores::{Runs, items_of};
+use crate::data::scores::Runs;
 use crate::scoring::traits::item::{Derivatives, TraitItem};
 use crate::scoring::traits::normal::Normal;
 use crate::scoring::traits::panels::{NODES, PLACES, Panel, Polynomial, Values, falling_root};
@@ -16,58 +16,23 @@ const MOST_HALVINGS: usize = 5;
 const TOLERANCE: f64 = 1e-8;
 /// Below this the information has underflowed.
 const LEAST_INFORMATION: f64 = 1e-200;
+/// So many edges are summed at a time, in registers.
+const LANES: usize = 24;
 
-/// A function at the edges of all the panels, and at the nodes of each.
-struct Series {
-    edges: Vec<f64>,
-    nodes: Vec<Values>,
-}
+// An item's rows in the tables: I, J, and then the derivative of each category's log-probability.
+const INFORMATION: usize = 0;
+const SKEW: usize = 1;
+const SCORES: usize = 2;
 
-impl Series {
-    fn new(nodes: Vec<Values>) -> Self {
-        let last = nodes[nodes.len() - 1][NODES - 1];
-        Self { edges: nodes.iter().map(|values| values[0]).chain([last]).collect(), nodes }
-    }
-}
-
-struct ItemSeries {
-    /// For each category, the derivative of its log-probability.
-    scores: Vec<Series>,
-    information: Series,
-    skew: Series,
-}
-
-impl ItemSeries {
-    fn new(item: &TraitItem, panels: &[Panel]) -> Self {
-        let mut scores = vec![vec![[0.0; NODES]; panels.len()]; item.categories];
-        let mut information = vec![[0.0; NODES]; panels.len()];
-        let mut skew = information.clone();
-        let mut at = Derivatives::default();
-        for (n, panel) in panels.iter().enumerate() {
-            for (node, &place) in PLACES.iter().enumerate() {
-                item.evaluate_twice(|_| panel.at(place), &mut at);
-                scores.iter_mut().enumerate().for_each(|(x, scores)| scores[n][node] = at.first(0, x));
-                information[n][node] = at.information(0, 0);
-                skew[n][node] = at.skew(0, 0, 0);
-            }
-        }
-        Self {
-            scores: scores.into_iter().map(Series::new).collect(),
-            information: Series::new(information),
-            skew: Series::new(skew),
-        }
-    }
-}
-
-/// What the examinees who answered the same items share.
+/// One examinee's items, and room to work. The next examinee has mostly answered the same items.
+#[derive(Clone, Default)]
 pub struct Form {
-    informative: bool,
-    /// J / (2 I) at the edges, for Warm's estimator.
-    correction: Option<Vec<f64>>,
-}
-
-#[derive(Default)]
-pub struct Scratch {
+    /// The first row of each item that was answered and measures the trait.
+    items: Vec<usize>,
+    /// J / (2 I) at the edges. Empty but for Warm's estimator.
+    correction: Vec<f64>,
+    /// The row of each response.
+    responses: Vec<usize>,
     /// The criterion's derivative at the edges.
     slopes: Vec<f64>,
     peaks: Vec<Peak>,
@@ -83,8 +48,39 @@ enum Peak {
 pub struct SingleTrait {
     span: Span,
     panels: Vec<Panel>,
-    /// None for an item that does not measure the trait.
-    items: Vec<Option<ItemSeries>>,
+    edges: Vec<f64>,
+    /// Each item's first row, or None if it does not measure the trait.
+    first_rows: Vec<Option<usize>>,
+    /// Stretches of edges × rows, and panels × rows.
+    at_edges: Vec<Vec<[f64; LANES]>>,
+    at_nodes: Vec<Vec<Values>>,
+}
+
+#[inline(always)]
+fn sum_of_rows<const N: usize>(table: &[[f64; N]], rows: &[usize], offset: usize) -> [f64; N] {
+    let mut sums = [0.0; N];
+    for &row in rows {
+        let values = &table[row + offset];
+        (0..N).for_each(|i| sums[i] += values[i]);
+    }
+    sums
+}
+
+/// Every item's rows at a panel's nodes.
+fn tabulate(panel: Panel, items: &[&TraitItem]) -> Vec<Values> {
+    let mut rows = Vec::new();
+    let mut at = Derivatives::default();
+    for item in items {
+        let first = rows.len();
+        rows.resize(first + SCORES + item.categories, [0.0; NODES]);
+        for (node, &place) in PLACES.iter().enumerate() {
+            item.evaluate_twice(|_| panel.at(place), &mut at);
+            rows[first + INFORMATION][node] = at.information(0, 0);
+            rows[first + SKEW][node] = at.skew(0, 0, 0);
+            (0..item.categories).for_each(|x| rows[first + SCORES + x][node] = at.first(0, x));
+        }
+    }
+    rows
 }
 
 impl SingleTrait {
@@ -96,114 +92,132 @@ impl SingleTrait {
             let panel = Panel { low: edge(n), high: edge(n + 1) };
             divide(panel, &measuring, TOLERANCE / span.unit, MOST_HALVINGS, &mut panels);
         }
-        let series = |item: &TraitItem| (item.traits == [k]).then(|| ItemSeries::new(item, &panels));
-        let items = items.iter().map(series).collect();
-        Self { span, panels, items }
+        let edges: Vec<f64> = panels.iter().map(|panel| panel.low).chain([edge(OUTERMOST)]).collect();
+        let mut rows = 0;
+        let mut first_rows = vec![None; items.len()];
+        for (first, item) in first_rows.iter_mut().zip(items).filter(|(_, item)| item.traits == [k]) {
+            *first = Some(rows);
+            rows += SCORES + item.categories;
+        }
+        let at_nodes: Vec<Vec<Values>> = panels.iter().map(|&panel| tabulate(panel, &measuring)).collect();
+        let at_edge = |edge: usize, row: usize| match at_nodes.get(edge) {
+            Some(of_panel) => of_panel[row][0],
+            None => at_nodes[panels.len() - 1][row][NODES - 1],
+        };
+        let stretch = |first: usize| {
+            (0..rows).map(|row| std::array::from_fn(|lane| at_edge(first + lane, row))).collect()
+        };
+        let at_edges = (0..edges.len()).step_by(LANES).map(stretch).collect();
+        Self { span, panels, edges, first_rows, at_edges, at_nodes }
     }
 
-    pub fn form(&self, runs: &Runs, warm: bool) -> Form {
-        let items = || items_of(runs).filter_map(|item| self.items[item].as_ref());
-        let correction = warm.then(|| {
-            let mut information = Vec::new();
-            let mut skew = Vec::new();
-            self.sum_at_edges(items().map(|item| &item.information), &mut information);
-            self.sum_at_edges(items().map(|item| &item.skew), &mut skew);
-            skew.into_iter().zip(information).map(|(skew, information)| warms(skew, information)).collect()
-        });
-        Form { informative: items().next().is_some(), correction }
-    }
-
-    fn sum_at_edges<'a>(&self, terms: impl Iterator<Item = &'a Series>, sums: &mut Vec<f64>) {
-        sums.clear();
-        sums.resize(self.panels.len() + 1, 0.0);
+    /// Makes the form that of these items.
+    pub fn prepare(&self, runs: &Runs, warm: bool, form: &mut Form) {
+        form.items.clear();
+        for &[first, length] in runs {
+            form.items.extend(self.first_rows[first as usize..][..length as usize].iter().flatten());
+        }
+        form.correction.clear();
+        if !warm {
+            return;
+        }
         pulp::Arch::new().dispatch(
             #[inline(always)]
             || {
-                for term in terms {
-                    sums.iter_mut().zip(&term.edges).for_each(|(sum, value)| *sum += value);
+                for stretch in &self.at_edges {
+                    let information = sum_of_rows(stretch, &form.items, INFORMATION);
+                    let mut correction = sum_of_rows(stretch, &form.items, SKEW);
+                    (0..LANES).for_each(|i| correction[i] = warms(correction[i], information[i]));
+                    form.correction.extend_from_slice(&correction);
                 }
             },
         );
     }
 
-    fn answered<'a>(&'a self, answers: Answers<'a>) -> impl Iterator<Item = (&'a ItemSeries, usize)> {
-        answers.iter().filter_map(|(item, x)| Some((self.items[item].as_ref()?, x)))
-    }
-
-    /// The criterion's derivative at a panel's nodes, and the information there.
-    fn within(&self, n: usize, form: &Form, answers: Answers, prior: Option<&Normal>) -> (Values, Values) {
-        let mut slopes = [0.0; NODES];
-        let mut information = [0.0; NODES];
-        let mut skew = [0.0; NODES];
-        let add = |sums: &mut Values, series: &Series| {
-            sums.iter_mut().zip(&series.nodes[n]).for_each(|(sum, value)| *sum += value);
-        };
-        for (item, x) in self.answered(answers) {
-            add(&mut slopes, &item.scores[x]);
-            add(&mut information, &item.information);
-            add(&mut skew, &item.skew);
+    /// The criterion's derivative at a panel's nodes.
+    #[inline(always)]
+    fn slopes_within(&self, n: usize, form: &Form, prior: Option<&Normal>) -> Values {
+        let mut slopes = sum_of_rows(&self.at_nodes[n], &form.responses, 0);
+        if !form.correction.is_empty() {
+            let information = sum_of_rows(&self.at_nodes[n], &form.items, INFORMATION);
+            let skew = sum_of_rows(&self.at_nodes[n], &form.items, SKEW);
+            (0..NODES).for_each(|node| slopes[node] += warms(skew[node], information[node]));
         }
-        for (node, &place) in PLACES.iter().enumerate() {
-            if form.correction.is_some() {
-                slopes[node] += warms(skew[node], information[node]);
-            }
-            if let Some(prior) = prior {
-                slopes[node] -= prior.precision[0] * (self.panels[n].at(place) - prior.mean[0]);
-                information[node] += prior.precision[0];
+        if let Some(prior) = prior {
+            for (slope, &place) in slopes.iter_mut().zip(&PLACES) {
+                *slope -= prior.precision[0] * (self.panels[n].at(place) - prior.mean[0]);
             }
         }
-        (slopes, information)
+        slopes
     }
 
-    pub fn estimate(
-        &self,
-        form: &Form,
-        answers: Answers,
-        prior: Option<&Normal>,
-        scratch: &mut Scratch,
-    ) -> Estimate {
-        if !form.informative && prior.is_none() {
+    /// The form must be that of the answers' items.
+    pub fn estimate(&self, form: &mut Form, answers: Answers, prior: Option<&Normal>) -> Estimate {
+        if form.items.is_empty() && prior.is_none() {
             return Estimate::UNKNOWN;
         }
-        self.find_peaks(form, answers, prior, scratch);
-        let within = |n: usize| self.within(n, form, answers, prior);
-        let peak = match scratch.peaks[..] {
+        let row = |first: usize, x: usize| first + SCORES + x;
+        form.responses.clear();
+        if form.items.len() == answers.scores.len() {
+            form.responses
+                .extend(form.items.iter().zip(answers.scores).map(|(&first, &x)| row(first, x.into())));
+        } else {
+            form.responses
+                .extend(answers.iter().filter_map(|(item, x)| Some(row(self.first_rows[item]?, x))));
+        }
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                self.find_peaks(form, prior);
+                self.at_highest_peak(form, prior)
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn at_highest_peak(&self, form: &Form, prior: Option<&Normal>) -> Estimate {
+        let peak = match form.peaks[..] {
             [] => return Estimate::UNKNOWN,
             [only] => only,
-            _ => self.highest(&scratch.peaks, |n| within(n).0),
+            _ => self.highest(&form.peaks, |n| self.slopes_within(n, form, prior)),
         };
         let n = match peak {
             Peak::Below => return Estimate::infinite(-1.0),
             Peak::Above => return Estimate::infinite(1.0),
             Peak::Within(n) => n,
         };
-        let (slopes, information) = within(n);
-        let place = falling_root(&slopes);
+        let place = falling_root(&self.slopes_within(n, form, prior));
         let theta = self.panels[n].at(place);
-        let se = Polynomial::through(information).value(place).max(0.0).sqrt().recip();
+        let information = Polynomial::through(sum_of_rows(&self.at_nodes[n], &form.items, INFORMATION));
+        let precision = information.value(place).max(0.0) + prior.map_or(0.0, |prior| prior.precision[0]);
+        let se = precision.sqrt().recip();
         if se > LARGEST_ERROR * self.span.unit {
             return Estimate::infinite(theta - self.span.centre);
         }
         Estimate { theta, se }
     }
 
-    fn find_peaks(&self, form: &Form, answers: Answers, prior: Option<&Normal>, scratch: &mut Scratch) {
-        let Scratch { slopes, peaks } = scratch;
-        self.sum_at_edges(self.answered(answers).map(|(item, x)| &item.scores[x]), slopes);
-        if let Some(correction) = &form.correction {
-            slopes.iter_mut().zip(correction).for_each(|(slope, correction)| *slope += correction);
+    #[inline(always)]
+    fn find_peaks(&self, form: &mut Form, prior: Option<&Normal>) {
+        let Form { correction, responses, slopes, peaks, .. } = form;
+        slopes.clear();
+        for stretch in &self.at_edges {
+            slopes.extend_from_slice(&sum_of_rows(stretch, responses, 0));
         }
+        slopes.truncate(self.edges.len());
+        slopes.iter_mut().zip(correction).for_each(|(slope, correction)| *slope += *correction);
         if let Some(prior) = prior {
-            let edges = [self.panels[0].low].into_iter().chain(self.panels.iter().map(|panel| panel.high));
-            for (slope, theta) in slopes.iter_mut().zip(edges) {
-                *slope -= prior.precision[0] * (theta - prior.mean[0]);
-            }
+            let (mean, precision) = (prior.mean[0], prior.precision[0]);
+            slopes
+                .iter_mut()
+                .zip(&self.edges)
+                .for_each(|(slope, theta)| *slope -= precision * (theta - mean));
         }
         peaks.clear();
         if slopes[0] <= 0.0 {
             peaks.push(Peak::Below);
         }
-        let falls = slopes.windows(2).enumerate().filter(|(_, ends)| ends[0] > 0.0 && ends[1] <= 0.0);
+        let falls = slopes.windows(2).enumerate().filter(|(_, ends)| (ends[0] > 0.0) & (ends[1] <= 0.0));
         peaks.extend(falls.map(|(n, _)| Peak::Within(n)));
         if slopes[self.panels.len()] > 0.0 {
             peaks.push(Peak::Above);
@@ -241,6 +255,7 @@ impl SingleTrait {
     }
 }
 
+#[inline(always)]
 fn warms(skew: f64, information: f64) -> f64 {
     if information > LEAST_INFORMATION { skew / (2.0 * information) } else { 0.0 }
 }

@@ -18,32 +18,46 @@ pub struct GivenPoints {
     pub estimate: Estimate,
 }
 
+/// An item's probabilities, categories × profiles.
+pub fn chances(tables: &Tables, item: usize) -> Vec<f64> {
+    let profiles = 0..tables.model.lattice.size();
+    let of_category = |x: usize| profiles.clone().map(move |profile| tables.probabilities(item, profile)[x]);
+    (0..tables.model.categories(item)).flat_map(of_category).collect()
+}
+
 impl PointsLikelihood {
     pub fn new(tables: &Tables, items: impl Iterator<Item = usize>) -> Self {
-        let profiles = tables.model.lattice.size();
-        let mut values = vec![1.0; profiles];
-        let mut next = Vec::new();
-        let mut chances = Vec::new();
-        for item in items {
-            let categories = tables.model.categories(item);
-            chances.resize(categories * profiles, 0.0);
-            for profile in 0..profiles {
-                for (x, &p) in tables.probabilities(item, profile).iter().enumerate() {
-                    chances[x * profiles + profile] = p;
+        let mut this = Self::default();
+        this.recur(tables.model.lattice.size(), items.map(|item| chances(tables, item)));
+        this
+    }
+
+    /// Starts again, with the `chances` of other items.
+    pub(super) fn recur(&mut self, profiles: usize, items: impl Iterator<Item = impl AsRef<[f64]>>) {
+        self.profiles = profiles;
+        let values = &mut self.values;
+        values.clear();
+        values.resize(profiles, 1.0);
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                for item in items {
+                    let (of_zero, of_others) = item.as_ref().split_at(profiles);
+                    values.resize(values.len() + of_others.len(), 0.0);
+                    // From the highest total down, so that the lower ones still lack this item.
+                    for total in (0..values.len() / profiles).rev() {
+                        let (lower, rest) = values.split_at_mut(total * profiles);
+                        let sums = &mut rest[..profiles];
+                        sums.iter_mut().zip(of_zero).for_each(|(sum, p)| *sum *= p);
+                        for x in 1..=total.min(of_others.len() / profiles) {
+                            let terms =
+                                lower[(total - x) * profiles..].iter().zip(&of_others[(x - 1) * profiles..]);
+                            sums.iter_mut().zip(terms).for_each(|(sum, (before, p))| *sum += before * p);
+                        }
+                    }
                 }
-            }
-            next.clear();
-            next.resize(values.len() + (categories - 1) * profiles, 0.0);
-            for (x, chances) in chances.chunks_exact(profiles).enumerate() {
-                let totals =
-                    next[x * profiles..].chunks_exact_mut(profiles).zip(values.chunks_exact(profiles));
-                for (after, before) in totals {
-                    after.iter_mut().zip(before).zip(chances).for_each(|((sum, a), b)| *sum += a * b);
-                }
-            }
-            std::mem::swap(&mut values, &mut next);
-        }
-        Self { values, profiles }
+            },
+        );
     }
 
     pub fn most_points(&self) -> usize {
