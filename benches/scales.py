@@ -29,9 +29,9 @@ INTERCEPTS = SLOPES * np.random.default_rng(2).normal(size=40)
 GUESS = 0.2
 
 
-def true_model(items=40):
+def true_model(items=40, **options):
     table = pl.DataFrame({"item": ITEMS, "slope": SLOPES, "intercept": INTERCEPTS, "guess": GUESS})
-    return gdmkit.build(table.head(items), model="3pl")
+    return gdmkit.build(table.head(items), model="3pl", **options)
 
 
 def sitting(theta, rng):
@@ -114,10 +114,14 @@ def speed(options):
     with TemporaryDirectory() as folder:
         path, out = Path(folder) / "responses.parquet", Path(folder) / "out"
         responses.write_parquet(path)
-        for estimator in options.estimators:
-            model = gdmkit.scale(true_model(), estimator=estimator, **SCALE)
+        models = {
+            "eap, unnamed and with no scale": true_model(),
+            "wle, with no scale": true_model(estimator="wle"),
+        }
+        models |= {name: gdmkit.scale(true_model(), estimator=name, **SCALE) for name in options.estimators}
+        for name, model in models.items():
             command = _least_seconds(model.score, path, out=out, format="parquet")
-            rows.append((estimator, *command, *_least_seconds(model.scorer().score_array, scores)))
+            rows.append((name, *command, *_least_seconds(model.scorer().score_array, scores)))
     names = ["estimator", "score s", "score CPU s", "score_array s", "score_array CPU s"]
     show(pl.DataFrame(rows, names, orient="row"), "speed")
 
@@ -137,7 +141,7 @@ def main():
     parser.add_argument("study", choices=studies)
     parser.add_argument("--samples", type=int, default=400)
     parser.add_argument("--examinees", type=int, default=1_000_000)
-    parser.add_argument("--estimators", nargs="+", default=ESTIMATORS)
+    parser.add_argument("--estimators", nargs="*", default=ESTIMATORS, help="those to time with a scale")
     options = parser.parse_args()
     logging.getLogger("gdmkit").setLevel(logging.ERROR)
     studies[options.study](options)

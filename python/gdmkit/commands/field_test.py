@@ -7,6 +7,7 @@ import logging
 import polars as pl
 
 from gdmkit.base.findings import look
+from gdmkit.commands.anchoring.outcome import with_link_error
 from gdmkit.commands.fit_errors import WithErrors
 from gdmkit.data.cohort import Cohort, recast
 from gdmkit.data.unscored import of_unscored
@@ -17,8 +18,9 @@ from gdmkit.design.unscored import rules_among, unscored_items
 from gdmkit.estimation.refits import frozen, refit
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.measures.sample_sizes import with_sample_sizes
-from gdmkit.measures.standard_errors import standard_errors
-from gdmkit.measures.standard_errors.stored import with_item_errors
+from gdmkit.measures.standard_errors import Errors, errors_from, standard_errors
+from gdmkit.measures.standard_errors.link_error import link_error
+from gdmkit.measures.standard_errors.stored import common_errors, with_item_errors
 from gdmkit.options.commands import FitOptions
 from gdmkit.results.item_probabilities import item_probabilities_table
 from gdmkit.results.parameter_tables import items_table
@@ -29,8 +31,6 @@ from gdmkit.results.slopes import slope_findings
 def with_field_test(fitted: WithErrors, whole: Cohort, options: FitOptions) -> WithErrors:
     """The fit of the operational items, with the others of `whole` added to its model and its tables."""
     unscored = set(unscored_items(whole.compiled, whole.census.coding.unscored))
-    if not unscored:
-        return fitted
     logging.getLogger("gdmkit").info("Calibrating the unscored items")
     cohort = recast(whole, Compiled(_draft(fitted.description, whole.compiled, unscored)))
     start = Starts(cohort.compiled, cohort.counts()).draw(None)
@@ -42,19 +42,19 @@ def with_field_test(fitted: WithErrors, whole: Cohort, options: FitOptions) -> W
         update={"constraints": fitted.description.constraints.model_copy(update=rules)}
     )
 
-    # The errors are those of all the items together, so that they include that of the scale.
+    # The errors are those of all the items together, so that they include that of the scale and of any link.
     compiled = Compiled(description)
     cohort = recast(whole, compiled)
     parameters = compiled.parameters
     errors = standard_errors(cohort, parameters, options.se_method, quickly=False) if options.se else None
-    covariance = errors.covariance if errors else None
-    if covariance:
-        with_errors = with_item_errors(description, compiled, parameters, covariance.of_items)
+    tables = _tables(compiled, errors)
+    if errors:
+        of_items, inherited = errors.covariance.of_items, None
+        if link := link_error(errors.covariance.information, compiled, common_errors(description.items)):
+            tables = with_link_error(tables, _tables(compiled, errors_from(link.covariance)))
+            of_items, inherited = of_items + link.covariance.of_items, link.inherited
+        with_errors = with_item_errors(description, compiled, parameters, of_items, inherited)
         description = _joined(description, with_errors, unscored)
-    tables = {
-        "items": items_table(compiled, parameters, errors),
-        "item_probabilities": item_probabilities_table(compiled, parameters, covariance),
-    }
     findings = [*slope_findings(cohort, description, parameters), *estimate_findings(cohort, parameters)]
     findings = of_unscored(findings, unscored)
     if not estimate.converged:
@@ -65,6 +65,14 @@ def with_field_test(fitted: WithErrors, whole: Cohort, options: FitOptions) -> W
         tables=fitted.tables | {name: _merged(fitted.tables[name], table) for name, table in tables.items()},
         findings=[*fitted.findings, *findings],
     )
+
+
+def _tables(compiled: Compiled, errors: Errors | None) -> dict[str, pl.DataFrame | None]:
+    covariance = errors.covariance if errors else None
+    return {
+        "items": items_table(compiled, compiled.parameters, errors),
+        "item_probabilities": item_probabilities_table(compiled, compiled.parameters, covariance),
+    }
 
 
 def _draft(fitted: Description, whole: Compiled, unscored: set[str]) -> Description:

@@ -16,7 +16,6 @@ from gdmkit.base.findings import announce, with_codes, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.base.words import fold
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
-from gdmkit.commands.field_test import with_field_test
 from gdmkit.commands.fit_errors import with_errors
 from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
@@ -275,8 +274,11 @@ def _result(
 
         with seconds.phase("standard_errors"):
             errors = linked(errors, calibration.anchors, cohort, parameters, options)
-    with seconds.phase("fit"):
-        errors = with_field_test(errors, whole, options)
+    if len(whole.compiled.description.items) > len(description.items):
+        from gdmkit.commands.field_test import with_field_test
+
+        with seconds.phase("fit"):
+            errors = with_field_test(errors, whole, options)
     description = errors.description
     if calibration.anchors and options.keep_bank:
         description = with_bank(description, calibration.anchors.base.description)

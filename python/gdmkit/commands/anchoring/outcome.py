@@ -46,7 +46,7 @@ def linked(
         link = link_error(covariance.information, compiled, common) if covariance else None
         of_items, inherited = errors.of_items, np.zeros((len(errors.of_items), common))
         if link:
-            tables = _with_link_error(tables, tables_of(cohort, parameters, errors_from(link.covariance)))
+            tables = with_link_error(tables, tables_of(cohort, parameters, errors_from(link.covariance)))
             of_items, inherited = of_items + link.covariance.of_items, link.inherited
         description = with_item_errors(description, cohort.compiled, parameters, of_items, inherited)
         findings += _taken_as_exact(description, all_of_them=link is None)
@@ -63,7 +63,7 @@ def _with_errors_of(description: Description, base: Description) -> Description:
     return description.model_copy(update={"items": items})
 
 
-def _with_link_error(tables: dict[str, Any], of_link: dict[str, Any]) -> dict[str, Any]:
+def with_link_error(tables: dict[str, Any], of_link: dict[str, Any]) -> dict[str, Any]:
     """The two calibrations are of different examinees, so their variances add."""
     tables = dict(tables)
     for name, part in of_link.items():
