@@ -3,6 +3,8 @@
 //! The line is cut into panels, far beyond the grid. Every peak of the criterion lies in a panel over which
 //! its derivative falls through 0, and integrating the derivative tells which peak is the highest.
 
+use pulp::{Arch, Simd};
+
 use crate::data::scores::Runs;
 use crate::scoring::traits::item::{Derivatives, TraitItem};
 use crate::scoring::traits::normal::Normal;
@@ -60,8 +62,9 @@ pub struct SingleTrait {
 fn sum_of_rows<const N: usize>(table: &[[f64; N]], rows: &[usize], offset: usize) -> [f64; N] {
     let mut sums = [0.0; N];
     for &row in rows {
-        let values = &table[row + offset];
-        (0..N).for_each(|i| sums[i] += values[i]);
+        for (sum, value) in sums.iter_mut().zip(&table[row + offset]) {
+            *sum += value;
+        }
     }
     sums
 }
@@ -118,20 +121,9 @@ impl SingleTrait {
             form.items.extend(self.first_rows[first as usize..][..length as usize].iter().flatten());
         }
         form.correction.clear();
-        if !warm {
-            return;
+        if warm {
+            correct(self, form);
         }
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for stretch in &self.at_edges {
-                    let information = sum_of_rows(stretch, &form.items, INFORMATION);
-                    let mut correction = sum_of_rows(stretch, &form.items, SKEW);
-                    (0..LANES).for_each(|i| correction[i] = warms(correction[i], information[i]));
-                    form.correction.extend_from_slice(&correction);
-                }
-            },
-        );
     }
 
     /// The criterion's derivative at a panel's nodes.
@@ -165,13 +157,7 @@ impl SingleTrait {
             form.responses
                 .extend(answers.iter().filter_map(|(item, x)| Some(row(self.first_rows[item]?, x))));
         }
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                self.find_peaks(form, prior);
-                self.at_highest_peak(form, prior)
-            },
-        )
+        solve(self, form, prior)
     }
 
     #[inline(always)]
@@ -253,6 +239,31 @@ impl SingleTrait {
         }
         best
     }
+}
+
+#[pulp::with_simd(correct = Arch::new())]
+#[inline(always)]
+fn correct_with<'a, S: Simd>(_simd: S, single: &'a SingleTrait, form: &'a mut Form) {
+    for stretch in &single.at_edges {
+        let information = sum_of_rows(stretch, &form.items, INFORMATION);
+        let mut correction = sum_of_rows(stretch, &form.items, SKEW);
+        for (skew, information) in correction.iter_mut().zip(information) {
+            *skew = warms(*skew, information);
+        }
+        form.correction.extend_from_slice(&correction);
+    }
+}
+
+#[pulp::with_simd(solve = Arch::new())]
+#[inline(always)]
+fn solve_with<'a, S: Simd>(
+    _simd: S,
+    single: &'a SingleTrait,
+    form: &'a mut Form,
+    prior: Option<&'a Normal>,
+) -> Estimate {
+    single.find_peaks(form, prior);
+    single.at_highest_peak(form, prior)
 }
 
 #[inline(always)]

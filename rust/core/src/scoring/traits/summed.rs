@@ -1,6 +1,8 @@
 //! The likelihood of each total of points, by the recursion of Lord and Wingersky (1984, Applied
 //! Psychological Measurement 8, 453–461), and the posterior of a model's only trait given that total.
 
+use pulp::{Arch, Simd};
+
 use crate::math::solve::dot;
 use crate::model::tables::Tables;
 use crate::scoring::traits::Estimate;
@@ -25,6 +27,28 @@ pub fn chances(tables: &Tables, item: usize) -> Vec<f64> {
     (0..tables.model.categories(item)).flat_map(of_category).collect()
 }
 
+/// In place from the highest total down, so that the lower ones still lack the item.
+#[pulp::with_simd(add_item = Arch::new())]
+#[inline(always)]
+fn add_item_with<'a, S: Simd>(_simd: S, values: &'a mut Vec<f64>, chances: &'a [f64], profiles: usize) {
+    let (of_zero, of_others) = chances.split_at(profiles);
+    let highest = of_others.len() / profiles;
+    values.resize(values.len() + of_others.len(), 0.0);
+    for total in (0..values.len() / profiles).rev() {
+        let (lower, rest) = values.split_at_mut(total * profiles);
+        let sums = &mut rest[..profiles];
+        for (sum, p) in sums.iter_mut().zip(of_zero) {
+            *sum *= p;
+        }
+        for x in 1..=total.min(highest) {
+            let terms = lower[(total - x) * profiles..].iter().zip(&of_others[(x - 1) * profiles..]);
+            for (sum, (before, p)) in sums.iter_mut().zip(terms) {
+                *sum += before * p;
+            }
+        }
+    }
+}
+
 impl PointsLikelihood {
     pub fn new(tables: &Tables, items: impl Iterator<Item = usize>) -> Self {
         let mut this = Self::default();
@@ -35,29 +59,9 @@ impl PointsLikelihood {
     /// Starts again, with the `chances` of other items.
     pub(super) fn recur(&mut self, profiles: usize, items: impl Iterator<Item = impl AsRef<[f64]>>) {
         self.profiles = profiles;
-        let values = &mut self.values;
-        values.clear();
-        values.resize(profiles, 1.0);
-        pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || {
-                for item in items {
-                    let (of_zero, of_others) = item.as_ref().split_at(profiles);
-                    values.resize(values.len() + of_others.len(), 0.0);
-                    // From the highest total down, so that the lower ones still lack this item.
-                    for total in (0..values.len() / profiles).rev() {
-                        let (lower, rest) = values.split_at_mut(total * profiles);
-                        let sums = &mut rest[..profiles];
-                        sums.iter_mut().zip(of_zero).for_each(|(sum, p)| *sum *= p);
-                        for x in 1..=total.min(of_others.len() / profiles) {
-                            let terms =
-                                lower[(total - x) * profiles..].iter().zip(&of_others[(x - 1) * profiles..]);
-                            sums.iter_mut().zip(terms).for_each(|(sum, (before, p))| *sum += before * p);
-                        }
-                    }
-                }
-            },
-        );
+        self.values.clear();
+        self.values.resize(profiles, 1.0);
+        items.for_each(|chances| add_item(&mut self.values, chances.as_ref(), profiles));
     }
 
     pub fn most_points(&self) -> usize {
