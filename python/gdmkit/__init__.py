@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gdmkit.commands.diagnostics import Diagnostics, diagnose
     from gdmkit.commands.example import demo
     from gdmkit.commands.fitting import Fit, fit
+    from gdmkit.commands.growth import Growth, growth
     from gdmkit.commands.linking import Link, link
     from gdmkit.commands.model import Model, load, score, simulate
     from gdmkit.commands.planning import Plan, plan
@@ -38,6 +39,7 @@ _EXPORTS = {
     "base.findings": ["Finding"],
     "commands.example": ["demo"],
     "commands.fitting": ["Fit", "fit"],
+    "commands.growth": ["Growth", "growth"],
     "commands.linking": ["Link", "link"],
     "commands.model": ["Model", "load", "score", "simulate"],
     "commands.planning": ["Plan", "plan"],
@@ -63,6 +65,7 @@ __all__ = [
     "Fit",
     "GateError",
     "GdmkitError",
+    "Growth",
     "InputError",
     "Link",
     "Model",
@@ -82,6 +85,7 @@ __all__ = [
     "diagnose",
     "feedback",
     "fit",
+    "growth",
     "link",
     "load",
     "plan",

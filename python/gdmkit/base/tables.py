@@ -279,6 +279,43 @@ PLAUSIBLE_VALUES = ResultFile(
 )
 SURVEY = ResultFile("survey.json", ("survey",))
 
+# growth
+
+_OF_UNITS = _texts("by") | _flags("suppressed")
+TRANSITIONS = ResultFile(
+    "transitions.csv",
+    ("growth",),
+    _texts("group skill")
+    | _counts("occasion before after")
+    | _numbers("proportion se conditional conditional_se lower upper"),
+    optional=_OF_UNITS,
+)
+CHANGES = ResultFile(
+    "changes.csv",
+    ("growth",),
+    _texts("group skill")
+    | _counts("occasion")
+    | _texts("statistic")
+    | _numbers("before after estimate se lower upper"),
+    optional=_OF_UNITS,
+)
+GROWTH_EXAMINEES = ResultFile(
+    "growth_examinees.csv",
+    ("growth",),
+    _texts("id group") | _counts("occasion") | _texts("status"),
+    optional=_numbers("<skill>_gained_probability <skill>_lost_probability <skill>_change <skill>_change_sd"),
+    attribute="examinees",
+)
+GROWTH_ITEMS = ResultFile(
+    "growth_items.csv",
+    ("growth",),
+    _texts("item parameter") | _numbers("estimate"),
+    optional=_texts("group unused_scores"),
+    always=False,
+    attribute="items",
+)
+GROWTH = ResultFile("growth.json", ("growth",))
+
 # select
 
 # Its first column is `item name` where a skill is called `item`.

@@ -20,6 +20,7 @@ for _module in (
     "selection",
     "reporting",
     "surveying",
+    "growing",
     "scaling",
     "planning",
     "linking",

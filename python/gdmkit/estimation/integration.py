@@ -37,7 +37,7 @@ def on_fine_grid(
         return cohort, fitted
     # For one trait it costs little to suit all the items at once, and so any later form.
     for_any_form = len(description.skills) == 1 and not description.facets
-    forms = grids.whole_test(cohort.compiled) if for_any_form else _forms(cohort)
+    forms = grids.whole_test(cohort.compiled) if for_any_form else longest_forms(cohort)
     least_share = _HANDFUL / cohort.census.examinees
     for refit in range(_REFITS):
         skills = grids.better_grid(cohort.compiled, fitted.parameters, forms, least_share)
@@ -61,7 +61,7 @@ def _under(sample: Sample, compiled: Compiled) -> Sample:
     return replace(sample, compiled=compiled)
 
 
-def _forms(cohort: Cohort) -> list[grids.Form]:
+def longest_forms(cohort: Cohort) -> list[grids.Form]:
     forms = {tuple(map(tuple, runs)) for _, runs, _ in cohort.sittings.to_list()}
     return list(heapq.nlargest(_FORMS, forms, key=lambda form: (sum(length for _, length in form), form)))
 
@@ -76,7 +76,7 @@ def grid_findings(cohort: Cohort, parameters: Floats) -> Iterator[Finding]:
 
     if not (description.continuous and too_coarse(grids.whole_test(compiled))):
         return
-    if coarse := too_coarse(_forms(cohort)):
+    if coarse := too_coarse(longest_forms(cohort)):
         yield concern(
             "coarse_grid",
             f"The grid of {listing(coarse)} is too coarse for these items: its points are over two "

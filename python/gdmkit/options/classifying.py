@@ -46,16 +46,9 @@ class RuleOptions(Options):
     )
 
 
-class BreakdownOptions(Options):
+class ByOption(Options):
     heading = "Schools and classes"
 
-    keep: Option[Names, list[str]] = Option(
-        "COLUMN",
-        "Carry this column, such as the names, into the examinee table.",
-        default=[],
-        parse=comma_separated,
-        repeatable=True,
-    )
     by: Option[Names, list[str]] = Option(
         "COLUMNS",
         "Rates and means for each school or class. Columns with commas between are crossed.",
@@ -67,6 +60,18 @@ class BreakdownOptions(Options):
     def crossings(self) -> list[list[str]]:
         crossings = ([name.strip() for name in entry.split(",") if name.strip()] for entry in self.by)
         return list(filter(None, crossings))
+
+
+class BreakdownOptions(ByOption):
+    heading = ByOption.heading
+
+    keep: Option[Names, list[str]] = Option(
+        "COLUMN",
+        "Carry this column, such as the names, into the examinee table.",
+        default=[],
+        parse=comma_separated,
+        repeatable=True,
+    )
 
 
 class DrawsOption(Options):
