@@ -19,6 +19,7 @@ from gdmkit.data.census import read
 from gdmkit.data.cohort import Cohort, Sample, encode, sample_of
 from gdmkit.data.shards import Local, Part
 from gdmkit.data.units import unit_labels
+from gdmkit.data.unscored import operational, unscored_findings
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.ratings import with_ratings
 from gdmkit.io.names import expand_ranges
@@ -50,7 +51,8 @@ def read_occasions(compiled: Compiled, options: GrowthOptions) -> tuple[list[Coh
         readings.append(read(Local(Part(0, [source], of_file, whole=True)), of_file, known=known))
         compiled = with_ratings(compiled, readings[-1].census.items)
     cohorts = [encode(reading, compiled) for reading in readings]
-    findings = []
+    findings = unscored_findings(cohorts[0])
+    cohorts = list(map(operational, cohorts))
     for number, cohort in enumerate(cohorts, 1):
         _vet_ids(cohort, number)
         of_occasion = list(cohort.census.findings)
