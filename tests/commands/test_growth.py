@@ -182,6 +182,14 @@ def test_each_group_has_its_own_distribution_and_the_errors_are_a_sandwich(chain
     assert change["se"] == pytest.approx(np.linalg.norm(together[:, 1] - together[:, 2]), rel=1e-3)
 
 
+def test_many_small_groups_leave_everybodys_errors_about_as_they_were():
+    data = panel("dina", 2)
+    files = [file.with_columns(g=pl.col("id") // 20) for file in data.files]
+    grouped = gdmkit.growth(data.truth.model, files, group="g", accept_misfit=True).changes
+    assert grouped["se"].is_between(0.015, 0.25).all() and grouped["se"].null_count() == 0
+    assert grouped["se"][:2].to_numpy() == pytest.approx(data.growth().changes["se"].to_numpy(), rel=0.1)
+
+
 def test_copies_of_a_student_in_one_cluster_count_once():
     data = panel("one skill", 2)
     tripled = [

@@ -99,7 +99,7 @@ def _growth(model: Model, options: GrowthOptions, call: Call) -> Growth:
     measured = _measured(compiled, students.answered)
     if options.refit_items:
         _refuse_unlinked(compiled, students.answered)
-    examinees = sum(np.count_nonzero(members.weights) for members in grouping.fitted)
+    examinees = sum(int(np.count_nonzero(members.weights)) for members in grouping.fitted)
     arrangement = arrange(cohorts, len(grouping.fitted), examinees)
     findings += [*students.findings, *grouping.findings, *(f for of in crossings for f in of.findings)]
     findings += [finding for finding in for_scoring(model._compiled) if finding.severity != "note"]
@@ -202,7 +202,9 @@ def _design_findings(
         )
         findings.append(note("markov_chain", text))
     names = arrangement.description.skill_names
-    if lacking := [name for name, always in zip(names, measured.all(axis=0), strict=True) if not always]:
+    if lacking := [
+        name for name, by_occasion in zip(names, measured.T, strict=True) if not by_occasion.all()
+    ]:
         text = f"At some occasion no item measures {listing(lacking)}, so the figures that need it are empty."
         findings.append(look("skill_not_measured", text, lacking))
     seen = students.seen[students.weights > 0]

@@ -206,3 +206,8 @@ class Markov:
 
 
 Distribution: TypeAlias = Joint | Markov
+
+
+def mixture(parts: list[Distribution], shares: list[float]) -> Distribution:
+    """Of distributions of one kind."""
+    return parts[0] if len(parts) == 1 else type(parts[0]).mixed(parts, shares)  # type: ignore[arg-type]

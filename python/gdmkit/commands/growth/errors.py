@@ -6,17 +6,21 @@ in the items moves them by J = −Gᵀ A⁻¹ B. The two are uncorrelated even w
 these examinees (Parke, 1986), so the covariance is that of the first plus J Σ Jᵀ. Σ comes from the model
 file, or for refitted items from their scores net of the distributions, t − Bᵀ A⁻¹ s."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gdmkit.base.engine import Floats
-from gdmkit.commands.growth.distributions import Distribution, Items
+from gdmkit.commands.growth.distributions import Distribution, Items, mixture
 from gdmkit.commands.growth.item_scores import ItemScores
 from gdmkit.commands.growth.models import GrowthModel
 from gdmkit.commands.growth.students import Members, Places
 
+_PER_PARAMETER = 5
+"""A group with fewer examinees for each parameter cannot tell its own A, and takes its share of
+everybody's."""
 _SINGULAR = 1e-9
 """The least eigenvalue, of a matrix with a unit diagonal, that the data are taken to determine."""
 
@@ -65,8 +69,10 @@ class _Scatter:
 
 @dataclass(frozen=True)
 class _Linearised:
-    """One group."""
+    """One population, along some changes of its distribution."""
 
+    distribution: Distribution
+    changes: Floats
     to_moments: Floats
     """A⁻¹ G."""
     to_items: Floats
@@ -78,23 +84,39 @@ class _Linearised:
     undetermined: Floats
     """A covariance that is vast for the moments that the data leave open."""
 
+    def part(self, share: float) -> "_Linearised":
+        """That of a share of its examinees."""
+        return replace(
+            self, to_moments=self.to_moments / share, item_information=self.item_information * share
+        )
+
 
 def _linearised(
-    members: Members, distribution: Distribution, changes: Floats, items: Items, of_items: ItemScores
+    groups: list[Members], distribution: Distribution, changes: Floats, items: Items, of_items: ItemScores
 ) -> _Linearised:
     slopes = distribution.slopes(changes)
-    products = np.zeros((len(slopes) + of_items.count,) * 2)
-    for batch in distribution.posteriors(members, items, changes, profiles=of_items.count > 0):
-        scores = np.hstack([batch.scores, of_items.of(members, batch)]) if of_items.count else batch.scores
-        scores = scores * np.sqrt(members.weights[batch.rows, None])
-        products += scores.T @ scores
     size = len(slopes)
+    products = np.zeros((size + of_items.count,) * 2)
+    for members in groups:
+        for batch in distribution.posteriors(members, items, changes, profiles=of_items.count > 0):
+            scores = (
+                np.hstack([batch.scores, of_items.of(members, batch)]) if of_items.count else batch.scores
+            )
+            scores = scores * np.sqrt(members.weights[batch.rows, None])
+            products += scores.T @ scores
     crossed = products[:size, size:]
     roots = inverse_roots(products[:size, :size])
     to_moments, to_items = (roots.determined @ (roots.determined.T @ right) for right in (slopes, crossed))
     left_open = roots.open.T @ slopes
-    information = products[size:, size:] - crossed.T @ to_items
-    return _Linearised(to_moments, to_items, -to_moments.T @ crossed, information, left_open.T @ left_open)
+    return _Linearised(
+        distribution,
+        changes,
+        to_moments,
+        to_items,
+        item_slopes=-to_moments.T @ crossed,
+        item_information=products[size:, size:] - crossed.T @ to_items,
+        undetermined=left_open.T @ left_open,
+    )
 
 
 class Covariances(NamedTuple):
@@ -119,20 +141,30 @@ def covariances(
     overall, net_scores = _Scatter(model.layout.size), _Scatter(of_items.count if refitted else 0)
     information = np.zeros((of_items.count, of_items.count))
     given_items, item_slopes, undetermined = [], [], []
+
+    @cache
+    def everybody() -> _Linearised:
+        pooled = mixture(distributions, list(shares))
+        return _linearised(model.groups, pooled, pooled.moment_changes(), items, of_items)
+
     for group, (members, distribution) in enumerate(zip(model.groups, distributions, strict=True)):
         changes = model.changes(parameters, group)
-        linear = _linearised(members, distribution, changes, items, of_items)
+        departure = moments[group] - shares @ moments
+        parameter_count = len(distribution.slopes(changes))
+        if len(shares) > 1 and np.count_nonzero(members.weights) < _PER_PARAMETER * parameter_count:
+            linear, mean_influence = everybody().part(shares[group]), departure / weights[group]
+        else:
+            linear, mean_influence = _linearised([members], distribution, changes, items, of_items), 0
         scatter = _Scatter(model.layout.size)
-        # Everybody's moments also vary with the groups' shares.
-        of_share = (moments[group] - shares @ moments) / weights.sum()
-        for batch in distribution.posteriors(members, items, changes, profiles=refitted):
+        for batch in linear.distribution.posteriors(members, items, linear.changes, profiles=refitted):
             counting = members.weights[batch.rows] > 0
             weight = members.weights[batch.rows, None][counting]
             psus = members.students.psus
             psus = None if psus is None else psus[members.places[batch.rows][counting]]
-            influence = batch.scores[counting] @ linear.to_moments
+            influence = batch.scores[counting] @ linear.to_moments - mean_influence
             scatter.add(weight * influence, psus)
-            overall.add(weight * (shares[group] * influence + of_share), psus)
+            # Everybody's moments also vary with the groups' shares.
+            overall.add(weight * (shares[group] * influence + departure / weights.sum()), psus)
             if refitted:
                 net = of_items.of(members, batch) - batch.scores @ linear.to_items
                 net_scores.add(weight * net[counting], psus)

@@ -8,7 +8,7 @@ import polars as pl
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, look
 from gdmkit.base.problems import counted
-from gdmkit.commands.growth.distributions import Distribution
+from gdmkit.commands.growth.distributions import Distribution, mixture
 from gdmkit.commands.growth.students import Members, Students
 from gdmkit.data.census import Census, Size, group_codes
 from gdmkit.data.describe import groups_of
@@ -30,7 +30,7 @@ class Grouping:
         return [*self.fitted[: len(self.names) or 1], *filter(None, [self.rest])]
 
     def pooled(self, distributions: list[Distribution]) -> Distribution:
-        return _mixed(distributions, [members.weights.sum() for members in self.fitted])
+        return mixture(distributions, [members.weights.sum() for members in self.fitted])
 
     def priors(
         self, distributions: list[Distribution], parameters: float, only_pooled: bool
@@ -43,12 +43,8 @@ class Grouping:
         for group in range(0 if only_pooled else len(self.names)):
             members = self.fitted[group]
             examinees = members.weights.sum() ** 2 / (members.weights**2).sum()
-            priors[group] = members, _mixed([distributions[group], pooled], [examinees, parameters])
+            priors[group] = members, mixture([distributions[group], pooled], [examinees, parameters])
         return priors
-
-
-def _mixed(parts: list[Distribution], shares: list[float]) -> Distribution:
-    return parts[0] if len(parts) == 1 else type(parts[0]).mixed(parts, shares)  # type: ignore[arg-type]
 
 
 def grouping_of(students: Students, census: Census, min_unit: int) -> Grouping:

@@ -70,7 +70,7 @@ def _errors(model: GrowthModel, parameters: Floats) -> tuple[Covariances, list[F
         findings += few_psus(pl.Series(np.unique(students.psus[students.weights > 0])))
     if 0 < model.free_items.sum() <= MOST_ITEM_PARAMETERS:
         return covariances(model, parameters, np.flatnonzero(model.free_items), None), findings
-    answered = students.answered.any(axis=0)
+    answered = np.logical_or.reduce(students.answered)
     places, calibration, lacking = calibration_errors(model.compiled, answered, MOST_ITEM_PARAMETERS)
     if lacking:
         text = (
