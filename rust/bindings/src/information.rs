@@ -23,6 +23,7 @@ struct DirectionFields<'py> {
     indicators: Option<Input<'py, u32>>,
     rows: Input<'py, f64, Ix2>,
     columns: Input<'py, f64, Ix2>,
+    precisions: Vector<'py>,
 }
 
 impl DirectionFields<'_> {
@@ -33,7 +34,7 @@ impl DirectionFields<'_> {
                 DirectionValues::Products { rows: self.rows.as_slice()?, columns: self.columns.as_slice()? }
             }
         };
-        Ok(Directions { values, centre: self.centre.as_slice()? })
+        Ok(Directions { values, centre: self.centre.as_slice()?, precisions: self.precisions.as_slice()? })
     }
 }
 
@@ -46,6 +47,7 @@ pub struct RequestFields<'py> {
     targets: Vec<usize>,
     fine_step: f64,
     coarse_step: f64,
+    origins: Vec<f64>,
 }
 
 impl RequestFields<'_> {
@@ -54,16 +56,25 @@ impl RequestFields<'_> {
         model: &Model,
         work: impl FnOnce(&InformationRequest, &Interrupt) -> engine::Result<T> + Send,
     ) -> PyResult<T> {
-        let Self { parameters, columns, directions, rule, targets, fine_step, coarse_step } = self;
+        let Self { parameters, columns, directions, rule, targets, fine_step, coarse_step, origins } = self;
         let py = parameters.py();
         let parameters = parameters.as_slice()?;
         let directions = &directions.iter().map(DirectionFields::directions).collect::<PyResult<Vec<_>>>()?;
         let rule = &Rule::try_from(rule)?;
-        let (columns, targets) = (&columns, &targets);
+        let (columns, targets, origins) = (&columns, &targets, &origins);
         run(py, |interrupt| {
             let tables = &Tables::new(&model.0, parameters)?;
             work(
-                &InformationRequest { tables, columns, directions, rule, targets, fine_step, coarse_step },
+                &InformationRequest {
+                    tables,
+                    columns,
+                    directions,
+                    rule,
+                    targets,
+                    fine_step,
+                    coarse_step,
+                    origins,
+                },
                 interrupt,
             )
         })

@@ -41,7 +41,7 @@ mod _core {
     #[pymodule_export]
     use super::occasions::Occasions;
     #[pymodule_export]
-    use super::responses::{Responses, Scores, Sittings};
+    use super::responses::{Covariates, Responses, Scores, Sittings};
     #[pymodule_export]
     use super::run::set_threads;
     #[pymodule_export]

@@ -1,7 +1,8 @@
 //! The compiled model.
 
 use gdmkit_core::{
-    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Penalty, Step, Term, update_group,
+    self as engine, Constraints, Definition, Design, Family, Item, Lattice, Penalty, Regression, Step, Term,
+    update_group,
 };
 use numpy::{IntoPyArray, IxDyn, PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
@@ -37,6 +38,13 @@ impl DesignFields<'_> {
 }
 
 #[derive(FromPyObject)]
+struct RegressionFields<'py> {
+    covariates: usize,
+    of_means: bool,
+    cross_products: Vector<'py>,
+}
+
+#[derive(FromPyObject)]
 pub struct DefinitionFields<'py> {
     classes: usize,
     scores: Vec<Vec<f64>>,
@@ -51,6 +59,7 @@ pub struct DefinitionFields<'py> {
     equalities: Vec<(Vec<(usize, f64)>, f64)>,
     /// A parameter, and the mean and the SD of its prior.
     penalties: Vec<(usize, f64, f64)>,
+    regression: Option<RegressionFields<'py>>,
 }
 
 #[pyclass(frozen, name = "CoreModel")]
@@ -83,7 +92,12 @@ impl Model {
                 penalties: fields.penalties.into_iter().map(penalty).collect(),
             },
         };
-        here(|| engine::Model::new(definition)).map(Self)
+        let model = here(|| engine::Model::new(definition))?;
+        let Some(RegressionFields { covariates, of_means, cross_products }) = fields.regression else {
+            return Ok(Self(model));
+        };
+        let regression = Regression { covariates, of_means, cross_products: cross_products.to_vec()? };
+        here(|| model.with_regression(regression)).map(Self)
     }
 
     fn equivalence_classes<'py>(&self, py: Python<'py>) -> Array<'py, u32> {

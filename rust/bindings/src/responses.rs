@@ -111,23 +111,53 @@ impl Scores {
     }
 }
 
+#[pyclass(module = "gdmkit._core")]
+pub struct Covariates(Arc<engine::Covariates>);
+
+#[pymethods]
+impl Covariates {
+    #[new]
+    #[pyo3(signature = (rows = 0, width = 0))]
+    fn new(rows: usize, width: usize) -> Self {
+        Self(Arc::new(engine::Covariates::new(rows, width)))
+    }
+
+    fn __getstate__(&self) -> PyResult<Vec<u8>> {
+        postcard::to_stdvec(&*self.0).map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    fn __setstate__(&mut self, state: &[u8]) -> PyResult<()> {
+        self.0 =
+            Arc::new(postcard::from_bytes(state).map_err(|error| PyValueError::new_err(error.to_string()))?);
+        Ok(())
+    }
+
+    fn append(&mut self, rows: Input<f32, Ix2>) -> PyResult<()> {
+        let rows = rows.as_slice()?;
+        here(|| Arc::make_mut(&mut self.0).extend(rows))
+    }
+}
+
 #[pyclass(frozen)]
 pub struct Responses(pub Arc<engine::Responses>);
 
 #[pymethods]
 impl Responses {
     #[new]
+    #[pyo3(signature = (scores, groups, weights, frequencies, covariates = None))]
     fn new(
         scores: &Scores,
         groups: Option<Input<u16>>,
         weights: Option<Vector>,
         frequencies: Option<Vector>,
+        covariates: Option<&Covariates>,
     ) -> PyResult<Self> {
         Ok(Self(Arc::new(engine::Responses {
             scores: scores.0.clone(),
             groups: groups.map(|groups| groups.to_vec()).transpose()?,
             weights: weights.map(|weights| weights.to_vec()).transpose()?,
             frequencies: frequencies.map(|frequencies| frequencies.to_vec()).transpose()?,
+            covariates: covariates.map(|covariates| covariates.0.clone()),
         })))
     }
 

@@ -98,13 +98,13 @@ pub fn plausible<'py>(
     parameters: Vector,
     responses: &Responses,
     rows: (usize, usize),
-    count: usize,
+    continuous: bool,
     seed: u64,
-) -> PyResult<Array<'py, u32>> {
+) -> PyResult<Array<'py>> {
     let parameters = parameters.as_slice()?;
-    let profiles = run(py, |interrupt| {
+    let values = run(py, |interrupt| {
         let tables = Tables::new(&model.0, parameters)?;
-        engine::plausible_profiles(&tables, responses.0.clone(), range(rows), count, seed, interrupt)
+        engine::plausible_values(&tables, responses.0.clone(), range(rows), continuous, seed, interrupt)
     })?;
-    Ok(profiles.into_pyarray(py))
+    Ok(values.into_pyarray(py))
 }

@@ -1,5 +1,6 @@
 //! The examinees' responses, packed.
 
 pub mod booklet;
+pub mod covariates;
 pub mod responses;
 pub mod scores;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::data::covariates::Covariates;
 use crate::data::scores::{MAX_CATEGORIES, Record, Runs, Scores, items_of};
 use crate::math::error::{Error, Result, require};
 use crate::math::sets::Sets;
@@ -16,6 +17,8 @@ pub struct Responses {
     pub groups: Option<Vec<u16>>,
     pub weights: Option<Vec<f64>>,
     pub frequencies: Option<Vec<f64>>,
+    /// Only a model with a tilt reads them.
+    pub covariates: Option<Arc<Covariates>>,
 }
 
 /// The examinees of one group who answered the same items.
@@ -39,6 +42,11 @@ impl Responses {
     #[inline]
     pub fn group(&self, row: usize) -> usize {
         self.groups.as_ref().map_or(0, |groups| groups[row] as usize)
+    }
+
+    #[inline(always)]
+    pub fn covariates(&self, row: usize) -> &[f32] {
+        self.covariates.as_ref().map_or(&[], |covariates| covariates.row(row))
     }
 
     #[inline]
@@ -94,6 +102,9 @@ impl Responses {
         ];
         require(lengths.iter().flatten().all(|&n| n == self.rows()), Error::Responses("a column's length"))?;
         require(rows.end <= self.rows(), Error::Responses("rows past the end"))?;
+        let given = |width| self.covariates.as_ref().is_some_and(|z| z.has_shape(self.rows(), width));
+        let conditioned = model.tilt.as_ref().is_none_or(|tilt| given(tilt.covariates));
+        require(conditioned, Error::Responses("the model's covariates are missing"))?;
         let groups = self
             .groups
             .iter()

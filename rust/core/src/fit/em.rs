@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fit::mstep;
+use crate::fit::{mstep, regression};
 use crate::math::error::Result;
 use crate::math::solve::dot;
 use crate::model::Model;
@@ -343,13 +343,14 @@ impl Em {
     }
 }
 
-/// The most that a step moves a profile's probability, or a response's. A response's change is scaled
-/// by the root of its cell's share, so that a slope that drifts where nobody is does not count.
+/// The most that a step moves a covariate's coefficient, a profile's probability, or a response's. The last
+/// is scaled by the root of its cell's share, so that a slope that drifts where nobody is does not count.
 fn largest_change(tables: &Tables, statistics: &Statistics, parameters: &[f64]) -> Result<f64> {
     let model = tables.model;
     let next = Tables::new(model, parameters)?;
     let priors = tables.priors.iter().flatten().zip(next.priors.iter().flatten());
-    let mut largest = priors.map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+    let mut largest =
+        priors.map(|(a, b)| (a - b).abs()).fold(regression::largest_change(tables, &next), f64::max);
     for (item, (before, after)) in tables.curves.iter().zip(&next.curves).enumerate() {
         let counts = &statistics.counts[model.count_range(item)];
         let categories = model.categories(item);

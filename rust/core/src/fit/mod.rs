@@ -3,5 +3,6 @@
 pub mod em;
 pub mod estep;
 pub mod mstep;
+mod regression;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! The M-step. Its cost does not depend on the number of examinees.
 
+use crate::fit::regression;
 use crate::math::add;
 use crate::math::solve::{Concave, Skyline, dot, maximise};
 use crate::model::Model;
@@ -7,7 +8,7 @@ use crate::model::constraints::{Component, Constraints};
 use crate::model::item::{Curves, Design};
 use crate::model::link::FLOOR;
 use crate::model::statistics::Statistics;
-use crate::model::structure::{Family, LEAST};
+use crate::model::structure::{Family, LEAST, Target};
 use crate::model::tables::Tables;
 
 /// A cell that expects fewer examinees keeps its probabilities.
@@ -46,6 +47,11 @@ pub fn add_prior(tables: &Tables, statistics: &mut Statistics, strength: f64) ->
             density += each * p.ln();
         }
     }
+    // Under a tilt, the imagined examinees have the covariates' means.
+    let prior_totals = statistics.tilt.prior_totals.chunks_exact_mut(model.lattice.size());
+    for (totals, prior) in prior_totals.zip(&tables.priors).take(groups) {
+        totals.iter_mut().zip(prior).for_each(|(total, p)| *total += strength * p);
+    }
     density
 }
 
@@ -69,19 +75,26 @@ pub fn step(tables: &Tables, parameters: &[f64], statistics: &Statistics) -> Ste
         component.store(&values, &mut step.parameters);
         component.store(&gradient, &mut step.gradient);
     }
-    let profiles = model.lattice.size();
-    let groups = model.groups();
-    for (group, totals) in statistics.totals.chunks_exact(profiles).take(groups).enumerate() {
-        // Examinees of unknown group count for each in proportion to its part in their prior.
-        let unknown = statistics.totals[groups * profiles..].iter().zip(&tables.priors[groups]);
-        let share = |((total, mixture), p): ((&f64, &f64), &f64)| {
-            if *total > 0.0 { total * model.group_shares[group] * p / mixture } else { 0.0 }
-        };
-        let mut shared: Vec<f64> = unknown.zip(&tables.priors[group]).map(share).collect();
-        add(&mut shared, totals);
-        update_group(model, group, shared, &mut step);
+    match &model.tilt {
+        Some(tilt) => regression::update(tables, tilt, statistics, &mut step),
+        None => (0..model.groups()).for_each(|group| {
+            update_group(model, group, with_unknown(tables, &statistics.totals, group), &mut step);
+        }),
     }
     step
+}
+
+/// One group's row of totals. Examinees of unknown group count for it in proportion to its part in their prior.
+pub(super) fn with_unknown(tables: &Tables, totals: &[f64], group: usize) -> Vec<f64> {
+    let model = tables.model;
+    let profiles = model.lattice.size();
+    let unknown = totals[model.groups() * profiles..].iter().zip(&tables.priors[model.groups()]);
+    let share = |((total, mixture), p): ((&f64, &f64), &f64)| {
+        if *total > 0.0 { total * model.group_shares[group] * p / mixture } else { 0.0 }
+    };
+    let mut shared: Vec<f64> = unknown.zip(&tables.priors[group]).map(share).collect();
+    add(&mut shared, &totals[group * profiles..]);
+    shared
 }
 
 /// Fits a group's class proportions and distributions to its profile totals.
@@ -103,8 +116,9 @@ pub fn update_group(model: &Model, group: usize, mut totals: Vec<f64>, step: &mu
             update_simplex(model, range, totals, step);
         } else {
             let values = &mut step.parameters[range.clone()];
+            let target = Target { totals: totals.to_vec(), ..Target::default() };
             let gradient =
-                model.structure.improve(values, &lower[range.clone()], &upper[range.clone()], totals);
+                model.structure.improve(values, &lower[range.clone()], &upper[range.clone()], &target);
             step.gradient[range].copy_from_slice(&gradient);
         }
     }

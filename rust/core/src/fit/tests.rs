@@ -221,3 +221,28 @@ fn a_first_pass_that_is_not_finite_stalls_and_a_restart_runs_again() {
     search(&case, &mut em, |_, _| {});
     assert_eq!(em.state, State::Converged);
 }
+
+fn tilted_cases() -> impl Iterator<Item = (u64, Case)> {
+    (0..24).filter_map(|seed: u64| {
+        let additive = seed.is_multiple_of(2);
+        let shape = Shape { additive, skills: 2, most_levels: 4, items: 12, examinees: 400, steepness: 1.0 };
+        Some((seed, Case::tilted(seed, shape, 0.4)?))
+    })
+}
+
+#[test]
+fn the_m_step_gives_the_gradient_under_covariates() {
+    for (seed, case) in tilted_cases() {
+        let model = &case.model;
+        let roots: Vec<usize> = model.simplices().flatten().collect();
+        let mut x = case.parameters.clone();
+        roots.iter().for_each(|&index| x[index] = x[index].sqrt());
+        let first = model.tilt.as_ref().unwrap().coefficients.start;
+        let expected = differences(&x[first..], |moved| {
+            let mut parameters = [&x[..first], moved].concat();
+            roots.iter().for_each(|&index| parameters[index] *= parameters[index]);
+            pass(&case, &parameters).log_likelihood
+        });
+        assert_close(&m_step(&case, &case.parameters).gradient[first..], &expected, 1e-5, seed);
+    }
+}

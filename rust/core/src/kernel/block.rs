@@ -126,7 +126,7 @@ impl Blocks {
         let rows = if let Selection::Rows(rows) = selection { rows.clone() } else { 0..responses.rows() };
         responses.check(model, rows.clone())?;
         let booklets = Booklets::infer(&responses, rows.clone(), model.items.len());
-        let mut keys = keys(&responses, rows, &booklets, selection);
+        let mut keys = keys(model, &responses, rows, &booklets, selection);
         keys.par_sort_unstable();
         if let Selection::Thinned(share) = selection {
             // Before the tasks are cut, since the patterns that stay lie together in this order.
@@ -174,7 +174,7 @@ impl Blocks {
             }
         }
         let pack = |(kernel, keys): (Kernel, &[Key])| {
-            Block::new(kernel, &merge(keys, &responses, selection), &responses, &booklets, selection)
+            Block::new(kernel, &merge(model, keys, &responses, selection), &responses, &booklets, selection)
         };
         let blocks =
             tasks.into_par_iter().with_max_len(1).map(pack).filter(|block| !block.rows.is_empty()).collect();
@@ -194,14 +194,25 @@ fn sketch(keys: &[Key]) -> Vec<f64> {
     least.into_iter().map(f64::from_bits).collect()
 }
 
-fn keys(responses: &Responses, rows: Range<usize>, booklets: &Booklets, selection: &Selection) -> Vec<Key> {
+fn keys(
+    model: &Model,
+    responses: &Responses,
+    rows: Range<usize>,
+    booklets: &Booklets,
+    selection: &Selection,
+) -> Vec<Key> {
     let key = |row: usize| {
         let record = responses.record(row);
         let group = responses.group(row) as u64;
         let hash = match selection {
             Selection::Rows(_) => (!record.runs().is_empty()).then_some(0)?,
             _ => {
-                responses.counts(row).then(|| xxh3_64_with_seed(record.bytes(), group) >> (64 - HASH_BITS))?
+                responses.counts(row).then_some(())?;
+                let mut hash = xxh3_64_with_seed(record.bytes(), group);
+                if model.tilt.is_some() {
+                    hash = xxh3_64_with_seed(bytemuck::cast_slice(responses.covariates(row)), hash);
+                }
+                hash >> (64 - HASH_BITS)
             }
         };
         let mut key = Key { order: group << HASH_BITS | hash, row: row as u32 };
@@ -222,11 +233,13 @@ fn inclusion(keys: &[Key], responses: &Responses, share: f64) -> f64 {
     (share * keys.iter().map(|key| responses.frequency(key.row as usize)).sum::<f64>()).min(1.0)
 }
 
-fn merge(keys: &[Key], responses: &Responses, selection: &Selection) -> Vec<Merged> {
+fn merge(model: &Model, keys: &[Key], responses: &Responses, selection: &Selection) -> Vec<Merged> {
     let same = |a: &Key, b: &Key| {
         !matches!(selection, Selection::Rows(_))
             && a.order == b.order
             && responses.record(a.row as usize) == responses.record(b.row as usize)
+            && (model.tilt.is_none()
+                || responses.covariates(a.row as usize) == responses.covariates(b.row as usize))
     };
     let merged = keys.chunk_by(same).filter_map(|keys| {
         let sum = |of: fn(&Responses, usize) -> f64| {

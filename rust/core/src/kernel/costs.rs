@@ -90,3 +90,20 @@ pub(super) fn factorised(model: &Model, additive: &Additive, work: &Workload, pa
     let setup = profiles * (SETUP_GROUP_AND_PROFILE * work.groups as f64 + items) / work.rows as f64;
     score_sums + products + setup + ROW + FACTOR_ENTRY * (halves.rows + halves.columns) as f64
 }
+
+/// What covariates add. The factorised kernel takes them a tile at a time, and the others an examinee.
+pub(super) fn tilt(model: &Model, by_tiles: bool) -> f64 {
+    const COEFFICIENT: f64 = 0.6;
+    const PROFILE_OF_A_TILE: f64 = 0.45;
+    const FACTOR_ENTRY: f64 = 3.0;
+    const PROFILE_OF_AN_EXAMINEE: f64 = 9.0;
+    let Some(tilt) = &model.tilt else { return 0.0 };
+    let profiles = model.lattice.size() as f64;
+    let halves = model.lattice.halves();
+    let prior = if by_tiles {
+        PROFILE_OF_A_TILE * profiles + FACTOR_ENTRY * (halves.rows + halves.columns) as f64
+    } else {
+        ROW + PROFILE_OF_AN_EXAMINEE * profiles
+    };
+    ROW + COEFFICIENT * tilt.coefficients.len() as f64 + prior
+}

@@ -14,7 +14,9 @@ use super::bits::{Line, TILE, lines, lines_mut};
 use super::itemwise::add_to_slabs;
 use super::score_sums::Moments;
 use super::tile::Tile;
+use super::tilted_tile::TiltedTile;
 use super::{Packing, SAFE, Visitor};
+use crate::data::responses::Responses;
 use crate::kernel::block::Block;
 use crate::math::add;
 use crate::math::simd::{Aligned, Strided, add_scaled, ln, matmul, multiply, sum, zeros};
@@ -23,7 +25,7 @@ use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
 
 /// A block's running sums.
-struct Sums {
+pub(super) struct Sums {
     /// The current group's totals: Σ weight × u vᵀ / normaliser, and those expanded one by one.
     outer: Aligned,
     expanded: Vec<f64>,
@@ -34,10 +36,37 @@ struct Sums {
 }
 
 impl Sums {
+    pub fn new(tile: &Tile, items: usize) -> Self {
+        Self {
+            outer: zeros(tile.w.len()),
+            expanded: Vec::new(),
+            columns: vec![0.0; tile.v.size],
+            omitted: vec![Vec::new(); items],
+            underflowed: Vec::new(),
+        }
+    }
+
+    /// For the next group.
+    #[inline(always)]
+    pub fn restart(&mut self, tile: &Tile) {
+        self.outer.fill(0.0);
+        self.expanded = vec![0.0; tile.u.size * tile.v.size];
+    }
+
+    /// The group's total of each profile.
+    #[inline(always)]
+    pub fn totals<S: Simd>(&mut self, simd: S, tile: &Tile) -> Vec<f64> {
+        multiply(simd, &mut self.outer, &tile.w);
+        let mut totals = std::mem::take(&mut self.expanded);
+        let rows = totals.chunks_exact_mut(tile.v.size).zip(self.outer.chunks_exact(tile.width));
+        rows.for_each(|(row, outer)| add(row, outer));
+        totals
+    }
+
     /// Sets the tile's margins by matrix products, and returns the normalisers. Where one underflows,
     /// it becomes 1 and the weight 0.
     #[inline(always)]
-    fn multiply<S: Simd>(
+    pub fn multiply<S: Simd>(
         &mut self,
         simd: S,
         tile: &mut Tile,
@@ -121,7 +150,7 @@ pub(super) fn statistics<S: Simd>(
     simd: S,
     tables: &Tables,
     packing: &Packing,
-    block: &Block,
+    (responses, block): (&Responses, &Block),
     partial: &mut Partial,
 ) -> Vec<usize> {
     let model = tables.model;
@@ -129,13 +158,8 @@ pub(super) fn statistics<S: Simd>(
     let rows = tile.u.size;
     let columns = tile.v.size;
     let width = tile.width;
-    let mut sums = Sums {
-        outer: zeros(tile.w.len()),
-        expanded: Vec::new(),
-        columns: vec![0.0; columns],
-        omitted: vec![Vec::new(); packing.items.len()],
-        underflowed: Vec::new(),
-    };
+    let mut sums = Sums::new(&tile, packing.items.len());
+    let mut tilted = TiltedTile::new(simd, tables);
     let mut w_transposed = vec![0.0; width * rows];
     let mut all_groups = vec![0.0; rows * columns];
     let mut moments = Moments::zero::<S>(&tile.coefficients, packing);
@@ -144,12 +168,25 @@ pub(super) fn statistics<S: Simd>(
     for segment in &block.segments {
         tile.enter_group(simd, segment.group);
         transpose(&tile.w[..rows * width], width, &mut w_transposed);
-        sums.outer.fill(0.0);
-        sums.expanded = vec![0.0; rows * columns];
+        sums.restart(&tile);
+        if let Some(tilted) = &mut tilted {
+            tilted.enter_group(simd, segment.group);
+        }
         for (places, words) in segment.tiles().zip(&mut words) {
             let mut weights = [0.0; TILE];
             weights[..places.len()].copy_from_slice(&block.weights[places.clone()]);
-            tile.load(simd, words);
+            let mut offsets: &[f64] = &[];
+            if let Some(tilted) = &mut tilted {
+                tilted.load(
+                    simd,
+                    (responses, &block.rows),
+                    places.clone(),
+                    &mut weights,
+                    &mut sums.underflowed,
+                );
+                offsets = &tilted.offsets;
+            }
+            tile.load_shifted(simd, words, offsets);
             let normalisers = if packing.omits {
                 sums.expand(simd, &mut tile, places, &mut weights)
             } else {
@@ -163,13 +200,14 @@ pub(super) fn statistics<S: Simd>(
             tile.u.expect(simd, lines_mut(&mut tile.features));
             tile.v.expect(simd, lines_mut(&mut tile.features));
             moments.add(simd, &tile.coefficients, words, weights, lines(&tile.features));
+            if let Some(tilted) = &mut tilted {
+                tilted.add(simd, weights, lines(&tile.features));
+            }
         }
-        multiply(simd, &mut sums.outer, &tile.w);
-        let mut totals = std::mem::take(&mut sums.expanded);
-        totals
-            .chunks_exact_mut(columns)
-            .zip(sums.outer.chunks_exact(width))
-            .for_each(|(row, outer)| add(row, outer));
+        if let Some(tilted) = &mut tilted {
+            tilted.leave_group(simd);
+        }
+        let totals = sums.totals(simd, &tile);
         add(&mut all_groups, &totals);
         partial.totals.push((segment.group, totals));
     }
@@ -200,11 +238,17 @@ pub(super) fn statistics<S: Simd>(
         first += mass.len();
     }
     partial.log_likelihood += simd.reduce_sum_f64s(log_likelihood);
+    if let Some(tilted) = tilted {
+        tilted.finish(partial);
+        // An examinee may have been set aside both for the shifts and for the posterior.
+        sums.underflowed.sort_unstable();
+        sums.underflowed.dedup();
+    }
     sums.underflowed
 }
 
 /// By bands, so that a large matrix is not read down its columns.
-fn transpose(matrix: &[f64], width: usize, transposed: &mut [f64]) {
+pub(super) fn transpose(matrix: &[f64], width: usize, transposed: &mut [f64]) {
     let rows = matrix.len() / width;
     for (band, matrix) in matrix.chunks(8 * width).enumerate() {
         for (column, out) in transposed.chunks_exact_mut(rows).enumerate() {

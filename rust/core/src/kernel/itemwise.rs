@@ -4,6 +4,7 @@
 use pulp::Simd;
 
 use super::Visitor;
+use super::conditioner::ExamineeSums;
 use crate::data::responses::Responses;
 use crate::kernel::block::Block;
 use crate::math::simd::{add_scaled, exp_relative, scale, sum};
@@ -57,18 +58,25 @@ impl<'a> Examinee<'a> {
 
     /// Leaves a posterior that sums to `weight`, and returns the log-likelihood.
     #[inline(always)]
-    fn weigh<S: Simd>(&mut self, simd: S, responses: &Responses, row: usize, weight: f64) -> f64 {
+    fn weigh<S: Simd>(
+        &mut self,
+        simd: S,
+        responses: &Responses,
+        row: usize,
+        log_prior: &[f64],
+        weight: f64,
+    ) -> f64 {
         let tables = self.tables;
         let given = responses.record(row).responses(&mut self.scores);
         self.slabs.clear();
         self.slabs.extend(given.map(|(item, x)| slab(tables, item, x)));
-        self.combine(simd, responses.group(row), weight)
+        self.combine(simd, log_prior, weight)
     }
 
     /// Likewise from the slabs that are in place.
     #[inline(always)]
-    fn combine<S: Simd>(&mut self, simd: S, group: usize, weight: f64) -> f64 {
-        self.tables.log_prior(group).clone_into(&mut self.posterior);
+    fn combine<S: Simd>(&mut self, simd: S, log_prior: &[f64], weight: f64) -> f64 {
+        log_prior.clone_into(&mut self.posterior);
         add_slabs(simd, &self.slabs, &mut self.posterior);
         let largest = exp_relative(simd, &mut self.posterior);
         let normaliser = sum(simd, &self.posterior);
@@ -92,7 +100,7 @@ pub fn posterior_with<'a, S: Simd>(
 ) -> Vec<f64> {
     let mut examinee = Examinee::new(tables);
     examinee.slabs.extend(responses.iter().map(|&(item, x)| slab(tables, item, x.into())));
-    examinee.combine(simd, group, 1.0);
+    examinee.combine(simd, tables.log_prior(group), 1.0);
     examinee.posterior
 }
 
@@ -111,6 +119,7 @@ pub(super) fn statistics<S: Simd>(
     let model = tables.model;
     let most_categories = model.designs.iter().map(|design| design.categories).max().unwrap_or(0);
     let mut examinee = Examinee::new(tables);
+    let mut tilted = ExamineeSums::new(tables);
     let mut chosen = Vec::new();
     let mut slabs = vec![Vec::new(); model.items.len() * most_categories];
     let row = |place: usize| block.rows[place] as usize;
@@ -118,7 +127,15 @@ pub(super) fn statistics<S: Simd>(
         let mut totals = vec![0.0; model.lattice.size()];
         for &place in places {
             let weight = block.weights[place];
-            partial.log_likelihood += weight * examinee.weigh(simd, responses, row(place), weight);
+            let mut log_prior = tables.log_prior(responses.group(row(place)));
+            if let Some(tilted) = &mut tilted {
+                tilted.conditioner.condition(simd, responses, row(place));
+                log_prior = &tilted.conditioner.logarithms;
+            }
+            partial.log_likelihood += weight * examinee.weigh(simd, responses, row(place), log_prior, weight);
+            if let Some(tilted) = &mut tilted {
+                tilted.add(simd, weight, &examinee.posterior);
+            }
             add_scaled(simd, &mut totals, 1.0, &examinee.posterior);
             let given = responses.record(row(place)).responses(&mut examinee.scores);
             chosen.clear();
@@ -126,6 +143,9 @@ pub(super) fn statistics<S: Simd>(
             add_to_slabs(simd, &examinee.posterior, &chosen, &mut slabs);
         }
         partial.totals.push((responses.group(row(places[0])), totals));
+    }
+    if let Some(tilted) = tilted {
+        tilted.finish(partial);
     }
     for (item, slabs) in slabs
         .chunks(most_categories)
@@ -151,7 +171,8 @@ pub(super) fn posteriors<S: Simd>(
 ) {
     let mut examinee = Examinee::new(tables);
     for &place in places {
-        examinee.weigh(simd, responses, block.rows[place] as usize, 1.0);
+        let row = block.rows[place] as usize;
+        examinee.weigh(simd, responses, row, tables.log_prior(responses.group(row)), 1.0);
         visit(place, &examinee.posterior);
     }
 }

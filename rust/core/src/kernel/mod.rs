@@ -7,6 +7,7 @@ mod bits;
 pub mod block;
 pub mod chain;
 mod codes;
+mod conditioner;
 mod costs;
 #[cfg(test)]
 mod dense;
@@ -23,10 +24,14 @@ mod tabulated;
 #[cfg(test)]
 mod tests;
 mod tile;
+#[cfg(test)]
+mod tilted_case;
+mod tilted_tile;
 
 use std::sync::Arc;
 
 pub(crate) use bits::TILE;
+pub(crate) use conditioner::Conditioner;
 pub(crate) use itemwise::posterior;
 pub(crate) use packing::{Packed, Packing};
 use pulp::{Arch, Simd};
@@ -75,13 +80,16 @@ impl Kernel {
             candidates.push((Kernel::Tabulated(Arc::new(packing.clone())), costs::tabulated(model, codes)));
             let packing = packing.with_words();
             if work.sums
+                && model.tilt.is_none()
                 && let Some(plan) = subsets::Plan::new(model, &packing)
             {
                 let cycles = costs::subsets(model, work, items.len(), plan.entries());
                 candidates.push((Kernel::Subsets(Arc::new(packing), Arc::new(plan)), cycles));
             }
         }
-        if let Some(additive) = &model.additive {
+        if let Some(additive) = &model.additive
+            && model.tilt.as_ref().is_none_or(|tilt| tilt.loadings(additive).is_some())
+        {
             let packing = plain.with_words();
             let cycles = costs::factorised(model, additive, work, &packing);
             candidates.push((Kernel::Factorised(Arc::new(packing)), cycles));
@@ -92,6 +100,10 @@ impl Kernel {
     pub fn cheapest(model: &Model, work: &Workload) -> (Kernel, f64) {
         Self::candidates(model, work)
             .into_iter()
+            .map(|(kernel, cycles)| {
+                let factorised = matches!(kernel, Kernel::Factorised(_)) && work.sums;
+                (kernel, cycles + costs::tilt(model, factorised))
+            })
             .min_by(|(_, a), (_, b)| a.total_cmp(b))
             .expect("Itemwise can do any work")
     }
@@ -119,7 +131,12 @@ pub(crate) fn statistics_with<'a, S: Simd>(
 ) -> Partial {
     let mut partial = Partial::default();
     let underflowed = match &block.kernel {
-        Kernel::Factorised(packing) => factorised::statistics(simd, tables, packing, block, &mut partial),
+        Kernel::Factorised(packing) => {
+            factorised::statistics(simd, tables, packing, (responses, block), &mut partial)
+        }
+        Kernel::Tabulated(packing) if tables.tilt.is_some() => {
+            tabulated::tilted_statistics(simd, tables, packing, (responses, block), &mut partial)
+        }
         Kernel::Subsets(packing, plan)
             if subsets::statistics(simd, tables, (packing, plan), block, &mut partial) =>
         {
@@ -144,6 +161,20 @@ pub fn posteriors_with<'a, 'v, S: Simd>(
     block: &'a Block,
     visit: Visitor<'v>,
 ) {
+    let mut conditioned;
+    let visit: Visitor = match Conditioner::new(tables) {
+        None => visit,
+        Some(mut conditioner) => {
+            conditioned = move |place: usize, posterior: &[f64]| {
+                simd.vectorize(
+                    #[inline(always)]
+                    || conditioner.reweigh(simd, responses, block.rows[place] as usize, posterior),
+                );
+                visit(place, &conditioner.probabilities);
+            };
+            &mut conditioned
+        }
+    };
     let underflowed = match &block.kernel {
         Kernel::Factorised(packing) => factorised::posteriors(simd, tables, packing, block, visit),
         Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {

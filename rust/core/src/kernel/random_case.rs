@@ -181,5 +181,6 @@ fn responses(rng: &mut Pcg64Mcg, tables: &Tables, examinees: usize) -> Responses
         groups: Some(groups),
         weights: rng.random_bool(0.5).then(|| (0..examinees).map(|_| weight(rng)).collect()),
         frequencies: rng.random_bool(0.3).then(|| (0..examinees).map(|n| (1 + n % 3) as f64).collect()),
+        covariates: None,
     }
 }

@@ -4,7 +4,9 @@
 use pulp::Simd;
 
 use super::codes::CodeTable;
+use super::conditioner::ExamineeSums;
 use super::{Packing, SAFE, Visitor};
+use crate::data::responses::Responses;
 use crate::kernel::block::Block;
 use crate::math::simd::{Aligned, add_scaled, scale, sum, zeros};
 use crate::model::statistics::Partial;
@@ -108,6 +110,67 @@ pub(super) fn statistics<S: Simd>(
         prior.spread(tables, &totals, &mut by_profile);
         partial.totals.push((segment.group, by_profile));
     }
+    add_counts(simd, tables, packing, counts, partial);
+    underflowed
+}
+
+/// The same with a prior for each examinee. Each admissible profile is then a class of its own.
+#[inline(always)]
+pub(super) fn tilted_statistics<S: Simd>(
+    simd: S,
+    tables: &Tables,
+    packing: &Packing,
+    (responses, block): (&Responses, &Block),
+    partial: &mut Partial,
+) -> Vec<usize> {
+    let profiles = &tables.model.equivalence.first;
+    let chunks = packing.chunks.len();
+    let likelihoods = likelihoods(simd, tables, packing);
+    let mut sums = ExamineeSums::new(tables).expect("a tilted model");
+    let mut underflowed = Vec::new();
+    let mut counts = CodeTable::zero::<S>(packing, likelihoods.width);
+    let mut prior = zeros(likelihoods.width);
+    let mut posterior = zeros(likelihoods.width);
+    let mut by_profile = vec![0.0; tables.model.lattice.size()];
+    for segment in &block.segments {
+        let mut totals = vec![0.0; by_profile.len()];
+        for place in segment.places.clone() {
+            let codes = &block.packed.codes[place * chunks..][..chunks];
+            let weight = block.weights[place];
+            sums.conditioner.condition(simd, responses, block.rows[place] as usize);
+            for (class, &profile) in prior.iter_mut().zip(profiles) {
+                *class = HEADROOM * sums.conditioner.probabilities[profile as usize];
+            }
+            likelihoods.gather(simd, codes, &prior, &mut posterior);
+            let normaliser = sum(simd, &posterior);
+            if normaliser < SAFE {
+                underflowed.push(place);
+                continue;
+            }
+            partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
+            scale(simd, &mut posterior, weight / normaliser);
+            counts.scatter(simd, codes, &posterior);
+            profiles.iter().zip(&*posterior).for_each(|(&profile, &p)| by_profile[profile as usize] = p);
+            add_scaled(simd, &mut totals, 1.0, &by_profile);
+            sums.add(simd, weight, &by_profile);
+        }
+        partial.totals.push((segment.group, totals));
+    }
+    add_counts(simd, tables, packing, counts, partial);
+    sums.finish(partial);
+    underflowed
+}
+
+#[inline(always)]
+fn add_counts<S: Simd>(
+    simd: S,
+    tables: &Tables,
+    packing: &Packing,
+    counts: CodeTable,
+    partial: &mut Partial,
+) {
+    let model = tables.model;
+    let width = counts.width;
     let cells = class_cells(tables, packing);
     for (&item, by_digit) in packing.items.iter().zip(counts.fold(simd)) {
         let categories = model.categories(item);
@@ -120,7 +183,6 @@ pub(super) fn statistics<S: Simd>(
         }
         partial.counts.push((item, counts));
     }
-    underflowed
 }
 
 /// Returns the places that underflowed.

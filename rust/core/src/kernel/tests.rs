@@ -93,6 +93,38 @@ fn random_designs() {
 }
 
 #[test]
+fn covariates() {
+    // The larger coefficients would make the products underflow.
+    let cases = (0..48).filter_map(|seed| {
+        Case::tilted(seed, Shape::small(seed), [0.4, 0.4, 0.4, 0.4, 40.0][seed as usize % 5])
+    });
+    let mut kinds = std::collections::HashSet::new();
+    for (number, case) in cases.enumerate() {
+        let tables = &Tables::new(&case.model, &case.parameters).unwrap();
+        let sums = |rank: usize| {
+            let choose = |work: &Workload| {
+                let mut candidates = Kernel::candidates(&case.model, work);
+                candidates.swap_remove(rank.min(candidates.len() - 1))
+            };
+            let blocks =
+                Blocks::with_kernels(&case.model, case.responses.clone(), &Selection::Share(1.0), &choose);
+            let mut sums = Statistics::zero(&case.model);
+            for block in &blocks.unwrap().blocks {
+                sums.add(&case.model, &statistics(tables, &case.responses, block));
+            }
+            [sums.tilt.prior_totals, sums.tilt.gradient, sums.tilt.products].concat()
+        };
+        let itemwise = sums(0);
+        for rank in 0..3 {
+            let name = format!("case {number}, kernel {rank}");
+            kinds.extend(check(&case, rank, &name).iter().map(discriminant));
+            assert_close(&sums(rank), &itemwise, 1e4, &name);
+        }
+    }
+    assert_eq!(kinds.len(), 3, "a kernel never ran");
+}
+
+#[test]
 fn many_profiles() {
     let shape = |seed| Shape { skills: 11, most_levels: 2, examinees: 40, ..Shape::small(seed) };
     check_all((100..106).map(|seed| (seed, shape(seed))));

@@ -103,7 +103,14 @@ impl<'a> Tile<'a> {
     /// Computes u and v. Lanes that hold no examinee get those of scores that are all 0.
     #[inline(always)]
     pub fn load<S: Simd>(&mut self, simd: S, words: &[u32]) {
+        self.load_shifted(simd, words, &[]);
+    }
+
+    /// Likewise, with `offsets` added to the sums of the features.
+    #[inline(always)]
+    pub fn load_shifted<S: Simd>(&mut self, simd: S, words: &[u32], offsets: &[f64]) {
         self.coefficients.sum(simd, words, lines_mut(&mut self.features));
+        add_scaled(simd, &mut self.features, 1.0, offsets);
         self.shifts = [self.w_shift; TILE];
         self.u.expand(simd, lines(&self.features), &mut self.shifts);
         self.v.expand(simd, lines(&self.features), &mut self.shifts);

@@ -102,6 +102,14 @@ impl Equivalence {
         Self { class, first }
     }
 
+    /// Every admissible profile in a class of its own.
+    pub(crate) fn apart(lattice: &Lattice) -> Self {
+        let first: Vec<u32> = (0..lattice.size() as u32).filter(|&c| lattice.admits(c as usize)).collect();
+        let mut class = vec![Self::NONE; lattice.size()];
+        (0..).zip(&first).for_each(|(number, &profile)| class[profile as usize] = number);
+        Self { class, first }
+    }
+
     /// Whether some class holds several profiles.
     pub fn merges(&self) -> bool {
         self.class.iter().filter(|&&class| class != Self::NONE).count() > self.first.len()

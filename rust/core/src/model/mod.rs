@@ -1,7 +1,7 @@
 //! A compiled model, and the layout of its parameter vector.
 //!
-//! The item parameters come first. Each group follows, with its class proportions and then a
-//! distribution of skill profiles for each class.
+//! The item parameters come first, and after them the coefficients of any latent regression. Each group
+//! follows, with its class proportions and then a distribution of skill profiles for each class.
 
 pub mod additive;
 pub mod cells;
@@ -14,6 +14,7 @@ pub mod saturated;
 pub mod statistics;
 pub mod structure;
 pub mod tables;
+pub mod tilt;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -27,6 +28,7 @@ use crate::model::item::{Design, Item};
 use crate::model::lattice::Lattice;
 use crate::model::saturated::Saturated;
 use crate::model::structure::{Family, LEAST, Structure};
+use crate::model::tilt::{Regression, Tilt};
 
 /// What the caller decides.
 #[derive(Clone, Debug)]
@@ -48,6 +50,7 @@ pub struct Model {
     pub group_shares: Vec<f64>,
     pub constraints: Constraints,
     pub equivalence: Equivalence,
+    pub(crate) tilt: Option<Tilt>,
     pub(crate) structure: Structure,
     pub(crate) maps: Vec<CellMap>,
     /// The index in `maps` of each design's.
@@ -103,6 +106,7 @@ impl Model {
             equivalence: Equivalence::new(&lattice, &maps),
             additive: Additive::detect(&lattice, &designs),
             interactions: OnceLock::new(),
+            tilt: None,
             lattice,
             designs,
             items,
@@ -114,6 +118,15 @@ impl Model {
             saturations,
             count_starts,
         })
+    }
+
+    /// The model with covariates in its prior. They tell apart profiles that no item does.
+    pub fn with_regression(mut self, regression: Regression) -> Result<Self> {
+        let normal = matches!(self.structure.family, Family::Normal);
+        require(normal || !regression.of_means, Error::Model("a regression of means needs normal traits"))?;
+        self.tilt = Some(Tilt::new(regression, &self.lattice, self.item_parameters())?);
+        self.equivalence = Equivalence::apart(&self.lattice);
+        Ok(self)
     }
 
     /// The length of the parameter vector.
@@ -189,8 +202,11 @@ impl Model {
         let proportions = &parameters[self.proportions(group)];
         let total: f64 = proportions.iter().sum();
         let mut prior = Vec::with_capacity(self.lattice.size());
+        // A shift of the mean would lift a floor under the tails far above the density.
+        let floor = if self.tilt.as_ref().is_some_and(|tilt| tilt.of_means) { 0.0 } else { LEAST };
         for (class, proportion) in proportions.iter().enumerate() {
-            let within = self.structure.probabilities(&parameters[self.distribution(group, class)]);
+            let within =
+                self.structure.probabilities_above(&parameters[self.distribution(group, class)], floor);
             let share = (proportion / total).max(LEAST);
             prior.extend(within.ok_or(Error::Distribution)?.iter().map(|p| p * share));
         }
@@ -212,8 +228,9 @@ impl Model {
     /// `margin` of each inequality's slack at `inside`.
     pub fn project(&self, parameters: &mut [f64], inside: &[f64], margin: f64) -> Result<()> {
         let Constraints { lower, upper, .. } = &self.constraints;
+        let items = self.tilt.as_ref().map_or(self.item_parameters(), |tilt| tilt.coefficients.start);
         for (index, value) in parameters.iter_mut().enumerate() {
-            if index >= self.item_parameters() || !self.constraints.is_free(index) {
+            if index >= items || !self.constraints.is_free(index) {
                 *value = value.clamp(lower[index], upper[index]);
             }
         }

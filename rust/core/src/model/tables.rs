@@ -6,6 +6,7 @@ use crate::math::error::Result;
 use crate::model::Model;
 use crate::model::additive::Terms;
 use crate::model::item::Curves;
+use crate::model::tilt::TiltTables;
 
 pub struct Tables<'a> {
     pub model: &'a Model,
@@ -13,6 +14,8 @@ pub struct Tables<'a> {
     pub curves: Vec<Curves>,
     /// Each group's probability of each profile, and last the mixture of the groups.
     pub priors: Vec<Vec<f64>>,
+    /// With covariates, which tilt those priors.
+    pub(crate) tilt: Option<TiltTables>,
     // Only some kernels need these.
     log_priors: Vec<OnceLock<Vec<f64>>>,
     log_slabs: Vec<OnceLock<Vec<Vec<f64>>>>,
@@ -28,7 +31,8 @@ impl<'a> Tables<'a> {
         let priors = model.priors(parameters)?;
         let curves =
             model.items.iter().map(|item| model.designs[item.design].curves(&item.values(parameters)));
-        Ok(Self::of(model, curves.collect(), priors))
+        let tilt = model.tilt.as_ref().map(|tilt| TiltTables::new(model, tilt, parameters)).transpose()?;
+        Ok(Self { tilt, ..Self::of(model, curves.collect(), priors) })
     }
 
     /// The curves must be ones that the designs can give, and each group that a pass meets needs a prior.
@@ -37,7 +41,7 @@ impl<'a> Tables<'a> {
         let log_priors = unset(priors.len());
         let log_slabs = unset(items);
         let terms = unset(items);
-        Self { model, curves, priors, log_priors, log_slabs, terms }
+        Self { model, curves, priors, tilt: None, log_priors, log_slabs, terms }
     }
 
     /// An item's probability of each category for one profile.

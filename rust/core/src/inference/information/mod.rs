@@ -13,6 +13,7 @@ mod sums;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod tilted;
 
 pub use arrow::Arrow;
 pub use constraints::{HeldConstraint, held_constraints};
@@ -25,7 +26,7 @@ use crate::scoring::rule::Rule;
 
 pub struct InformationRequest<'a> {
     pub tables: &'a Tables<'a>,
-    /// The place in the result of each item parameter, unless it is fixed.
+    /// The place in the result of each item parameter and regression coefficient, unless it is fixed.
     pub columns: &'a [Option<usize>],
     /// For each group, and last the unknown one.
     pub directions: &'a [Directions<'a>],
@@ -36,6 +37,8 @@ pub struct InformationRequest<'a> {
     pub fine_step: f64,
     /// And to steps of this size for its covariances, which cost far more a point.
     pub coarse_step: f64,
+    /// The covariates at which the groups' distributions are held as the coefficients change. Empty for 0.
+    pub origins: &'a [f64],
 }
 
 impl InformationRequest<'_> {

@@ -10,6 +10,8 @@ pub struct Directions<'a> {
     pub values: DirectionValues<'a>,
     /// The mean of each direction under the prior.
     pub centre: &'a [f64],
+    /// For traits with covariates, how each changes the precision: directions × traits × traits. Or empty.
+    pub precisions: &'a [f64],
 }
 
 pub enum DirectionValues<'a> {
@@ -169,7 +171,7 @@ impl CellPosterior {
 }
 
 /// Writes one examinee's scores after another into rows: some items' free parameters, then room for
-/// `terms` other numbers, and then a group's directions.
+/// `terms` other numbers, a group's directions, and room for the coefficients of any regression.
 pub(super) struct Scorer<'a> {
     request: &'a InformationRequest<'a>,
     items: &'a [ItemScores],
@@ -179,9 +181,10 @@ pub(super) struct Scorer<'a> {
     pub group: usize,
     /// The column of the result that each place in a row stands for.
     pub columns: Vec<usize>,
-    /// The places in a row at which the terms and the directions start.
+    /// The places in a row at which the terms, the directions and the coefficients start.
     pub first_term: usize,
     pub first_direction: usize,
+    pub first_coefficient: usize,
     starts: Vec<usize>,
     answers: Vec<Answer<'a>>,
     cells: Vec<CellPosterior>,
@@ -202,6 +205,7 @@ impl<'a> Scorer<'a> {
             columns: Vec::new(),
             first_term: 0,
             first_direction: 0,
+            first_coefficient: 0,
             starts: vec![0; items.len()],
             answers: Vec::new(),
             cells: vec![CellPosterior::default(); model.maps.len()],
@@ -230,6 +234,10 @@ impl<'a> Scorer<'a> {
         self.first_term = self.columns.len();
         self.first_direction = self.first_term + self.terms;
         self.columns.extend(self.shared..self.shared + self.own_columns());
+        self.first_coefficient = self.columns.len();
+        if let Some(tilt) = &self.request.tables.model.tilt {
+            self.columns.extend(self.request.columns[tilt.coefficients.clone()].iter().flatten());
+        }
     }
 
     pub fn read(&mut self, record: Record) {
@@ -300,9 +308,7 @@ impl<'a> Scorer<'a> {
 
     /// Adds a multiple of a row to a vector over the columns of the result.
     pub fn scatter(&self, row: &[f64], factor: f64, into: &mut [f64]) {
-        let (of_items, own) = row.split_at(self.first_term);
-        self.columns.iter().zip(of_items).for_each(|(&column, value)| into[column] += factor * value);
-        into[self.shared..].iter_mut().zip(own).for_each(|(sum, value)| *sum += factor * value);
+        self.columns.iter().zip(row).for_each(|(&column, value)| into[column] += factor * value);
     }
 }
 

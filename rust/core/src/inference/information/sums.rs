@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::data::responses::Responses;
-use crate::data::scores::{Record, answered, items_of};
+use crate::data::scores::{answered, items_of};
 use crate::inference::information::InformationRequest;
 use crate::inference::information::arrow::{Arrow, Gram};
 use crate::inference::information::boundaries::{Boundaries, DENSITY};
 use crate::inference::information::scores::{DirectionValues, ItemScores, Point, Scorer, Thinning};
 use crate::inference::information::terms::Terms;
+use crate::inference::information::tilted::{Tilted, TiltedRun};
 use crate::kernel;
 use crate::kernel::block::{Block, Blocks};
 use crate::math::add;
@@ -66,25 +67,27 @@ struct Run {
     width: usize,
     /// Instead each has a row here.
     by_indicator: Vec<f64>,
+    tilted: Option<TiltedRun>,
 }
 
 impl Run {
-    fn new(scorer: &Scorer, weighted: bool) -> Self {
+    fn new(Examinee { scorer, tilted, .. }: &Examinee, weighted: bool) -> Self {
         let whole = scorer.columns.len();
         let width = match scorer.directions().values {
             DirectionValues::Indicators(_) => scorer.first_direction,
-            DirectionValues::Products { .. } => whole,
+            DirectionValues::Products { .. } => scorer.first_coefficient,
         };
         Self {
             products: Gram::new(whole),
             squared_products: weighted.then(|| Gram::new(whole)),
             covariances: Gram::new(width),
             width,
-            by_indicator: vec![0.0; (whole - width) * width],
+            by_indicator: vec![0.0; (scorer.first_coefficient - width) * width],
+            tilted: tilted.as_ref().map(|tilted| TiltedRun::new(scorer, tilted)),
         }
     }
 
-    fn drain(self, scorer: &Scorer, sums: &mut Information) {
+    fn drain(self, Examinee { scorer, tilted, .. }: &Examinee, sums: &mut Information) {
         let (group, own, columns) = (scorer.group, scorer.own_columns(), &scorer.columns);
         self.products.drain(columns, &mut sums.products.triangle(group, own));
         if let Some((gram, arrow)) = self.squared_products.zip(sums.squared_products.as_mut()) {
@@ -92,6 +95,9 @@ impl Run {
         }
         let mut derivatives = sums.derivatives.triangle(group, own);
         self.covariances.drain(columns, &mut derivatives);
+        if let Some((run, tilted)) = self.tilted.zip(tilted.as_ref()) {
+            run.drain(scorer, tilted.skills(), &mut derivatives);
+        }
         for (&direction, row) in columns[self.width..].iter().zip(self.by_indicator.chunks_exact(self.width))
         {
             columns.iter().zip(row).for_each(|(&column, &sum)| derivatives.add(direction, column, sum));
@@ -104,6 +110,7 @@ struct Examinee<'a> {
     request: &'a InformationRequest<'a>,
     scorer: Scorer<'a>,
     terms: Terms<'a>,
+    tilted: Option<Tilted<'a>>,
     fine: Vec<Point>,
     coarse: Vec<Point>,
     /// The scores and the terms.
@@ -117,26 +124,34 @@ impl<'a> Examinee<'a> {
             request,
             scorer,
             terms: Terms::new(request),
+            tilted: Tilted::new(request),
             fine: Vec::new(),
             coarse: Vec::new(),
             vector: Vec::new(),
         }
     }
 
-    fn read(&mut self, record: Record, posterior: &[f64]) {
+    fn read(&mut self, responses: &Responses, row: usize, posterior: &[f64]) {
+        let record = responses.record(row);
         // The responses decide how the posterior is thinned, and not the row or the file that they are in.
-        let hash = xxh3_64_with_seed(record.bytes(), !(self.scorer.group as u64));
+        let mut hash = xxh3_64_with_seed(record.bytes(), !(self.scorer.group as u64));
+        if self.tilted.is_some() {
+            hash = xxh3_64_with_seed(bytemuck::cast_slice(responses.covariates(row)), hash);
+        }
         let [first, second] = [hash as u32, (hash >> 32) as u32].map(|bits| f64::from(bits) / 2f64.powi(32));
         Thinning::new(self.request.fine_step, first).of_posterior(posterior, &mut self.fine);
         Thinning::new(self.request.coarse_step, second).of_points(&self.fine, &mut self.coarse);
         self.scorer.read(record);
         self.scorer.score(&self.fine, &mut self.vector);
+        if let Some(tilted) = &mut self.tilted {
+            tilted.read(&self.scorer, (responses, row), posterior, [first, second], &mut self.vector);
+        }
         self.terms.classify(self.scorer.group, posterior);
         let terms = self.scorer.first_term..self.scorer.first_direction;
         self.terms.values(&self.terms.labels, &mut self.vector[terms]);
     }
 
-    fn add_covariances(&self, weight: f64, run: &mut Run, counts: &mut [f64]) {
+    fn add_covariances(&mut self, weight: f64, run: &mut Run, counts: &mut [f64]) {
         let model = self.request.tables.model;
         let scorer = &self.scorer;
         let directions = scorer.directions();
@@ -163,17 +178,36 @@ impl<'a> Examinee<'a> {
                 }
             } else {
                 let deviations = &mut row[scorer.first_direction..];
-                deviations.iter_mut().zip(directions.centre).for_each(|(sum, centre)| *sum -= centre);
+                let centre = self.tilted.as_ref().map_or(directions.centre, |tilted| &tilted.centre);
+                deviations.iter_mut().zip(centre).for_each(|(sum, centre)| *sum -= centre);
                 directions.add_values(profile, 1.0, deviations);
+                if let Some(tilted) = &mut self.tilted {
+                    tilted.add_through_shifts(profile, deviations);
+                }
             }
+            if let Some(tilted) = &mut self.tilted {
+                tilted.add_posterior_point(scorer, (profile, p), row);
+            }
+        }
+        if let Some((tilted, run)) = self.tilted.as_mut().zip(run.tilted.as_mut()) {
+            tilted.finish(scorer, weight, &self.vector, run);
         }
     }
 
-    fn add_crossings(&self, boundaries: &mut Boundaries, posterior: &[f64], weight: f64, into: &mut Arrow) {
+    fn add_crossings(
+        &mut self,
+        boundaries: &mut Boundaries,
+        posterior: &[f64],
+        weight: f64,
+        into: &mut Arrow,
+    ) {
         let scorer = &self.scorer;
         for crossing in boundaries.near(&self.terms, scorer.group, posterior, &self.coarse) {
             let mut gradient = Vec::new();
             scorer.contrast(&crossing.contrast, crossing.with_prior, &mut gradient);
+            if let Some(tilted) = self.tilted.as_mut().filter(|_| crossing.with_prior) {
+                tilted.contrast(&crossing.contrast, &mut gradient[scorer.first_coefficient..]);
+            }
             let slopes = scorer.columns.iter().copied().zip(gradient);
             let slopes: Vec<(usize, f64)> = slopes.filter(|&(_, slope)| slope != 0.0).collect();
             let mut derivatives = into.triangle(scorer.group, scorer.own_columns());
@@ -232,7 +266,7 @@ impl InformationRequest<'_> {
             let changes = alone || was_alone || group != examinee.scorer.group;
             was_alone = alone;
             if let Some(ended) = run.take_if(|_| changes) {
-                ended.drain(&examinee.scorer, sums);
+                ended.drain(&examinee, sums);
             }
             let run = run.get_or_insert_with(|| {
                 if alone {
@@ -240,10 +274,10 @@ impl InformationRequest<'_> {
                 } else {
                     examinee.scorer.lay_out(booklet.iter().copied(), group);
                 }
-                Run::new(&examinee.scorer, responses.weights.is_some())
+                Run::new(&examinee, responses.weights.is_some())
             });
             let weight = block.weights[place];
-            examinee.read(record, posterior);
+            examinee.read(responses, row, posterior);
             run.products.push(weight).copy_from_slice(&examinee.vector);
             if let Some(squared) = &mut run.squared_products {
                 squared.push(block.squared_weights[place]).copy_from_slice(&examinee.vector);
@@ -252,7 +286,7 @@ impl InformationRequest<'_> {
             examinee.add_crossings(&mut boundaries, posterior, weight, &mut sums.derivatives);
         });
         if let Some(last) = run {
-            last.drain(&examinee.scorer, sums);
+            last.drain(&examinee, sums);
         }
     }
 
@@ -305,7 +339,7 @@ impl InformationRequest<'_> {
                 let row = block.rows[place] as usize;
                 let record = responses.record(row);
                 examinee.scorer.lay_out(items_of(record.runs()), responses.group(row));
-                examinee.read(record, posterior);
+                examinee.read(responses, row, posterior);
                 let total = totals.entry(units[row]).or_insert_with(|| vec![0.0; width]);
                 examinee.scorer.scatter(&examinee.vector, block.weights[place], total);
             });

@@ -4,7 +4,7 @@ use super::*;
 use crate::fit::estep::e_step;
 use crate::fit::mstep::step;
 use crate::kernel::block::{Blocks, Selection};
-use crate::kernel::random_case::Case;
+use crate::kernel::random_case::{Case, Shape};
 use crate::math::tasks::Interrupt;
 use crate::scoring::rule::Method;
 
@@ -25,12 +25,13 @@ fn the_hessian_is_the_derivative_of_the_gradient() {
         continuous: false,
         shrinkages: Vec::new(),
     };
-    for seed in 0..12 {
-        let case = Case::small(seed);
+    let shape = |seed| Shape { skills: 2, most_levels: 4, ..Shape::small(seed) };
+    let tilted = (0..8).filter_map(|seed| Case::tilted(seed, shape(seed), 0.4));
+    for (seed, case) in (0..12).map(Case::small).chain(tilted).enumerate() {
         let size = case.model.item_parameters();
         let tables = Tables::new(&case.model, &case.parameters).unwrap();
         let columns: Vec<Option<usize>> = (0..size).map(Some).collect();
-        let none = |_| Directions { values: DirectionValues::Indicators(&[]), centre: &[] };
+        let none = |_| Directions { values: DirectionValues::Indicators(&[]), centre: &[], precisions: &[] };
         let directions: Vec<Directions> = (0..=case.model.groups()).map(none).collect();
         let request = InformationRequest {
             tables: &tables,
@@ -40,10 +41,11 @@ fn the_hessian_is_the_derivative_of_the_gradient() {
             targets: &[],
             fine_step: 1e-14,
             coarse_step: 1e-14,
+            origins: &[],
         };
         let blocks = Blocks::new(&case.model, Arc::clone(&case.responses), &Selection::Thinned(1.0)).unwrap();
         let hessian = request.information(&blocks, &Interrupt::default()).unwrap().derivatives.items;
-        for index in (0..size).step_by(size / 4 + 1) {
+        for index in (0..size).step_by(size / 4 + 1).chain([size - 1]) {
             let [above, below] = [1e-6, -1e-6].map(|change| {
                 let mut moved = case.parameters.clone();
                 moved[index] += change;

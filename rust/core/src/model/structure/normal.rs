@@ -1,10 +1,10 @@
 //! The normal density at the grid points, as a log-linear distribution in the scores and their products.
 
 use super::Term;
-use crate::math::solve::{Skyline, dot};
+use crate::math::solve::{Skyline, Square, dot};
 use crate::model::lattice::Lattice;
 
-fn pairs(skills: usize) -> impl Iterator<Item = (usize, usize)> {
+pub(super) fn pairs(skills: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..skills).flat_map(|k| (0..=k).map(move |l| (k, l)))
 }
 
@@ -40,6 +40,12 @@ impl<'a> Normal<'a> {
             normal.precision.push(column);
         }
         Some(normal)
+    }
+
+    pub fn moments(&self) -> (Vec<f64>, Square) {
+        let covariance =
+            |k: usize, l: usize| self.deviations[k] * self.deviations[l] * self.correlation(k, l);
+        (self.means.to_vec(), Square::from_fn(self.means.len(), covariance))
     }
 
     fn correlation(&self, k: usize, l: usize) -> f64 {

@@ -27,7 +27,8 @@ fn for_every_family(check: impl Fn(&Structure, &[f64], &[f64])) {
 }
 
 fn improve(structure: &Structure, parameters: &mut [f64], totals: &[f64]) -> Vec<f64> {
-    structure.improve(parameters, &vec![-10.0; structure.size], &vec![10.0; structure.size], totals)
+    let target = Target { totals: totals.to_vec(), ..Target::default() };
+    structure.improve(parameters, &vec![-10.0; structure.size], &vec![10.0; structure.size], &target)
 }
 
 fn totals(structure: &Structure, truth: &[f64]) -> Vec<f64> {
@@ -132,7 +133,8 @@ fn an_m_step_keeps_fixed_values_and_bounds() {
         lower[1] = start[1];
         upper[1] = start[1];
         let mut parameters = start.to_vec();
-        structure.improve(&mut parameters, &lower, &upper, &totals(structure, truth));
+        let target = Target { totals: totals(structure, truth), ..Target::default() };
+        structure.improve(&mut parameters, &lower, &upper, &target);
         assert_eq!(parameters[1], start[1]);
         assert_ne!(parameters, start);
         assert_close(&parameters, start, 0.01 + 1e-9, &structure.family);
