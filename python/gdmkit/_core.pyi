@@ -41,6 +41,10 @@ class PackedScores:
     def points(self, start: int, stop: int, highest: list[int]) -> NDArray[np.uint32]: ...
     def dense(self, start: int, stop: int, items: int) -> NDArray[np.uint8]: ...
 
+class Covariates:
+    def __init__(self, rows: int = 0, width: int = 0) -> None: ...
+    def append(self, rows: NDArray[np.float32]) -> None: ...
+
 class Responses:
     def __init__(
         self,
@@ -48,6 +52,7 @@ class Responses:
         groups: NDArray[np.uint16] | None,
         weights: _Floats | None,
         frequencies: _Floats | None,
+        covariates: Covariates | None = None,
     ) -> None: ...
     def renumbered(
         self, targets: list[int | None], by_group: dict[tuple[int, int], int | None]
@@ -171,8 +176,13 @@ def simulate(
     model: CoreModel, parameters: _Floats, profiles: NDArray[np.uint32], seed: int
 ) -> NDArray[np.uint8]: ...
 def plausible(
-    model: CoreModel, parameters: _Floats, responses: Responses, rows: tuple[int, int], count: int, seed: int
-) -> NDArray[np.uint32]: ...
+    model: CoreModel,
+    parameters: _Floats,
+    responses: Responses,
+    rows: tuple[int, int],
+    continuous: bool,
+    seed: int,
+) -> _Floats: ...
 def expected_counts(model: _Evaluated, responses: Responses, items: tuple[int, int]) -> _Floats: ...
 def cross_table(model: CoreModel, responses: Responses, group: int) -> _Floats: ...
 def answered_items(

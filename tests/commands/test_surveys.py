@@ -67,7 +67,7 @@ def paired(table, half):
 
 def test_the_paired_jackknife_matches_a_plain_em(schools):
     table, fit, likelihood = schools
-    found = gdmkit.survey(fit.model, table, **ZONES)
+    found = gdmkit.survey(fit.model, table, **ZONES, refit_items=False)
     values = by_sex(table, likelihood, paired(table, 1))
     assert (found.summary["replicates"], found.summary["df"]) == (20, 20)
     np.testing.assert_allclose(found.estimates["estimate"], values[0].ravel(), atol=1e-5)
@@ -103,9 +103,10 @@ def test_zones_and_replicate_weights_give_the_textbook_variance(schools, coarse,
     weights, factor = design(coarse, method, fay)
     expected = errors(by_sex(coarse, likelihood, weights), factor)
     half = None if method == "jk1" else "jk_rep"
-    zoned = gdmkit.survey(fit.model, coarse, zone="jk_zone", half=half, method=method, fay=fay)
+    options = {"method": method, "fay": fay, "refit_items": False}
+    zoned = gdmkit.survey(fit.model, coarse, zone="jk_zone", half=half, **options)
     table = coarse.with_columns(pl.Series(f"w{n}", column) for n, column in enumerate(weights, 1))
-    given = gdmkit.survey(fit.model, table, replicate_weights=f"w1:w{len(weights)}", method=method, fay=fay)
+    given = gdmkit.survey(fit.model, table, replicate_weights=f"w1:w{len(weights)}", **options)
     np.testing.assert_allclose(zoned.estimates["se"], expected, rtol=2e-3)
     np.testing.assert_allclose(given.estimates["se"], expected, rtol=2e-3)
 
@@ -116,8 +117,13 @@ def test_refitting_the_items_equals_a_fit_for_each_replicate(simulated):
     options = {"model": "dina", "se": False, "cui": False, "tolerance": 1e-7}
     fits = [gdmkit.fit(table.filter(pl.col("zone") != zone), q, **options) for zone in (-1, 0, 1, 2, 3)]
     values = np.array([fit.skills.filter(level=1)["proportion"] for fit in fits])
-    found = gdmkit.survey(fits[0].model, table, zone="zone", refit_items=True)
+    found = gdmkit.survey(fits[0].model, table, zone="zone")
     np.testing.assert_allclose(found.estimates["se"], errors(values, 3 / 4), rtol=5e-3)
+    # The fit's data are known in any order, and any other data keep the items.
+    for rows, refitted in ((table.reverse(), True), (table[1:], False)):
+        assert gdmkit.survey(fits[0], rows, zone="zone").summary["settings"]["refit_items"] is refitted
+    asked = gdmkit.survey(fits[1], table, zone="zone", refit_items=True)
+    assert_frame_equal(asked.estimates, found.estimates, abs_tol=2e-4)
 
 
 def test_irt_means_of_groups_that_the_model_does_not_know(simulated):
@@ -128,7 +134,7 @@ def test_irt_means_of_groups_that_the_model_does_not_know(simulated):
     )
     options = {"items": "E1:E28", "se": False, "cui": False, "tolerance": 1e-7}
     model = gdmkit.fit(table, model="2pl", **options).model
-    found = gdmkit.survey(model, table, group="side", zone="zone", plausible_values=10)
+    found = gdmkit.survey(model, table, group="side", zone="zone", plausible_values=10, refit_items=False)
     fits = [
         gdmkit.fit(table.filter(pl.col("zone") != z), anchor=model, group="side", **options)
         for z in range(-1, 4)
@@ -140,6 +146,15 @@ def test_irt_means_of_groups_that_the_model_does_not_know(simulated):
     # Unlike posterior means, the draws have the population's spread.
     spread = found.estimates.filter(group="all", statistic="sd")["estimate"].item()
     assert found.plausible_values.drop("id", "group").to_numpy().std() == pytest.approx(spread, abs=0.01)
+    # By default each replicate fits the pooled model again, and the groups stay on its scale.
+    pooled = [gdmkit.fit(table.filter(pl.col("zone") != z), model="2pl", **options) for z in range(4)]
+    options |= {"group": "side", "keep_drifted": True}
+    fits[1:] = [gdmkit.fit(table.filter(pl.col("zone") != z), anchor=pooled[z], **options) for z in range(4)]
+    values = np.array([fit.structure.filter(parameter="mean_theta")["estimate"] for fit in fits])
+    usual = gdmkit.survey(model, table, group="side", zone="zone").estimates
+    np.testing.assert_allclose(usual["estimate"], found.estimates["estimate"], atol=1e-9)
+    np.testing.assert_allclose(usual.filter(statistic="mean")["se"][1:], errors(values, 3 / 4), rtol=5e-3)
+    assert usual["se"].is_null().to_list() == [True, True, False, False, False, False]
     refitted = gdmkit.survey(model, table, zone="zone", refit_items=True)
     assert refitted.estimates.filter(statistic="mean")["se"].to_list() == [None]
     assert "fixes a scale" in repr(refitted)
@@ -147,7 +162,10 @@ def test_irt_means_of_groups_that_the_model_does_not_know(simulated):
 
 def test_plausible_values_follow_each_posterior(schools):
     table, fit, likelihood = schools
-    drawn = gdmkit.survey(fit.model, table, plausible_values=40, seed=3).plausible_values
+    # With a thousand examinees to a row, the distributions are as good as known.
+    table = table.with_columns(count=1000)
+    options = {"plausible_values": 40, "frequency": "count", "refit_items": False}
+    drawn = gdmkit.survey(fit.model, table, seed=3, **options).plausible_values
     assert drawn["id"].to_list() == table["id"].to_list()
     priors = fit.profiles.filter(pl.col("group") != "all")["probability"].to_numpy().reshape(2, 8)
     posterior = likelihood * priors[table["female"].to_numpy()]
@@ -160,10 +178,8 @@ def test_plausible_values_follow_each_posterior(schools):
     assert stats.kstest(places.ravel(), "uniform").pvalue > 0.01
     assert abs(np.corrcoef(places[:, :-1].ravel(), places[:, 1:].ravel())[0, 1]) < 0.01
     assert abs(np.corrcoef(places[:-1].ravel(), places[1:].ravel())[0, 1]) < 0.01
-    assert_frame_equal(
-        gdmkit.survey(fit.model, table, plausible_values=40, seed=3, threads=1).plausible_values, drawn
-    )
-    assert not gdmkit.survey(fit.model, table, plausible_values=40, seed=4).plausible_values.equals(drawn)
+    assert_frame_equal(gdmkit.survey(fit.model, table, seed=3, threads=1, **options).plausible_values, drawn)
+    assert not gdmkit.survey(fit.model, table, seed=4, **options).plausible_values.equals(drawn)
 
 
 def test_levels_classes_and_empty_rows(simulated):
@@ -194,6 +210,21 @@ def test_a_group_that_a_replicate_drops_has_no_error(schools, coarse):
     assert found.estimates.filter(pl.col("se").is_null())["group"].to_list() == ["east"] * 3
     assert not found.estimates["estimate"].has_nulls()
     assert any("'east'" in warning for warning in found.summary["warnings"])
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_a_group_in_one_half_of_one_zone_has_no_error(schools, coarse, given):
+    place = pl.format("z{}h{}", "jk_zone", "jk_rep")
+    table = coarse.with_columns(school=pl.when(pl.col("jk_zone") == 0).then(place).otherwise(pl.lit("rest")))
+    options = ZONES
+    if given:
+        table = table.with_columns(pl.Series(f"w{n}", w.round(3)) for n, w in enumerate(paired(table, 1)))
+        options = {"replicate_weights": "w0:w5", "method": "jk2"}
+    found = gdmkit.survey(schools[1].model, table, group="school", refit_items=False, **options)
+    assert set(found.estimates.filter(pl.col("se").is_null())["group"]) == {"z0h0", "z0h1"}
+    assert found.differences.drop_nulls("p").select("group", "versus").unique().rows() == [("rest", "all")]
+    subjects = {finding["code"]: finding["subjects"] for finding in found.summary["findings"]}
+    assert (subjects["group_dropped"], subjects["group_in_one_psu"]) == (["z0h0"], ["z0h1"])
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from gdmkit.design.coding import Coding
 from polars.testing import assert_frame_equal
 
 from tests.design import test_item_models as item_models
-from tests.support import two_years
+from tests.support import covariates, two_years
 from tests.support.files import small_test
 from tests.support.progress import listening
 
@@ -167,6 +167,22 @@ def test_anchors_and_options_are_those_of_one_machine(cluster, tmp_path):
     assert fit.anchors.filter(reason="drifted")["item"].to_list() == ["i10"]
     for table in ("anchors", "structure", "distractors"):
         assert_frame_equal(getattr(fit, table), getattr(expected, table), rel_tol=1e-6)
+
+
+def test_a_latent_regression_is_that_of_one_machine(client, tmp_path):
+    table, q = covariates.traits(5, 900)
+    # Only the last shard shows that `kind` is a factor, and only the first has blanks.
+    kind = pl.when(pl.col("id") > 850).then(pl.lit("new")).otherwise((pl.col("id") % 2).cast(pl.String))
+    table = table.with_columns(kind=kind, ses=pl.when(pl.col("id") > 30).then("ses"))
+    for number in range(3):
+        table.slice(300 * number, 300).write_csv(tmp_path / f"part-{number}.csv")
+    options = {"model": "2pl", "covariate": "ses,girl,kind", "group": "region", "psu": "school"}
+    options |= {"scoring_prior": "covariates"}
+    fit, expected = (gdmkit.fit(tmp_path, q, **options, scheduler=s) for s in (client, None))
+    assert {"kind=1", "kind=new", "ses=(missing)"} <= set(fit.regression["term"])
+    for name in ("regression", "structure", "examinees"):
+        assert_frame_equal(getattr(fit, name), getattr(expected, name), abs_tol=1e-5)
+    assert_frame_equal(fit.model.score(tmp_path, scheduler=client).examinees, fit.examinees, abs_tol=1e-9)
 
 
 def test_a_selection_is_that_of_one_machine(client, parts):

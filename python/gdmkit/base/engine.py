@@ -12,6 +12,7 @@ from gdmkit._core import (
     Blocks,
     CoreModel,
     CoreScorer,
+    Covariates,
     Em,
     Link,
     Occasions,
@@ -58,6 +59,7 @@ __all__ = [
     "Blocks",
     "CoreModel",
     "CoreScorer",
+    "Covariates",
     "Em",
     "Link",
     "Occasions",
@@ -110,6 +112,14 @@ NONE = 2**32 - 1
 PROFILE, EQUIVALENCE_CLASS, CLASS, SKILLS = range(4)
 
 
+class Tilt(NamedTuple):
+    """A latent regression; see `Regression` in the core."""
+
+    covariates: int
+    of_means: bool
+    cross_products: Floats
+
+
 class Definition(NamedTuple):
     """What `Model` is built from; see `Definition` in the core."""
 
@@ -125,6 +135,7 @@ class Definition(NamedTuple):
     upper: Floats
     equalities: list[tuple[list[tuple[int, float]], float]]
     penalties: list[tuple[int, float, float]]
+    regression: Tilt | None = None
 
 
 class RuleArguments(NamedTuple):
@@ -179,6 +190,7 @@ class InformationRequest(NamedTuple):
     targets: list[int]
     fine_step: float
     coarse_step: float
+    origins: Sequence[float] = ()
 
 
 @contextmanager

@@ -172,6 +172,12 @@ DISTRACTORS = ResultFile(
     optional=_texts("form"),
     always=False,
 )
+REGRESSION = ResultFile(
+    "regression.csv",
+    ("fit", "survey"),
+    _texts("skill term") | _numbers("estimate se lower upper p"),
+    always=False,
+)
 CDI = ResultFile(
     "cdi.csv",
     ("plan",),
@@ -276,6 +282,10 @@ SURVEY_DIFFERENCES = ResultFile(
 )
 PLAUSIBLE_VALUES = ResultFile(
     "plausible_values.csv", ("survey",), _texts("id group"), optional=_numbers("<skill>_pv<n>"), always=False
+)
+# The survey's regression has this name in a folder that holds the fit's.
+SURVEY_REGRESSION = ResultFile(
+    "survey_regression.csv", ("survey",), REGRESSION.columns, always=False, attribute="regression"
 )
 SURVEY = ResultFile("survey.json", ("survey",))
 

@@ -30,7 +30,7 @@ log = logging.getLogger("gdmkit")
 _ENOUGH = 50
 """With this many refits a standard error is itself known to a tenth."""
 _UNMOVED = 1e-9
-_OF_ITEMS = {"items": "estimate", "item_probabilities": "probability"}
+_OF_ITEMS = {"items": "estimate", "item_probabilities": "probability", "regression": "estimate"}
 _OF_GROUPS = {"skills": "proportion", "structure": "estimate"}
 """The tables that get errors, each with the column of its estimates."""
 
@@ -73,7 +73,7 @@ class Bootstrap:
         """Likewise for the tables of the parameters. What no refit moved has no standard error."""
         changed = dict(tables)
         for name, column in (_OF_ITEMS | _OF_GROUPS).items():
-            if (table := tables[name]) is not None and len(self.refits) > 1:
+            if (table := tables.get(name)) is not None and len(self.refits) > 1:
                 changed[name] = self._with_spread(name, column, table)
         return changed
 
@@ -92,16 +92,13 @@ def bootstrap(cohort: Cohort, parameters: Floats, spec: FitOptions) -> Bootstrap
     unconverged = 0
     for replicate in range(spec.bootstrap):
         log.debug("refit %d of %d", replicate + 1, spec.bootstrap)
-        if psus is None:
-            resampled = cohort.changed(_resampled, spec.seed, replicate)
-        else:
-            resampled = cohort.changed(_resampled_psus, psus, spec.seed, replicate)
-        if not len(resampled.sittings):
+        sample = resampled(cohort, psus, spec.seed, replicate)
+        if not len(sample.sittings):
             continue
         # A refit starts at the estimate and keeps its labels. Ordering its classes anew could swap them.
-        estimate = refit(resampled, parameters, SearchOptions(tolerance=spec.tolerance))
+        estimate = refit(sample, parameters, SearchOptions(tolerance=spec.tolerance))
         options = spec.replaced(seed=spec.seed + replicate + 1)
-        classified = classify_and_assess(resampled, estimate.parameters, options, None, Seconds())
+        classified = classify_and_assess(sample, estimate.parameters, options, None, Seconds())
         compiled = _with_shares(cohort.compiled, classified.sums)
         tables = {
             "indices": classified.indices,
@@ -140,6 +137,12 @@ def _share_variances(compiled: Compiled, shares: list[Floats], unvaried: list[st
     variances = np.var(shares, axis=0, ddof=1)
     variances[np.isin([*compiled.description.group_names, ALL], unvaried)] = 0
     return np.where(variances > _UNMOVED**2, variances, 0)
+
+
+def resampled(cohort: Cohort, psus: pl.Series | None, seed: int, replicate: int) -> Cohort:
+    if psus is None:
+        return cohort.changed(_resampled, seed, replicate)
+    return cohort.changed(_resampled_psus, psus, seed, replicate)
 
 
 def _resampled(sample: Sample, seed: int, replicate: int) -> Sample:

@@ -9,6 +9,7 @@ from gdmkit.data.cohort import Cohort
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.integration import grid_findings, on_fine_grid
 from gdmkit.estimation.orientation import oriented
+from gdmkit.estimation.regression import with_zero_constants
 from gdmkit.estimation.schedule import Estimate, SearchOptions, estimate
 from gdmkit.measures.rivals import compare_rivals
 from gdmkit.options.commands import FitOptions
@@ -51,7 +52,10 @@ def calibrate(cohort: Cohort, options: FitOptions, checkpoint: Checkpoint) -> Ca
         from gdmkit.commands.anchoring.purification import purified
 
         cohort, fitted, anchors = purified(cohort, fitted, options, search)
+    cohort, parameters, about_origin = with_zero_constants(cohort, fitted.parameters)
+    fitted = replace(fitted, parameters=parameters)
     findings = [
+        *about_origin,
         *_search_findings(fitted, starts),
         *rivalry.findings,
         *grid_findings(cohort, fitted.parameters),

@@ -1,14 +1,19 @@
 """A fit's tables with their standard errors: by the sandwich or its like, or by the bootstrap."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from gdmkit.base.engine import Floats
 from gdmkit.base.findings import Finding
 from gdmkit.commands.bootstrap import bootstrap
 from gdmkit.data.cohort import Cohort
+from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
+from gdmkit.estimation.regression import at_origins, averaged_form
+from gdmkit.measures.regression import population_rows, population_variances, regression_table
 from gdmkit.measures.standard_errors import (
     Covariance,
     Errors,
@@ -80,11 +85,32 @@ def with_errors(
 def tables_of(cohort: Cohort, parameters: Floats, errors: Errors | None) -> dict[str, Any]:
     compiled = cohort.compiled
     covariance = errors.covariance if errors else None
-    of_shares = share_variances(covariance) if covariance else None
-    return {
+    of_items = {
         "items": parameter_tables.items_table(compiled, parameters, errors),
         "item_probabilities": item_probabilities_table(compiled, parameters, covariance),
+    }
+    if compiled.description.conditional:
+        return of_items | _conditional_tables(cohort, parameters, errors)
+    of_shares = share_variances(covariance) if covariance else None
+    return of_items | {
         "profiles": parameter_tables.profiles_with_errors(compiled, parameters, of_shares),
         "skills": parameter_tables.skills_table(compiled, parameters, errors),
         "structure": parameter_tables.structure_table(compiled, parameters, errors),
+    }
+
+
+def _conditional_tables(cohort: Cohort, parameters: Floats, errors: Errors | None) -> dict[str, Any]:
+    compiled = cohort.compiled
+    averaged = Compiled(averaged_form(cohort, parameters), like=compiled)
+    variances = population_variances(errors.covariance) if errors else None
+    structure = parameter_tables.structure_table(compiled, at_origins(compiled, parameters), errors)
+    of_rates = None
+    if compiled.description.continuous:
+        structure = pl.concat([structure, population_rows(averaged, variances)])
+    elif errors and variances is not None:
+        of_rates = replace(errors, rates=np.where(variances > 0.25, np.nan, variances))
+    return {
+        "skills": parameter_tables.skills_table(averaged, averaged.parameters, of_rates),
+        "structure": structure,
+        "regression": regression_table(compiled, parameters, errors.covariance if errors else None),
     }

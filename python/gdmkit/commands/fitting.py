@@ -19,6 +19,7 @@ from gdmkit.commands.calibration import Calibration, calibrate, search_options
 from gdmkit.commands.fit_errors import with_errors
 from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
+from gdmkit.commands.regression import Conditional, with_regression_errors
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.data.anchors import refuse_too_few, refuse_without_anchor
 from gdmkit.data.census import read
@@ -37,6 +38,7 @@ from gdmkit.estimation.bounds import monotone_by_default
 from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.identification import design_findings, size_findings
 from gdmkit.estimation.linkage import refuse_unlinked
+from gdmkit.estimation.regression import with_regression
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
 from gdmkit.io.sources import path_of
@@ -90,6 +92,8 @@ class Fit(Scores):
     """None without a key."""
     anchors: pl.DataFrame | None
     """None without an anchor."""
+    regression: pl.DataFrame | None
+    """None without covariates."""
     _description: Description
     _implied: list[str]
 
@@ -108,10 +112,10 @@ class Fit(Scores):
         return self.confusion if self._description.continuous else self.skills
 
     def __repr__(self) -> str:
-        return scores_text(self.summary, self.indices, self._shares, self.structure)
+        return scores_text(self.summary, self.indices, self._shares, self.structure, self.regression)
 
     def _repr_html_(self) -> str:
-        return scores_html(self.summary, self.indices, self._shares, self.structure)
+        return scores_html(self.summary, self.indices, self._shares, self.structure, self.regression)
 
 
 @taking(FitOptions)
@@ -170,7 +174,7 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         model_options = draft(
             options, None if options.anchor is None else as_model(options.anchor)._compiled.description
         )
-        coding = reading_units(coding_of(options), options)
+        coding = reading_units(coding_of(options), options).with_covariates(options.covariate)
     with open_parts(options.responses, coding, options.scheduler, options.out) as parts:
         with seconds.phase("read"):
             reading = read(parts, coding, q=model_options.q, items=options.items or None)
@@ -184,6 +188,10 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         with seconds.phase("read"):
             cohort = with_units(encode(reading, compiled), options)
             del reading
+            if options.covariate:
+                cohort = with_regression(cohort)
+            if fault := cohort.compiled.description.prior_fault():
+                raise InputError(f"{fault}.")
             scored = operational(cohort)
             refuse_unlinked(scored)
             if model_options.anchor:
@@ -259,14 +267,21 @@ def _result(
 ) -> Fit:
     """`whole` has the unscored items too."""
     cohort, seconds = calibration.cohort, summary.seconds
+    parameters, conditional = calibration.estimate.parameters, None
     with seconds.phase("score"):
-        pooled = pooling(cohort, calibration.estimate.parameters)
+        if cohort.compiled.description.conditional:
+            conditional = Conditional(cohort, parameters)
+            cohort = conditional.averaged()
+            parameters = cohort.compiled.parameters
+        pooled = pooling(cohort, parameters)
         cohort = under_shrinkages(cohort, pooled.shrinkages)
     compiled = cohort.compiled
-    description = with_sample_sizes(compiled.described(calibration.estimate.parameters), cohort)
+    description = with_sample_sizes(compiled.described(parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
-    classified = classify_and_assess(cohort, parameters, options, folder, seconds)
+    scored = conditional.for_scoring(cohort, description) if conditional else None
+    examinee_table = ExamineeTable(*(scored or (cohort, parameters)), options, call)
+    classified = classify_and_assess(*(scored or (cohort, parameters)), options, folder, seconds)
     summary.cui_draws = classified.cui_draws
     errors = with_errors(cohort, parameters, description, classified.indices, options, summary)
     if calibration.anchors:
@@ -274,6 +289,10 @@ def _result(
 
         with seconds.phase("standard_errors"):
             errors = linked(errors, calibration.anchors, cohort, parameters, options)
+    if conditional:
+        errors = with_regression_errors(
+            errors, conditional, classified.indices, calibration.anchors, options, summary
+        )
     if len(whole.compiled.description.items) > len(description.items):
         from gdmkit.commands.field_test import with_field_test
 
@@ -301,7 +320,8 @@ def _result(
     with seconds.phase("corrected", "Estimating the real hit rate"):
         examinees = effective_examinees(compiled, classified.sums)
         study = GapStudy(cohort, parameters, table, examinees.get(ALL, 0), pooled.likeness, options.seed)
-        gaps, about_gaps = study.gaps(withheld_skills(about_model), anchor.description.gaps if anchor else [])
+        inherited = anchor.description.gaps if anchor else []
+        gaps, about_gaps = ([], []) if scored else study.gaps(withheld_skills(about_model), inherited)
         table = with_corrected(table, gaps, examinees)
     about_model += [
         *weak_skills(table),
@@ -309,7 +329,7 @@ def _result(
         *about_gaps,
     ]
     about_model = list(dict.fromkeys(about_model))
-    summary.keep_changes(changed_by_priors(cohort, parameters))
+    summary.keep_changes(None if scored else changed_by_priors(cohort, parameters))
     summary.keep_correlations(classified.correlations)
     summary.add_findings([*about_model, *errors.findings, *empty_indices(table), *classified.findings])
     with seconds.phase("score"):
@@ -319,14 +339,14 @@ def _result(
         summary=summary,
         indices=table,
         confusion=indices.confusion(compiled, classified.sums),
-        _examinees=ExamineeTable(cohort, parameters, options, call),
+        _examinees=examinee_table,
         _description=description.model_copy(
             update={"gaps": gaps, "findings": about_model, "calibration": known_form}
         ),
         distractors=by_option.table,
         anchors=calibration.anchors.table if calibration.anchors else None,
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
-        **errors.tables,
+        **{"regression": None} | errors.tables,
     )
     if folder:
         result._write_rest(folder, [])

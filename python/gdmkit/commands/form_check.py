@@ -1,5 +1,7 @@
 """`score` refuses responses that are not those of its model's form, and `fit` records what that takes."""
 
+import hashlib
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from pathlib import PurePath
@@ -10,8 +12,8 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, concern, look
 from gdmkit.base.problems import SCREENFUL, quoted
-from gdmkit.base.words import code
-from gdmkit.data.cohort import Cohort
+from gdmkit.base.words import code, fold
+from gdmkit.data.cohort import Cohort, Sample
 from gdmkit.design.coding import Coding
 from gdmkit.design.description import Description
 from gdmkit.design.known_form import KnownForm
@@ -43,8 +45,21 @@ def known_form_of(cohort: Cohort, parameters: Floats, converged: bool) -> KnownF
         misfitting=unusual_misfitting(evidence),
         record_lengths=sorted({length for record in tally.records for length in record.lengths}),
         trailing_blanks=any(record.trailing_blanks for record in tally.records),
+        digest=digest_of(cohort),
         options=KnownOptions.among(tally.chosen, keyed),
     )
+
+
+def digest_of(cohort: Cohort) -> str:
+    """The same for the same responses in any format or order, and under any groups or positive weights."""
+    counts = cohort.changed(_unweighted).counts() if cohort.census.coding.frequency else None
+    by_item = counts.items() if counts else zip(cohort.census.items, cohort.census.counts, strict=True)
+    listed = sorted((fold(item), row.astype(int).tolist()) for item, row in by_item if row.any())
+    return hashlib.sha256(str(listed).encode()).hexdigest()[:16]
+
+
+def _unweighted(sample: Sample) -> Sample:
+    return replace(sample, weights=None if sample.weights is None else np.sign(sample.weights))
 
 
 def expecting(coding: Coding, description: Description, accept_misfit: bool) -> Coding:

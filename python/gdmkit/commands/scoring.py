@@ -11,7 +11,8 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
-from gdmkit.base.findings import Finding, look, subjects_of, withheld_skills
+from gdmkit.base.errors import InputError
+from gdmkit.base.findings import Finding, look, note, subjects_of, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.base.problems import printable
 from gdmkit.base.tables import EXAMINEES, POSTERIORS
@@ -33,6 +34,7 @@ from gdmkit.design.compiled import Compiled
 from gdmkit.design.groups import unknown_group_findings
 from gdmkit.design.ratings import with_ratings
 from gdmkit.estimation.integration import grid_findings
+from gdmkit.estimation.regression import covariates_to_score_with, for_scoring
 from gdmkit.io.sources import Source, digest, path_of
 from gdmkit.measures import indices, performance
 from gdmkit.measures.breakdown import breakdown
@@ -132,13 +134,17 @@ def classify_and_assess(
         if folder and options.posteriors:
             paths = part_paths(POSTERIORS, cohort, folder, "parquet")
             cohort.shards.gather(write_posteriors, parameters, paths)
-    if options.cui and (compiled.description.classes > 1 or not compiled.description.continuous):
+    # These indices simulate examinees, who would have no covariates.
+    simulates = options.cui and not compiled.description.conditional
+    if compiled.description.conditional:
+        findings += _by_covariates(options)
+    if simulates and (compiled.description.classes > 1 or not compiled.description.continuous):
         with seconds.phase("cui", "Computing the model-based indices"):
             draws = options.cui_draws or indices.default_draws(compiled, census.examinees)
             sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
             retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
-    if options.cui and performance.has_levels(compiled.description):
+    if simulates and performance.has_levels(compiled.description):
         with seconds.phase("cui", "Computing the model-based indices"):
             draws = options.cui_draws or performance.default_draws(compiled, census.examinees)
             sampling = engine.Sampling(draws, options.seed, always=True)
@@ -157,6 +163,17 @@ def classify_and_assess(
     return Classified(sums, table, draws, findings, correlations)
 
 
+def _by_covariates(options: ClassifyingOptions) -> list[Finding]:
+    if options.cui_draws:
+        raise InputError("--scoring-prior covariates gives no `cui` indices, so leave out --cui-draws.")
+    text = (
+        "The covariates enter each examinee's result (--scoring-prior covariates), so the same answers can "
+        "earn another result with another background. There are no `cui` or corrected indices under this "
+        "prior, and `wang` takes the regression for true."
+    )
+    return [note("covariate_priors", text)]
+
+
 def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) -> Scores:
     description, seconds = compiled.description, Seconds()
     call = call_of("score", options, model=model_path)
@@ -166,7 +183,7 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
     compiled = under_min_unit(compiled, options)
     converged = description.calibration.converged if description.calibration else None
     coding = expecting(coding_of(options, description.coding), description, options.accept_misfit)
-    coding = reading_units(coding, options)
+    coding = reading_units(coding, options).with_covariates(covariates_to_score_with(compiled.description))
     with (
         reserved_for(call, options),
         engine.threads(options.threads),
@@ -180,9 +197,12 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
             parameters = compiled.parameters
         with seconds.phase("score"):
             form_findings = check_form(cohort, options.accept_misfit)
-            log_likelihood = float(cohort.patterns().statistics(parameters)[0])
+            scored = for_scoring(cohort)
+            by_covariates = scored is not cohort
+            scoring = scored.compiled.parameters if by_covariates else parameters
+            log_likelihood = float(scored.patterns().statistics(scoring)[0])
         with staging(options.out, call) as folder:
-            classified = classify_and_assess(cohort, parameters, options, folder, seconds)
+            classified = classify_and_assess(scored, scoring, options, folder, seconds)
             summary = summarise(
                 cohort,
                 log_likelihood,
@@ -203,28 +223,29 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
                 | {"scoring_prior": rule.scoring_prior, "estimator": rule.estimator},
                 inputs=input_records(cohort.census, options, model=model_path, spec=options.spec),
             )
-            table, method = scored_indices(cohort, parameters, classified.indices)
+            table, method = scored_indices(scored, scoring, classified.indices)
             summary.intervals = method or summary.intervals
             examinees_by_group = effective_examinees(compiled, classified.sums)
-            table = with_corrected(indices.with_intervals(table), description.gaps, examinees_by_group)
+            gaps = [] if by_covariates else description.gaps
+            table = with_corrected(indices.with_intervals(table), gaps, examinees_by_group)
             table = without_small_groups(table, cohort)
             confusion = without_small_groups(indices.confusion(compiled, classified.sums), cohort)
             call.note_hashes(summary.inputs)
-            examinees = ExamineeTable(cohort, parameters, options, call)
+            examinees = ExamineeTable(scored, scoring, options, call)
             about_model = model_findings.for_scoring(compiled)
             with seconds.phase("score"):
                 counts = classified.sums.plain_counts
                 by_unit = breakdown(cohort, parameters, counts, withheld_skills(about_model))
             result = Scores(summary, table, confusion, examinees, by_unit)
             summary.keep_correlations(classified.correlations)
-            if not too_few_in_all(cohort):
+            if not (too_few_in_all(cohort) or by_covariates):
                 summary.keep_changes(changed_by_priors(cohort, parameters))
             weak_here = []
             if cohort.census.examinees >= _ENOUGH_TO_JUDGE:
                 weak_here = weak_in_sitting(table, subjects_of(about_model, "weak"))
             summary.add_findings(
                 [
-                    *cohort.census.findings,
+                    *scored.census.findings,
                     *unknown_group_findings(description, cohort.unknown_groups),
                     *about_items,
                     *form_findings,

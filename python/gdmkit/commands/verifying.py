@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gdmkit.base.errors import InputError
 from gdmkit.base.problems import counted
+from gdmkit.base.tables import REGRESSION, SURVEY_REGRESSION
 from gdmkit.io.audit import Run, sha256, sound_runs
 from gdmkit.io.sources import reading
 from gdmkit.io.staging import MANIFEST
@@ -102,6 +103,8 @@ def _rerun(command: str, folder: Path, run: Run) -> list[Difference]:
         again = Path(scratch) / "again"
         function(**run["keywords"] or {}, out=again)
         repeated = (sound_runs((again / MANIFEST).read_bytes()) or {})[command]["outputs"]
+        if SURVEY_REGRESSION.name in run["outputs"] and REGRESSION.name in repeated:
+            repeated[SURVEY_REGRESSION.name] = repeated.pop(REGRESSION.name)
         return [
             Difference(command, name, "is not what a rerun gives")
             for name in sorted(repeated.keys() | run["outputs"].keys())

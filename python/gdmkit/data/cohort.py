@@ -20,6 +20,7 @@ from gdmkit.data.crossings import Units
 from gdmkit.data.shards import Local, Shards
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.groups import freed_without_a_group
+from gdmkit.io.covariates import CovariateRows
 from gdmkit.io.screening import Screened
 
 P = ParamSpec("P")
@@ -54,13 +55,17 @@ class Sample:
     """Those of them that the examinee table carries, as it names them."""
     units: Sequence[NDArray[np.uint32]] = ()
     """For each `--by`, the place of each row's unit; one past the last if the row counts in none."""
+    covariate_rows: CovariateRows | None = None
+    """The columns of `Coding.covariates`, until they give way to `covariates`."""
+    covariates: engine.Covariates | None = None
+    """The values of a regression's terms."""
 
     def __getstate__(self) -> dict[str, object]:
         return _without_caches(self)
 
     @cached_property
     def responses(self) -> engine.Responses:
-        return engine.Responses(self.scores, self.groups, self.weights, self.frequencies)
+        return engine.Responses(self.scores, self.groups, self.weights, self.frequencies, self.covariates)
 
 
 class Packed(NamedTuple):
@@ -84,6 +89,13 @@ class Patterns:
         """The log-likelihood, each group's profile totals and the items' counts, end to end."""
         first, *others = self._shards.gather(_statistics, parameters)
         return sum(others, first)
+
+    def prior_totals(self, compiled: Compiled, parameters: Floats) -> Floats:
+        """Under a conditional model, the sums of the examinees' priors: the groups and the unknown one ×
+        profiles. They follow the counts, and the sums for the coefficients follow them."""
+        groups, coefficients = len(compiled.description.groups) + 1, compiled.coefficients(parameters)
+        end = -coefficients.size - groups * len(coefficients) ** 2
+        return self.statistics(parameters)[end - groups * compiled.profiles : end].reshape(groups, -1)
 
     def statistics_of_each(self, points: list[Floats]) -> list[Floats]:
         """Likewise for several parameter vectors, in one exchange with a cluster."""
@@ -203,6 +215,7 @@ def _encode(
         read.psus,
         screened,
         _as_named(read.background, background),
+        covariate_rows=read.covariates,
     )
 
 

@@ -16,6 +16,7 @@ from gdmkit.base.findings import Finding
 from gdmkit.base.problems import Problems, quoted
 from gdmkit.base.words import fold
 from gdmkit.design.coding import Coding
+from gdmkit.io.covariates import CovariateRows
 from gdmkit.io.evidence import Content, ShardEvidence, content_of, refuse_copies, vet_whole
 from gdmkit.io.examinees import BACKGROUND, ExamineeColumns
 from gdmkit.io.identity import possible_ids, with_id, with_long_id
@@ -56,6 +57,7 @@ class ResponseRows:
     carried: pl.DataFrame
     background: pl.DataFrame
     """The columns of `Coding.background` as text, with null for a blank, named as the first file does."""
+    covariates: CovariateRows | None
     id_column: str | None
     q_rows: list[int] | None
     findings: list[Finding]
@@ -203,6 +205,7 @@ def _responses(job: Job, outcome: RowsRead, inputs: list[Input], opened: list[li
         background=pl.DataFrame(
             {name: frame[role] for role, name in names.items() if role.startswith(BACKGROUND)}
         ),
+        covariates=job.examinees.covariates.rows(),
         id_column=names.get("id"),
         q_rows=selection.rows if wanted.q is not None and wanted.known is None else None,
         findings=[

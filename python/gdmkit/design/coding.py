@@ -108,6 +108,8 @@ class Coding(BaseModel):
     """A row of other options is rejected, where otherwise it counts against its file."""
     background: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True)
     """Further columns to read as text: each name or range, with the option that asks for it."""
+    covariates: SkipJsonSchema[tuple[str, ...]] = Field(default=(), exclude=True)
+    """The columns of a latent regression: names or ranges."""
 
     @property
     def every_key(self) -> list[Key]:
@@ -122,11 +124,16 @@ class Coding(BaseModel):
     def columns_named(self) -> list[str]:
         """Those that an option gives a role, but for the ID."""
         roles = (self.group, self.weight, self.frequency, self.psu, self.key_form)
-        return [name for name in (*roles, *self.facets, *self.long_columns, *self.background) if name]
+        further = (*self.facets, *self.long_columns, *self.background, *self.covariates)
+        return [name for name in (*roles, *further) if name]
 
     def with_background(self, option: str, names: Iterable[str]) -> Self:
         """It also reads these columns, which `option` names, into `Sample.background`."""
         return self.model_copy(update={"background": dict.fromkeys(names, option) | self.background})
+
+    def with_covariates(self, names: Iterable[str]) -> Self:
+        """It also reads these columns into `Sample.covariate_rows`."""
+        return self.model_copy(update={"covariates": tuple(names)})
 
     def recorded(self, **fields: object) -> Self:
         """As a model holds it."""

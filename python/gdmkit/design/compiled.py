@@ -29,8 +29,9 @@ class Slot(NamedTuple):
 
 
 class Compiled:
-    """The vector holds the item parameters and then, for each group, its class proportions and each
-    class's distribution. The engine's first items are the response columns, and groups' own follow."""
+    """The vector holds the item parameters, which end with the coefficients of a conditional model, and
+    then, for each group, its class proportions and each class's distribution. The engine's first items are
+    the response columns, and groups' own follow."""
 
     def __init__(self, description: Description, like: "Compiled | None" = None) -> None:
         """`like` differs in nothing but its items, so that the designs that both have need no building."""
@@ -63,11 +64,24 @@ class Compiled:
             upper=self.upper,
             equalities=[tuple(equality) for equality in self.items.equalities],  # type: ignore[misc]
             penalties=self.items.penalties,
+            regression=self._tilt(),
         )
         self.engine = engine.CoreModel(self.definition)
 
     def __reduce__(self) -> tuple[Callable[[Description], "Compiled"], tuple[Description]]:
         return Compiled, (self.description,)
+
+    def _tilt(self) -> engine.Tilt | None:
+        description, regression = self.description, self.description.regression
+        if not (regression and description.conditional):
+            return None
+        return engine.Tilt(
+            len(regression.terms), description.continuous, np.frombuffer(regression.cross_products)
+        )
+
+    def coefficients(self, parameters: Floats) -> Floats:
+        """Of a conditional model: skills × the scaled terms."""
+        return parameters[self.items.coefficients].reshape(len(self.description.skills), -1)
 
     def _slots(self) -> list[Slot]:
         variants: dict[str, list[Variant]] = {}
@@ -95,6 +109,15 @@ class Compiled:
             proportions[0] = [stored.proportion for stored in group.classes]
             for distribution, stored in zip(distributions, group.classes, strict=True):
                 distribution[0] = self._stored(group.name, stored)
+        if description.regression and description.continuous:
+            # The constant and the residual SD set the scale, so what holds it here need not be 0 and 1.
+            (distribution,) = distributions
+            if not group.classes:
+                distribution[0, : len(self.lattice.scores)] = [
+                    (s[0] + s[-1]) / 2 for s in self.lattice.scores
+                ]
+            held = np.flatnonzero(distribution[1] == distribution[2]).tolist()
+            distribution[1:, held] = distribution[0, held]
         return np.concatenate([proportions, *distributions], axis=1)
 
     def _stored(self, group: str, stored: Distribution) -> Floats:
@@ -195,9 +218,14 @@ class Compiled:
             group.model_copy(update={"classes": self._distributions(parameters, number)})
             for number, group in enumerate(self.description.groups)
         ]
-        return self.description.model_copy(
-            update={"items": list(items.values()), "facets": facets, "groups": groups}
-        )
+        update: dict[str, object] = {"items": list(items.values()), "facets": facets, "groups": groups}
+        if (regression := self.description.regression) and self.description.conditional:
+            terms = [
+                term.model_copy(update={"coefficients": (scaled / term.scale).tolist()})
+                for term, scaled in zip(regression.terms, self.coefficients(parameters).T, strict=True)
+            ]
+            update["regression"] = regression.model_copy(update={"terms": terms})
+        return self.description.model_copy(update=update)
 
     def _distributions(self, parameters: Floats, group: int) -> list[Distribution]:
         distributions = []

@@ -13,6 +13,7 @@ from gdmkit.base.findings import Finding
 from gdmkit.base.records import Record
 from gdmkit.design.coding import Coding
 from gdmkit.design.known_form import KnownForm
+from gdmkit.design.regression import RegressionDesign
 from gdmkit.design.scales import Scale
 
 ModelName = Literal[
@@ -39,7 +40,7 @@ Structure = Literal["saturated", "independent", "loglinear", "normal", "higher-o
 Projection = Literal["product", "min"]
 RuleName = Literal["map", "marginal", "mle"]
 EstimatorName = Literal["eap", "map", "mle", "wle", "summed"]
-ScoringPrior = Literal["group", "pooled"]
+ScoringPrior = Literal["group", "pooled", "covariates"]
 
 FORMAT_VERSION: Final = 2
 PROFILES = 2**20
@@ -162,6 +163,14 @@ class Group(Record):
     )
 
 
+class Regression(RegressionDesign):
+    """A latent regression. The model's `groups` hold the distributions averaged over the covariates."""
+
+    distributions: dict[str, Distribution] = Field(
+        default={}, description="By group, that of an examinee at the terms' centres."
+    )
+
+
 class Selector(Record):
     """Item parameters, by item (all, if none is named) and by name. A `*` in the name matches anything."""
 
@@ -235,6 +244,7 @@ class Description(Record):
         default=[], max_length=limits.ITEMS, description="With facets: each `item|level|...` that was given."
     )
     groups: list[Group] = Field(min_length=1, max_length=limits.GROUPS)
+    regression: Regression | None = None
     constraints: Constraints = Constraints()
     rule: Rule = Rule()
     scale: Scale | None = Field(default=None, description="On which the traits are reported.")
@@ -278,6 +288,23 @@ class Description(Record):
         return self.rule.estimator or ("eap" if self.scale else None)
 
     @property
+    def conditional(self) -> bool:
+        """Whether `groups` hold at the centres of a regression's terms, and the engine is to tilt them."""
+        return self.regression is not None and not self.regression.distributions
+
+    def prior_fault(self) -> str | None:
+        """Why the model cannot have its scoring prior."""
+        if self.rule.scoring_prior != "covariates":
+            return None
+        if self.regression is None:
+            return "--scoring-prior covariates needs a model with covariates. Fit it with --covariate"
+        if self.rule.method == "mle" and not self.continuous:
+            return "--rule mle uses no prior, so --scoring-prior covariates cannot apply. Leave out one"
+        if self.rule.estimator in ("map", "summed"):
+            return f"--scoring-prior covariates cannot take --estimator {self.rule.estimator}. Use eap"
+        return None
+
+    @property
     def has_curves(self) -> bool:
         """Whether each item is one function of the traits, also between the points of the grid."""
         return self.continuous and self.classes == 1 and not any(item.terms for item in self.items)
@@ -311,6 +338,16 @@ class Description(Record):
         freed = {group for item in self.items for group in item.by_group}
         _require(freed <= set(self.group_names), "`by_group` names a group that is not in `groups`")
         _require(abs(sum(group.share for group in self.groups) - 1) < 1e-6, "the shares must sum to 1")
+        if regression := self.regression:
+            covariates = {covariate.name for covariate in regression.covariates}
+            _require(
+                self.classes == 1
+                and regression.distributions.keys() == set(self.group_names)
+                and covariates >= set(regression.columns)
+                and all(len(term.coefficients) == len(skills) for term in regression.terms),
+                "`regression` needs one class, a distribution for each group, and for each term one of its "
+                "`covariates` and a coefficient for each skill",
+            )
         _require(bool(self.ratings) == bool(self.facets), "`ratings` and `facets` go together")
         known = [set(items), *self.facets.values()]
         for rating in self.ratings:

@@ -116,13 +116,18 @@ def _covering_spans(compiled: Compiled, parameters: Floats, least_share: float) 
         return spans
     reach = default_grid(len(spans))[-1]
     covered = min(0.75 * reach, 3)  # In SDs.
+    explained = np.zeros(len(spans))
+    if description.regression and description.conditional:
+        coefficients = compiled.coefficients(parameters)
+        products = np.frombuffer(description.regression.cross_products).reshape(coefficients.shape[1], -1)
+        explained = (coefficients @ products * coefficients).sum(axis=1)
     for group, latent in np.ndindex(len(description.groups), description.classes):
         if description.groups[group].share * parameters[compiled.proportions(group)][latent] < least_share:
             continue
         values = parameters[compiled.distribution(group, latent)].tolist()
         for k, (low, high) in enumerate(spans):
             mean = values[k]
-            deviation = values[len(spans) + k]
+            deviation = math.sqrt(values[len(spans) + k] ** 2 + explained[k])
             if mean - covered * deviation < low:
                 low = min(low, max(round(mean - 1.3 * covered * deviation, 1), -_WIDEST * reach))
             if mean + covered * deviation > high:

@@ -21,4 +21,7 @@ class KnownForm(Record):
         description="The usual lengths of its fixed-width lines, with and without trailing blanks.",
     )
     trailing_blanks: bool = Field(default=False, description="Some of those lines ended in blanks, or early.")
+    digest: str | None = Field(
+        default=None, description="A hash of how many had each score, by which `survey` knows its responses."
+    )
     options: KnownOptions | None = None

@@ -80,6 +80,8 @@ def estimated(description: Description) -> Compiled:
     """The compiled description, which must hold all its parameters and give proper probabilities."""
     _refuse_misnamed(description)
     _refuse_incomplete(description)
+    if fault := description.prior_fault():
+        raise InputError(f"{fault}.")
     refuse_too_large(description, 0, 0, None)
     compiled = Compiled(description)
     _refuse_improper_distributions(compiled)

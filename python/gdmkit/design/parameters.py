@@ -14,6 +14,8 @@ from gdmkit.base.problems import listing
 from gdmkit.design.description import Description, Fixed, Item, Selector, Values
 from gdmkit.design.item_design import ItemDesign
 
+_MOST_COEFFICIENT = 50.0
+
 
 @dataclass
 class Variant:
@@ -54,6 +56,8 @@ class ItemParameters:
             self._add_item(item, design)
         self._refuse_unmatched()
         self.severities = {facet: self._add_facet(facet) for facet in description.facets}
+        self.coefficients = self._add_coefficients()
+        """The places of a conditional model's regression coefficients: skills × the scaled terms."""
         self.equalities = self._binding(self._equalities())
         self.penalties = self._penalties()
         """The place, the mean and the SD of each parameter that has a normal prior."""
@@ -86,6 +90,15 @@ class ItemParameters:
             )
             for level, value in self.description.facets[facet].items()
         }
+
+    def _add_coefficients(self) -> slice:
+        first, regression = len(self.values), self.description.regression
+        if regression and self.description.conditional:
+            for k in range(len(self.description.skills)):
+                for term in regression.terms:
+                    value = term.coefficients[k] * term.scale
+                    self._add(value, min(value, -_MOST_COEFFICIENT), max(value, _MOST_COEFFICIENT))
+        return slice(first, len(self.values))
 
     def _selects(self, selector: Selector, item: Item, name: str) -> bool:
         selected = selects(selector, item, name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gdmkit.base import engine
 from gdmkit.base.engine import Floats
+from gdmkit.base.errors import InputError
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description
 from gdmkit.design.scales import Scale
@@ -18,6 +19,8 @@ def engine_rule(description: Description) -> engine.RuleArguments:
     rule = description.rule
     cutoffs = [rule.cutoffs.get(skill) for skill in description.skill_names]
     shrinkages = [1.0 if rule.scoring_prior == "pooled" else group.shrinkage for group in description.groups]
+    if description.conditional and description.continuous:
+        shrinkages = [0.0] * len(shrinkages)  # Only a normal distribution's mean is linear in the covariates.
     return engine.RuleArguments(rule.method, cutoffs, rule.indifference, description.continuous, shrinkages)
 
 
@@ -46,6 +49,11 @@ def _engine_scale(description: Description) -> engine.ScaleArguments | None:
 
 def engine_scorer(compiled: Compiled, parameters: Floats) -> engine.CoreScorer:
     description = compiled.description
+    if description.rule.scoring_prior == "covariates" and not description.conditional:
+        raise InputError(
+            "The model scores with each examinee's covariates (--scoring-prior covariates), which only `fit` "
+            "and `score` read. Give --scoring-prior group where that is an option, or else fit it so."
+        )
     return engine.CoreScorer(
         compiled.engine,
         parameters,

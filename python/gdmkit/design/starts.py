@@ -74,7 +74,7 @@ class Starts:
                 forgotten = 0.1
         places = [index for indices in redrawn for index in indices]
         start[places] = fresh[places]
-        distributions = slice(len(compiled.items.values), None)
+        distributions = slice(compiled.items.coefficients.start, None)
         start[distributions] += forgotten * (fresh - start)[distributions]
         return start
 

@@ -81,6 +81,8 @@ def _reversed(compiled: Compiled, parameters: Floats, turning: list[tuple[int, i
     """The same model with these skills of these classes reversed, if there is one."""
     new = parameters.copy()
     flip = partial(_flip, turning)
+    if compiled.description.conditional:
+        compiled.coefficients(new)[[skill for _, skill in turning]] *= -1
     for variant in compiled.items.variants:
         design = variant.design
         indices = np.array(variant.indices)

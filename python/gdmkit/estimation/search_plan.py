@@ -31,6 +31,7 @@ _FOR_A_PASS = 60_000
 _FOR_A_COUNT = 150
 _FOR_A_GROUP_PROFILE = 100
 _FOR_A_PATTERN_PROFILE = 0.8
+_FOR_A_COEFFICIENT = 0.3
 _FOR_A_RESPONSE = 1.5
 
 
@@ -87,6 +88,8 @@ class SearchPlan:
         group_profiles = len(compiled.description.groups) * compiled.profiles
         tables = _FOR_A_PASS + _FOR_A_COUNT * counts + _FOR_A_GROUP_PROFILE * group_profiles
         pattern = _FOR_A_PATTERN_PROFILE * compiled.profiles + _FOR_A_RESPONSE * responses
+        if coefficients := compiled.items.coefficients.stop - compiled.items.coefficients.start:
+            pattern = 2 * pattern + _FOR_A_COEFFICIENT * coefficients
         return tables + share * self.patterns * pattern
 
     def probe_passes(self, plain_work: float) -> float:
@@ -137,7 +140,11 @@ class SearchPlan:
         compiled = self.cohort.compiled
         if compiled.description.classes > 1:
             return True
-        if compiled.items.lower == compiled.items.upper or not compiled.description.skills:
+        of_items = slice(compiled.items.coefficients.start)
+        if (
+            compiled.items.lower[of_items] == compiled.items.upper[of_items]
+            or not compiled.description.skills
+        ):
             return False
         simple = all(len(variant.design.skills) <= 1 for variant in compiled.items.variants)
         return not (compiled.description.continuous and compiled.family.engine_name == "normal" and simple)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import PurePath
 
 import numpy as np
@@ -15,6 +16,7 @@ from gdmkit.base.problems import Problems, RowFault, counted, listing, nearest, 
 from gdmkit.base.words import BLANKS, code, fold, group_label, is_excel_error
 from gdmkit.design.coding import Coding
 from gdmkit.design.marks import no_such_form
+from gdmkit.io.covariates import COVARIATE, CovariateReader
 from gdmkit.io.names import ROW_NAMES, expand_ranges
 from gdmkit.io.shapes import has_rater_rows
 from gdmkit.io.table import Batch, Table, as_text
@@ -77,6 +79,12 @@ class ExamineeColumns:
         for name in header:
             if fold(name) in self.options:
                 self._assign(BACKGROUND + fold(name), name, tables, optional=False)
+        roles = {}
+        for name in expand_ranges(coding.covariates, header, "--covariate", tables[0].origin):
+            self.options.setdefault(fold(name), "--covariate")
+            self._assign(COVARIATE + fold(name), name, tables, optional=False)
+            roles[COVARIATE + fold(name)] = name
+        self.covariates = CovariateReader(roles, coding.missing, problems)
         problems.refuse()
 
     def _assign(self, role: str, name: str, tables: Sequence[Table], optional: bool) -> None:
@@ -85,7 +93,7 @@ class ExamineeColumns:
             is_row_names = fold(name) == ROW_NAMES
             self.names[role] = ROW_NAMES if is_row_names else tables[0].columns[tables[0].find(name) or 0]
         elif not optional or len(lacking) < len(tables):
-            is_further = role.isdigit() or role.startswith(BACKGROUND)
+            is_further = role.isdigit() or role.startswith((BACKGROUND, COVARIATE))
             remedy = "Add it." if is_further else f"Add it, or name another with --{role}."
             for table in lacking:
                 hint = " --worksheet chooses among the sheets." if table.sheet and len(tables) > 1 else ""
@@ -118,9 +126,14 @@ class ExamineeColumns:
                 columns[role] = self._psus(table, batch, at)
             elif role == "key-form":
                 columns[role] = self._form_places(table, batch, at)
-            else:
+            elif not role.startswith(COVARIATE):
                 columns[role] = self._numbers(table, batch, at, role)
-        return pl.DataFrame(columns)
+        if len(columns) == len(positions):
+            return pl.DataFrame(columns)
+        covariates = self.covariates.read(
+            table, batch, positions, partial(self._note_decimal_marks, table, batch)
+        )
+        return pl.DataFrame(columns).hstack(covariates) if columns else covariates
 
     def _labels(self, table: Table, column: pl.Series) -> pl.Series:
         cells = as_text(column)

@@ -135,6 +135,11 @@ def read_checkpoint(out: Place) -> bytes | None:
         raise InputError(f"Cannot read {path}: {error.strerror}. Start afresh, without --resume.") from error
 
 
+def written_by(command: str, out: Place) -> list[str]:
+    """The files of a folder that are this command's."""
+    return _read_manifest(_folder(out)).get(command, [])
+
+
 def _replaced(owner: str) -> list[str]:
     return [owner, *OUTDATES.get(owner, ())]
 

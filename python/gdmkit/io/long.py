@@ -17,6 +17,7 @@ from gdmkit.base.words import fold, stem, tidy
 from gdmkit.design.marks import BAD, MISSING, Marks
 from gdmkit.design.rows import is_mostly_unseen
 from gdmkit.io.cells import Vocabulary, encode
+from gdmkit.io.covariates import COVARIATE
 from gdmkit.io.examinees import BACKGROUND
 from gdmkit.io.item_columns import choose_items, refuse_respelled
 from gdmkit.io.keyed import Forms
@@ -86,6 +87,7 @@ def read_long(job: Job) -> RowsRead:
         return gathered.where(int(np.argmax(owners == examinee)))
 
     ignored = list(dict.fromkeys(ignored))
+    examinees = job.examinees.covariates.taken(examinees)
     return RowsRead(selection, marker, uncounted.counts, examinees.height, examinees, ignored, where, [])
 
 
@@ -210,7 +212,7 @@ def _examinees(job: Job, gathered: _Gathered) -> tuple[pl.DataFrame, Indices]:
     job.limit_examinees(examinees.height)
     for role in runs.columns[1:]:
         # Such a column may be written on only one of an examinee's rows.
-        if (role == "group" or role.startswith(BACKGROUND)) and runs[role].has_nulls():
+        if (role == "group" or role.startswith((BACKGROUND, COVARIATE))) and runs[role].has_nulls():
             stated = runs.group_by("id", maintain_order=True).agg(pl.col(role).drop_nulls().first())
             examinees = examinees.with_columns(stated[role])
         for run in (runs[role] != examinees[role].gather(owners)).arg_true()[: SCREENFUL + 1]:

@@ -45,7 +45,7 @@ def read_wide(job: Job) -> RowsRead:
                     job.sink.append_dense(scores.T)
                 else:
                     uncounted.append(scores, idle[rows])
-            frames.append(examinees)
+            frames.append(job.examinees.covariates.taken(examinees))
             places.add(table, batch.rows)
             job.limit_examinees(places.count)
         contents += fingerprint.contents()

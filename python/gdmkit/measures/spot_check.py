@@ -120,9 +120,8 @@ def _responses(
     packed.append_dense(scores)
     drawn = engine.Responses(packed, None if sample.groups is None else sample.groups[rows], None, None)
     parameters = _following(compiled, parameters, drawn, len(rows))
-    profiles = engine.plausible(compiled.engine, parameters, drawn, (0, len(rows)), 1, seed).astype(np.intp)
-    classes = profiles // compiled.lattice.size
-    levels = [compiled.lattice.level(k, profiles) for k in range(len(compiled.lattice.shape))]
+    profiles = engine.plausible(compiled.engine, parameters, drawn, (0, len(rows)), False, seed)
+    classes, *levels = np.nan_to_num(profiles).astype(np.intp).reshape(-1, 1 + len(compiled.lattice.shape)).T
 
     slots, examinees = np.nonzero(scores.T != _MISSING)
     earned = scores[examinees, slots].astype(float)

@@ -12,12 +12,6 @@ if TYPE_CHECKING:
 _HEADING = "Classification"
 
 
-def _scoring_prior(name: object) -> object:
-    if folded(name) == "covariates":
-        raise ValueError("covariates is not available, since no model has covariates. Give group or pooled")
-    return folded(name)
-
-
 class RuleOptions(Options):
     heading = _HEADING
 
@@ -41,8 +35,9 @@ class RuleOptions(Options):
     )
     scoring_prior: Option[str, "ScoringPrior | None"] = Option(
         "NAME",
-        "group (default: each group's, shrunk towards the pooled one) or pooled (one for everybody).",
-        parse=_scoring_prior,
+        "group (default: each group's, shrunk towards the pooled one), pooled (one for everybody) or "
+        "covariates (each examinee's own).",
+        parse=folded,
     )
 
 

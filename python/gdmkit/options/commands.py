@@ -11,7 +11,13 @@ from gdmkit.options.classifying import AssessingOptions, BreakdownOptions, Draws
 from gdmkit.options.declaration import Option, Options, declared
 from gdmkit.options.estimating import ErrorOptions, SearchingOptions
 from gdmkit.options.linking import AnchorOptions
-from gdmkit.options.modelling import ConstraintOptions, MeaningOptions, PopulationOptions, QMatrixOption
+from gdmkit.options.modelling import (
+    ConstraintOptions,
+    CovariateOption,
+    MeaningOptions,
+    PopulationOptions,
+    QMatrixOption,
+)
 from gdmkit.options.reading import CodingOptions, InputOptions, ItemColumns
 from gdmkit.options.running import ClusterOption, RunOptions, SeedOption
 from gdmkit.options.unattended import GateOptions, MisfitOption, PrivacyOption
@@ -43,6 +49,7 @@ class CalibrationOptions(
     QMatrixOption,
     MeaningOptions,
     PopulationOptions,
+    CovariateOption,
     ItemColumns,
     InputOptions,
     ConstraintOptions,

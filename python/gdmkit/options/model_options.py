@@ -318,7 +318,7 @@ def under_rule(description: Description, options: RuleOptions) -> Description:
     """A saved model with the rule that the options ask for."""
     rule = decision_rule(options, description.skill_names, description.rule, description.continuous)
     changed = description.model_copy(update={"rule": rule})
-    if fault := changed.estimator_fault():
+    if fault := changed.estimator_fault() or changed.prior_fault():
         raise InputError(f"{fault}.")
     return changed
 

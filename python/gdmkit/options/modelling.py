@@ -12,6 +12,7 @@ from gdmkit.options.values import (
     Tables,
     Tabular,
     by_skill_levels,
+    comma_separated,
     folded,
     folded_values,
     freed_items,
@@ -99,6 +100,18 @@ class PopulationOptions(Options):
     )
     reference_group: Option[str | int, str | None] = Option(
         "LABEL", "The group that fixes a scale (default: the first)."
+    )
+
+
+class CovariateOption(Options):
+    heading = _HEADING
+
+    covariate: Option[Names, list[str]] = Option(
+        "COLUMN",
+        "A predictor of the traits or skills, or a range first:last. Text is a factor.",
+        default=[],
+        parse=comma_separated,
+        repeatable=True,
     )
 
 

@@ -87,6 +87,8 @@ class SelectOptions(
         return _FitAndChoiceKeys
 
     def _vet(self) -> None:
+        if self.covariate:
+            raise InputError("select cannot take --covariate. Select without it, and then add it to the fit.")
         super()._vet()
         in_spec = {name: value for name, value in self.spec_values().items() if name not in self.taken_back}
         stated = in_spec | self.given

@@ -6,6 +6,7 @@ from typing import Literal
 from gdmkit.base.errors import InputError
 from gdmkit.base.words import fold
 from gdmkit.options.declaration import Option
+from gdmkit.options.modelling import CovariateOption
 from gdmkit.options.reading import InputOptions
 from gdmkit.options.running import RunOptions
 from gdmkit.options.unattended import PrivacyOption
@@ -14,7 +15,7 @@ from gdmkit.options.values import Names, Place, comma_separated, folded
 Method = Literal["jk1", "jk2", "jk2-full", "brr"]
 
 
-class SurveyOptions(InputOptions, RunOptions, PrivacyOption):
+class SurveyOptions(CovariateOption, InputOptions, RunOptions, PrivacyOption):
     out: Option[Place, Path | None] = Option("DIR", "The folder to write.", required=True, file="written")
     zone: Option[str, str | None] = Option("COLUMN", "Each examinee's variance zone, as a number.")
     half: Option[str, str | None] = Option("COLUMN", "Which half of its zone: 0 and 1, or 1 and 2.")
@@ -31,7 +32,9 @@ class SurveyOptions(InputOptions, RunOptions, PrivacyOption):
     fay: Option[float, float] = Option(
         "FACTOR", "Fay's factor for brr, such as 0.5.", default=0.0, bounds={"ge": 0, "lt": 1}
     )
-    refit_items: Option[bool, bool] = Option(None, "Refit the items in every replicate.", default=False)
+    refit_items: Option[bool, bool | None] = Option(
+        None, "Refit the items in every replicate (the default on the data of the fit, without --covariate)."
+    )
     plausible_values: Option[int, int] = Option(
         "N", "Draw this many for each examinee.", default=0, bounds={"ge": 0, "le": 100}
     )
@@ -60,9 +63,10 @@ class SurveyOptions(InputOptions, RunOptions, PrivacyOption):
             raise InputError("--half needs --zone.")
         if self.half and fold(self.half) == fold(self.zone or ""):
             raise InputError("--zone and --half name one column; name two.")
-        if not self.carried and (scheme or not self.plausible_values):
+        if not self.carried and (scheme or not (self.plausible_values or self.covariate)):
             raise InputError(
-                "Name the design with --zone or --replicate-weights, or ask only for --plausible-values."
+                "Name the design with --zone or --replicate-weights, or ask only for --plausible-values or "
+                "--covariate."
             )
         if self.replicate_weights and not scheme:
             raise InputError(

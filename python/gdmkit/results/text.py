@@ -156,11 +156,32 @@ def structure_rows(structure: pl.DataFrame) -> TextTable:
     return TextTable([corner, *by_owner], rows)
 
 
+def regression_rows(regression: pl.DataFrame) -> TextTable:
+    """A column for each skill. A long one is cut short."""
+    skills = regression["skill"].unique(maintain_order=True).to_list()
+    by_term: dict[str, dict[str, str]] = {}
+    for skill, term, estimate, error in regression.select("skill", "term", "estimate", "se").iter_rows():
+        by_term.setdefault(term, {})[skill] = number(estimate) + (f" ({number(error)})" if error else "")
+    rows = [[term, *(cells.get(skill, "") for skill in skills)] for term, cells in by_term.items()]
+    if (rest := len(rows) - _MOST_PARAMETERS) > 1:
+        rows[_MOST_PARAMETERS:] = [[f"and {rest:,} more", *[""] * len(skills)]]
+    return TextTable(
+        ["regression (se)" if regression["se"].is_not_null().any() else "regression", *skills], rows
+    )
+
+
 def _tables(
-    summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame, structure: pl.DataFrame | None
+    summary: Summary,
+    indices: pl.DataFrame,
+    confusion: pl.DataFrame,
+    structure: pl.DataFrame | None,
+    regression: pl.DataFrame | None,
 ) -> list[TextTable]:
     tables = [_overview(summary, indices, confusion), _groups(summary, confusion)]
     structure = None if structure is None else structure.filter(~IS_TETRACHORIC)
+    if structure is not None and regression is not None:
+        tables.append(regression_rows(regression))
+        structure = structure.filter(~pl.col("parameter").str.contains("^(mean|sd)_"))
     # A mean of 0 and a deviation of 1 that only set the scale say nothing.
     if structure is not None and len(structure) <= _MOST_PARAMETERS:
         informative = ~structure["estimate"].is_in([0.0, 1.0])
@@ -180,9 +201,13 @@ def _notes(summary: Summary) -> list[str]:
 
 
 def scores_text(
-    summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame, structure: pl.DataFrame | None = None
+    summary: Summary,
+    indices: pl.DataFrame,
+    confusion: pl.DataFrame,
+    structure: pl.DataFrame | None = None,
+    regression: pl.DataFrame | None = None,
 ) -> str:
-    tables = _tables(summary, indices, confusion, structure)
+    tables = _tables(summary, indices, confusion, structure, regression)
     closing = [f"Note: {note}" for note in _notes(summary)]
     if summary.warnings:
         closing.append(f"{counted(len(summary.warnings), 'warning')}; see `warnings` in the summary.")
@@ -191,9 +216,13 @@ def scores_text(
 
 
 def scores_html(
-    summary: Summary, indices: pl.DataFrame, confusion: pl.DataFrame, structure: pl.DataFrame | None = None
+    summary: Summary,
+    indices: pl.DataFrame,
+    confusion: pl.DataFrame,
+    structure: pl.DataFrame | None = None,
+    regression: pl.DataFrame | None = None,
 ) -> str:
-    tables = _tables(summary, indices, confusion, structure)
+    tables = _tables(summary, indices, confusion, structure, regression)
     title, *details = map(escape, _heading(summary, indices))
     notes = [" ".join(_legend(tables)), *(f"Warning: {text}" for text in summary.warnings)]
     notes += [f"Note: {text}" for text in _notes(summary)]

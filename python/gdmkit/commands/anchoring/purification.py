@@ -25,6 +25,7 @@ from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.integration import on_fine_grid, on_grid_of
 from gdmkit.estimation.linkage import refuse_unlinked
 from gdmkit.estimation.refits import refit
+from gdmkit.estimation.regression import averaged_form
 from gdmkit.estimation.schedule import Estimate, SearchOptions
 from gdmkit.options.commands import FitOptions
 
@@ -60,11 +61,14 @@ def purified(
     common = common_items([item.name for item in description.items], base.description, options)
     purification = Purification(description, common, options)
     trials = _Trials(cohort, fitted, base, options, search)
+    with_all = trials.with_all
+    if description.conditional:
+        with_all = Compiled(averaged_form(cohort, fitted.parameters), like=with_all)
     purification.run(trials.test)
     cohort, fitted = trials.fit(purification.anchors)
     if purification.drifted and not options.levels:
         cohort, fitted = on_fine_grid(cohort, fitted, search, Checkpoint(), options.threads)
-    return cohort, fitted, Anchors(base, purification.table(), purification.drifted, trials.with_all)
+    return cohort, fitted, Anchors(base, purification.table(), purification.drifted, with_all)
 
 
 class _Trials:
@@ -104,7 +108,7 @@ class _Trials:
         if not fitted.converged or self._latest.facets:
             return NO_TESTS
         log.info("Testing the anchors")
-        estimated = Compiled(cohort.compiled.described(fitted.parameters), like=cohort.compiled)
+        estimated = Compiled(averaged_form(cohort, fitted.parameters), like=cohort.compiled)
         return _tests(on_grid_of(cohort, estimated), self._base, self._options.seed)
 
     def _model(self, anchors: set[str], counts: dict[str, Floats]) -> Compiled:

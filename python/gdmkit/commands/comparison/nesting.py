@@ -62,7 +62,11 @@ def likelihood_ratio(
     statistic = max(2 * gain, 0.0)
     # The bound can only lower the general model's likelihood, and so the statistic.
     conservative = at_monotone_bound(large.compiled)
-    if samples and (irregular or conservative):
+    if any(fit.compiled and fit.compiled.description.regression for fit in (small, large)):
+        if irregular:
+            reason = f"{irregular} --bootstrap cannot draw from a model with covariates."
+            return LikelihoodRatio(small.name, large.name, reason=reason)
+    elif samples and (irregular or conservative):
         return _bootstrapped(small, large, statistic, samples, seed)
     if irregular:
         return LikelihoodRatio(small.name, large.name, reason=f"{irregular} --bootstrap 199 tests them.")
@@ -157,11 +161,18 @@ def _not_nested(small: Compiled, large: Compiled) -> str | None:
         return f"The structure {one.structure} is no regular special case of the other's, {other.structure}."
     if len(one.groups) > 1 and fold(one.coding.group or "") != fold(other.coding.group or ""):
         return "They differ in their groups."
+    if not _terms(small) <= _terms(large):
+        return "Each has covariates that the other lacks."
     if _guessed(large) - _guessed(small):
         return "No guessing is a guess on its bound of 0, where the statistic is not chi-square."
     if not _reproduces(large, small):
         return "Neither model is a special case of the other."
     return None
+
+
+def _terms(compiled: Compiled) -> set[str]:
+    regression = compiled.description.regression
+    return {fold(term.name) for term in regression.terms} if regression else set()
 
 
 def _guessed(compiled: Compiled) -> set[str]:

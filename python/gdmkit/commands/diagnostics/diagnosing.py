@@ -31,6 +31,7 @@ from gdmkit.commands.scoring import input_records, open_parts, read_for
 from gdmkit.data.cohort import Cohort, sample_of
 from gdmkit.data.small_groups import pooled_findings, refuse_too_few, under_min_unit
 from gdmkit.data.unscored import operational
+from gdmkit.estimation.regression import under_group_prior
 from gdmkit.io.folder import reserved
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
@@ -60,7 +61,7 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         open_parts(chosen.responses, coding) as parts,
     ):
         _progress("Reading the responses")
-        given = read_for(under_min_unit(loaded._compiled, chosen), parts, coding)
+        given = read_for(under_min_unit(under_group_prior(loaded._compiled), chosen), parts, coding)
         _vet(given, chosen)
         _progress("Estimating the groups' distributions")
         population, converged = populate(given)
@@ -68,6 +69,12 @@ def diagnose(model: ModelLike, chosen: DiagnoseOptions) -> Diagnostics:
         record = _record(cohort, chosen, inputs=input_records(cohort.census, chosen, model=loaded._path))
         call.note_hashes(record.inputs)
         record.add_findings([*cohort.census.findings, *pooled_findings(cohort)])
+        if given.compiled.description.regression:
+            text = (
+                "The model has covariates. Its items are checked in each group's distribution as a whole, "
+                "and the likelihood is that without them."
+            )
+            record.add_findings([note("covariates_averaged", text)])
         if not converged:
             text = "The groups' distributions have not converged, so the tests are rough."
             record.add_findings([look("refits_not_converged", text)])

@@ -9,7 +9,8 @@ from gdmkit.base.engine import Floats
 from gdmkit.base.words import fold
 from gdmkit.commands.linking.calibrations import Calibration, Calibrations
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import Description, Group, Item, Skill
+from gdmkit.design.description import Description, Group, Item, Regression, Skill
+from gdmkit.estimation.regression import conditional_form
 from gdmkit.measures.linking.constants import Constants
 from gdmkit.measures.linking.items import Line, TraitItem
 from gdmkit.measures.standard_errors.stored import with_item_errors
@@ -46,6 +47,7 @@ def _rescaled(model: Calibration, line: Line) -> Description:
             "skills": [Skill(name=skill.name, levels=levels)],
             "items": _items(model, line),
             "groups": [_group(group, skill.name, line) for group in description.groups],
+            "regression": _regression(description, line),
             "constraints": description.constraints.model_copy(update=unconstrained),
         }
     )
@@ -72,6 +74,20 @@ def _items(model: Calibration, line: Line) -> list[Item]:
                 {key: value for key, value in by_name.items() if key in variant.own or value != common[key]}
             ]
     return list(items.values())
+
+
+def _regression(description: Description, line: Line) -> Regression | None:
+    if (regression := description.regression) is None:
+        return None
+    terms = [
+        term.model_copy(update={"coefficients": [line.slope * term.coefficients[0]]})
+        for term in regression.terms
+    ]
+    groups = [
+        _group(group, description.skill_names[0], line) for group in conditional_form(description).groups
+    ]
+    distributions = {group.name: group.classes[0] for group in groups}
+    return regression.model_copy(update={"terms": terms, "distributions": distributions})
 
 
 def _group(group: Group, skill: str, line: Line) -> Group:

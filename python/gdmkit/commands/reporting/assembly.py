@@ -17,6 +17,7 @@ from gdmkit.commands.reporting.link_section import link
 from gdmkit.commands.reporting.option_section import options
 from gdmkit.commands.reporting.outcome import Outcome, as_outcome
 from gdmkit.commands.reporting.page import Block, Command, Section, model_name, render, rest
+from gdmkit.commands.reporting.regression_section import regression
 from gdmkit.commands.reporting.scale_section import conversion_and_information, scale_and_levels
 from gdmkit.commands.reporting.selection_section import proposal, selection_of
 from gdmkit.commands.reporting.skill_section import one_score
@@ -44,7 +45,7 @@ _SETTINGS = (
         "frequency",
         "psu",
     ),
-    *("missing", "starts", "seed", "tolerance"),
+    *("covariate", "missing", "starts", "seed", "tolerance"),
 )
 
 
@@ -137,6 +138,7 @@ def _sections(outcome: Outcome | None, checks: Checks | None, new_sitting: bool)
             link,
             fit_sections.mastery,
             replication,
+            regression,
             by_unit,
             fit_sections.profiles,
         )

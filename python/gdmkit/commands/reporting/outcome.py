@@ -24,7 +24,7 @@ Result: TypeAlias = Scores | str | os.PathLike[str]
 
 _SCORED: tuple[tables.ResultFile, ...] = (tables.INDICES, tables.CONFUSION)
 _FITTED = (*_SCORED, tables.ITEMS, tables.PROFILES, tables.SKILLS, tables.STRUCTURE)
-_OF_SOME_FITS = (tables.ITEM_PROBABILITIES, tables.ANCHORS, tables.DISTRACTORS)
+_OF_SOME_FITS = (tables.ITEM_PROBABILITIES, tables.ANCHORS, tables.DISTRACTORS, tables.REGRESSION)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Outcome:
     """None also in a folder of 0.1.0."""
     anchors: pl.DataFrame | None = None
     distractors: pl.DataFrame | None = None
+    regression: pl.DataFrame | None = None
     breakdown: pl.DataFrame | None = None
     folder: Path | None = None
 
@@ -134,6 +135,8 @@ def _read(folder: Path) -> Outcome:
     files = _FITTED if summary.command == "fit" else _SCORED
     if summary.command == "fit":
         files += tuple(file for file in _OF_SOME_FITS if (folder / file.name).is_file())
+    if not summary.settings.get("covariate"):  # Then a regression in the folder is the survey's.
+        files = tuple(file for file in files if file is not tables.REGRESSION)
     if summary.settings.get("by"):
         files += (tables.BREAKDOWN,)
     frames = {file.stem: read_result(file, folder) for file in files}

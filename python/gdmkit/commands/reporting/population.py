@@ -104,7 +104,9 @@ def means(outcome: Outcome) -> pl.DataFrame:
         parts = _posterior_means(outcome, {skill: pl.col(outcome.value(skill)) for skill in skills})
     for skill in skills if outcome.fitted else ():
         scores, rows = np.array(outcome.scores(skill)), []
-        normal = outcome.structure.filter(parameter=f"mean_{skill}")
+        # With covariates, `mean_` is the regression's constant.
+        name = f"mean_{skill}" if outcome.regression is None else f"population_mean_{skill}"
+        normal = outcome.structure.filter(parameter=name)
         # In a mixture the group's mean is no single parameter, and has no standard error.
         errors = {} if "class" in normal.columns else dict(normal.select("group", "se").iter_rows())
         for (group,), rates in outcome.skills.filter(skill=skill).group_by("group", maintain_order=True):

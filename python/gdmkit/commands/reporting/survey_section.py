@@ -6,7 +6,9 @@ from gdmkit.base import tables
 from gdmkit.commands.reporting.checks import of_its_model, same_responses
 from gdmkit.commands.reporting.outcome import Outcome
 from gdmkit.commands.reporting.page import Section, interval, rest
+from gdmkit.commands.reporting.regression_section import coefficients
 from gdmkit.design.description import ALL
+from gdmkit.io.folder import written_by
 from gdmkit.io.result_tables import read_result
 from gdmkit.results.record import RunRecord
 from gdmkit.results.summary import InputRecord
@@ -58,4 +60,7 @@ def replication(outcome: Outcome) -> Section | None:
         _grid(estimates, "Estimates", "survey_estimates.csv"),
         _grid(pairs, "Differences between groups", "survey_differences.csv"),
     ]
+    for file in (tables.SURVEY_REGRESSION, tables.REGRESSION):
+        if file.name in written_by("survey", folder):
+            grids.append(coefficients(read_result(file, folder), outcome.noun, "Regression", file.name))
     return Section("survey", "Errors from the survey's design", [text, *(g for g in grids if g.rows)])

@@ -2,30 +2,34 @@
 
 import json
 import logging
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gdmkit.base import engine
-from gdmkit.base.engine import Floats
 from gdmkit.base.errors import InputError, catching_panics
-from gdmkit.base.findings import announce, concern, look, note
-from gdmkit.base.problems import counted, listing
-from gdmkit.base.tables import PLAUSIBLE_VALUES, SURVEY
+from gdmkit.base.findings import announce
+from gdmkit.base.problems import counted
+from gdmkit.base.tables import PLAUSIBLE_VALUES, REGRESSION, SURVEY, SURVEY_REGRESSION
+from gdmkit.base.words import fold
+from gdmkit.commands.form_check import digest_of
 from gdmkit.commands.model import Model, ModelLike, as_model
 from gdmkit.commands.scoring import input_records, read_for
-from gdmkit.commands.surveying.population import Population, for_survey
-from gdmkit.commands.surveying.replicates import Replicates, replicates
+from gdmkit.commands.surveying.analysis import Analysis
+from gdmkit.commands.surveying.estimator import Estimator, with_free_items, with_frozen_items
+from gdmkit.commands.surveying.replicates import replicates
 from gdmkit.data.cohort import Cohort, Sample, sample_of
+from gdmkit.data.psus import psu_labels
 from gdmkit.data.shards import Local, Part
 from gdmkit.data.small_groups import pooled_findings, under_min_unit
 from gdmkit.data.unscored import operational
+from gdmkit.design.coding import Coding
+from gdmkit.design.compiled import Compiled
 from gdmkit.estimation.schedule import SearchOptions
 from gdmkit.io.audit import Call
-from gdmkit.io.folder import replacing, reserved
+from gdmkit.io.folder import replacing, reserved, written_by
 from gdmkit.io.result_tables import write_tables
 from gdmkit.options.calls import call_of
 from gdmkit.options.coding import coding_of
@@ -35,16 +39,14 @@ from gdmkit.options.surveying import SurveyOptions
 from gdmkit.options.values import Place
 from gdmkit.results.display import Displayed, Passage
 from gdmkit.results.record import RunRecord
+from gdmkit.results.text import regression_rows
 from gdmkit.results.text_table import TextTable, number
 
 __all__ = ["Survey", "catching_panics", "survey"]
 
 log = logging.getLogger("gdmkit")
 
-_PAIRED_GROUPS = 100
-"""Beyond so many groups, each is set only against all."""
 _SHOWN = 40
-_FIXED = 1e-12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,14 +55,16 @@ class Survey(Displayed):
 
     estimates: pl.DataFrame
     differences: pl.DataFrame
+    regression: pl.DataFrame | None
     plausible_values: pl.DataFrame | None
     summary: dict[str, Any]
     _call: Call
 
     def write(self, out: Place) -> None:
         """Put the result into a folder, which may be the fit's."""
+        unused = REGRESSION if REGRESSION.name in written_by("fit", out) else SURVEY_REGRESSION
         with replacing(out, self._call) as folder:
-            announce(write_tables(self, "survey", folder))
+            announce(write_tables(self, "survey", folder, but=[unused]))
             (folder / SURVEY.name).write_text(json.dumps(self.summary, indent=1) + "\n", "utf-8")
 
     def _passages(self) -> list[Passage]:
@@ -69,7 +73,7 @@ class Survey(Displayed):
         if summary["method"]:
             heading[0] += f"; {summary['method']} with {summary['replicates']} replicates, {summary['df']} df"
             heading.append(
-                "The items were refitted in each replicate."
+                "The items were refitted in each replicate, so the errors include the calibration's."
                 if summary["settings"]["refit_items"]
                 else "The items keep the model's parameters; --refit-items adds their sampling error."
             )
@@ -80,6 +84,7 @@ class Survey(Displayed):
         return [
             Passage(heading, _table(self.estimates)),
             Passage(["Differences between groups"] if len(pairs) else [], _table(pairs)),
+            *([] if self.regression is None else [Passage([], regression_rows(self.regression))]),
             Passage(closing),
         ]
 
@@ -97,142 +102,96 @@ def survey(model: ModelLike, given: SurveyOptions) -> Survey:
     """Estimate each group's mastery rates or means, and their differences, with replication standard errors.
 
     The keywords are the options of `gdmkit survey`: the design is `zone` with `half`, or `replicate_weights`
-    with `method`. `plausible_values` draws so many for each examinee, and `out` is a folder to write.
+    with `method`. `covariate` adds a latent regression, `plausible_values` draws so many for each examinee,
+    and `out` is a folder to write.
     """
     model = as_model(model)
     call = call_of("survey", given, model=model._path)
     also = [PLAUSIBLE_VALUES.name] if given.plausible_values else []
     with reserved(given.out, call, also), engine.threads(given.threads):
-        log.info("Reading the responses")
-        coding = coding_of(given, model._compiled.description.coding)
-        cohort = read_for(
-            under_min_unit(model._compiled, given),
-            Local(Part(0, given.responses, coding, True)),
-            coding,
-            given.carried,
-        )
-        if not cohort.census.examinees:
-            raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
-        if given.replicate_weights and not cohort.census.weighted:
-            raise InputError("Replicate weights need the full sample's weights too. Name them with --weight.")
-        cohort = for_survey(operational(cohort), given.refit_items)
-        result = _survey(cohort, sample_of(cohort), given, model, call)
+        result = _survey(model, given, call)
         if given.out is not None:
             result.write(given.out)
     return result
 
 
-def _survey(cohort: Cohort, sample: Sample, given: SurveyOptions, model: Model, call: Call) -> Survey:
-    census = cohort.census
-    population = Population(
-        cohort, sample, SearchOptions(tolerance=given.tolerance, max_iterations=given.max_iterations)
-    )
+def _survey(model: Model, given: SurveyOptions, call: Call) -> Survey:
+    log.info("Reading the responses")
+    description = model._compiled.description
+    coding = coding_of(given, description.coding)
+    of_model = description.regression.columns if description.regression else []
+    inherits = not given.covariate and "covariate" not in given.taken_back
+    covariates = of_model if inherits else given.covariate
+    cohort = _read(under_min_unit(model._compiled, given), given, coding, covariates)
+    census, sample = cohort.census, sample_of(cohort)
+    if not census.examinees:
+        raise InputError("Nobody both answered an item and has a weight. Check --weight and --missing.")
+    if given.replicate_weights and not census.weighted:
+        raise InputError("Replicate weights need the full sample's weights too. Name them with --weight.")
+    of_the_fit = description.calibration is not None and description.calibration.digest == digest_of(cohort)
+    refits = (of_the_fit and not given.covariate) if given.refit_items is None else given.refit_items
+    if refits and given.covariate and not given.carried:
+        raise InputError("--refit-items with --covariate needs a design. Without one, use `fit --covariate`.")
+
+    counts = (sample.scores.answered() > 0) * (1.0 if sample.frequencies is None else sample.frequencies)
     weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
     weights = weights * (census.weight / census.examinees)
-    design = replicates(given, sample.carried, weights, population.counts)
-    findings = announce([*census.findings, *pooled_findings(cohort), *(design.findings if design else ())])
-    log.info("Estimating the distributions")
-    full = population.fit(weights)
-    values, unfinished = [population.values(weights, full.parameters)], int(not full.converged)
-    for replicate in range(design.count if design else 0):
-        assert design
-        log.debug("replicate %d of %d", replicate + 1, design.count)
-        replicate_weights = design.weights(replicate)
-        refitted = population.fit(replicate_weights, full)
-        values.append(population.values(replicate_weights, refitted.parameters))
-        unfinished += not refitted.converged
-    estimates, differences = _tables(population, np.array(values), design)
-    if unfinished:
-        findings += announce(
-            [
-                concern(
-                    "not_converged",
-                    f"{unfinished} of the {len(values)} fits did not converge. Raise --max-iterations.",
-                )
-            ]
-        )
-    if vanishing := [
-        g for g, lost in zip(population.groups, np.stack(values, 1), strict=True) if np.isnan(lost).any()
-    ]:
-        findings += announce(
-            [
-                look(
-                    "group_dropped",
-                    f"A replicate drops all of the groups {listing(vanishing)}, so they have no standard "
-                    "error.",
-                    vanishing,
-                )
-            ]
-        )
-    draws = None
-    if design and estimates.filter(~pl.col("group").is_in(vanishing))["se"].has_nulls():
-        findings.append(
-            note(
-                "fixed_figure",
-                "A figure that is the same in every replicate, as one that fixes a scale is, has no error.",
-            )
-        )
-    if given.plausible_values:
-        log.info("Drawing the plausible values")
-        draws = population.plausible_values(full.parameters, given.plausible_values, given.seed)
-        if sample.frequencies is not None:
-            findings.append(
-                note(
-                    "shared_plausible_values",
-                    "The examinees of a row with a frequency share one set of plausible values.",
-                )
-            )
+    design = replicates(given, sample.carried, weights, counts)
+    if design and covariates:
+        cohort = cohort.changed(_in_psus, pl.Series(design.psus).cast(pl.String))
+    population = with_frozen_items(cohort)
+    calibration = None
+    if refits:
+        calibration = cohort
+        if (
+            covariates
+            or of_model
+            or given.min_unit
+            or fold(coding.group or "") != fold(description.coding.group or "")
+        ):
+            update = {"group": description.coding.group, "inherited": coding.inherited | {"group"}}
+            calibration = _read(model._compiled, given, coding.model_copy(update=update), of_model)
+        calibration = with_free_items(calibration)
+    findings = announce(
+        [*population.census.findings, *pooled_findings(population), *(design.findings if design else ())]
+    )
+
+    search = SearchOptions(tolerance=given.tolerance, max_iterations=given.max_iterations)
+    analysis = Analysis(Estimator(population, calibration, search, counts), weights, design, of_the_fit)
+    estimates, differences = analysis.tables()
+    # Without a design, the fit's own table says more of the fit's own regression.
+    regression = None if refits and not design else analysis.regression(psu_labels(population))
+    draws = analysis.plausible_values(given.plausible_values, given.seed) if given.plausible_values else None
+    findings += announce([*analysis.unfinished(), *analysis.findings])
     records = input_records(census, given, model=model._path)
     call.note_hashes(records)
     summary = RunRecord(findings=findings).model_dump(mode="json") | {
-        "model": cohort.compiled.description.model,
+        "model": description.model,
         "examinees": census.examinees,
         "method": design and design.method,
         "replicates": design and design.count,
         "variance_factor": design and design.factor,
         "df": design and design.df,
-        "converged": not unfinished,
-        "settings": settings(given),
+        "log_likelihood": analysis.log_likelihood,
+        "converged": analysis.converged,
+        "settings": settings(given.replaced(refit_items=refits, covariate=covariates)),
         "inputs": [record.model_dump() for record in records],
     }
-    return Survey(estimates, differences, draws, summary, call)
+    return Survey(estimates, differences, regression, draws, summary, call)
 
 
-def _tables(
-    population: Population, values: Floats, design: Replicates | None
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """`values` is the full sample and then the replicates × groups × statistics. Group 0 is all."""
-    groups, named = pl.Series(population.groups), range(1, len(population.groups))
-    pairs = [
-        (later, first) for first, later in combinations(named if len(named) <= _PAIRED_GROUPS else (), 2)
-    ]
-    group, versus = np.array([*pairs, *((group, 0) for group in named)], dtype=int).reshape(-1, 2).T
-    statistics = pl.DataFrame(population.statistics, ["skill", "statistic"], orient="row")
-
-    def table(keys: dict[str, pl.Series], figures: Floats) -> pl.DataFrame:
-        rows = pl.DataFrame(keys).join(statistics, how="cross", maintain_order="left_right")
-        return rows.with_columns(**_inference(figures.reshape(len(values), len(rows)), design))
-
-    estimates = table({"group": groups}, values).drop("p")
-    share = ~pl.col("statistic").is_in(["mean", "sd"])
-    return (
-        estimates.with_columns(
-            pl.when(share).then(pl.col(end).clip(0, 1)).otherwise(end) for end in ("lower", "upper")
-        ),
-        table(
-            {"group": groups.gather(group), "versus": groups.gather(versus)},
-            values[:, group] - values[:, versus],
-        ),
-    )
+def _read(compiled: Compiled, given: SurveyOptions, coding: Coding, covariates: list[str]) -> Cohort:
+    coding = coding.with_covariates(covariates)
+    try:
+        return operational(
+            read_for(compiled, Local(Part(0, given.responses, coding, True)), coding, given.carried)
+        )
+    except InputError as error:
+        if covariates is given.covariate or "--covariate names" not in str(error):
+            raise
+        hint = "The model was fitted with that covariate. To go without, add --covariate '' --no-refit-items."
+        raise InputError(f"{error}\n{hint}") from error
 
 
-def _inference(figures: Floats, design: Replicates | None) -> dict[str, pl.Series]:
-    estimate = figures[0]
-    se = margin = p = np.full(len(estimate), np.nan)
-    if design:
-        se = np.sqrt(design.factor * ((figures[1:] - estimate) ** 2).sum(axis=0))
-        se = np.where(se > _FIXED, se, np.nan)
-        margin = engine.t_critical(design.df) * se
-        p = engine.t_tail(estimate / se, design.df)
-    columns = {"estimate": estimate, "se": se, "lower": estimate - margin, "upper": estimate + margin, "p": p}
-    return {name: pl.Series(column).fill_nan(None) for name, column in columns.items()}
+def _in_psus(sample: Sample, psus: pl.Series) -> Sample:
+    return replace(sample, psus=psus)

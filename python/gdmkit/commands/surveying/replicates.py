@@ -26,6 +26,8 @@ class Replicates:
     df: int
     weights: Callable[[int], Floats]
     findings: list[Finding]
+    psus: NDArray[np.intp]
+    """A number for each row, the same for those that every replicate weights alike."""
 
 
 def _factor(method: Method, count: int, fay: float) -> float:
@@ -69,9 +71,23 @@ def _given(method: Method, fay: float, columns: pl.DataFrame, weights: Floats, c
             )
         )
     df = {"jk2": count, "jk2-full": count // 2}.get(method, count - 1)
+    psus = _psus_of(columns, weights, fay)
     return Replicates(
-        method, count, _factor(method, count, fay), df, lambda r: columns[:, r].to_numpy(), findings
+        method, count, _factor(method, count, fay), df, lambda r: columns[:, r].to_numpy(), findings, psus
     )
+
+
+def _psus_of(columns: pl.DataFrame, weights: Floats, fay: float) -> NDArray[np.intp]:
+    """Rows go together if the same replicates raise them and the same lower them. Slighter changes are those
+    of rounding and of adjustments for nonresponse."""
+    patterns = np.zeros(len(weights), np.uint64)
+    for column in columns:
+        change = column.to_numpy() - weights
+        moves = np.sign(change) * (np.abs(change) > 0.3 * (1 - fay) * weights)
+        patterns = patterns * np.uint64(3) + (moves + 1).astype(
+            np.uint64
+        )  # It may wrap round, as a hash does.
+    return np.unique(patterns, return_inverse=True)[1]
 
 
 def _from_zones(
@@ -86,7 +102,7 @@ def _from_zones(
         )
     if method == "jk1":
         return Replicates(
-            method, zones, _factor(method, zones, fay), zones - 1, lambda r: weights * (zone != r), []
+            method, zones, _factor(method, zones, fay), zones - 1, lambda r: weights * (zone != r), [], zone
         )
     halves = np.unique(columns[:, 1].to_numpy()[counting])
     if len(halves) != 2:
@@ -115,4 +131,6 @@ def _from_zones(
     def replicate_weights(replicate: int) -> Floats:
         return np.asarray(weights * (1 + side * shifts(replicate)[zone]))
 
-    return Replicates(method, count, _factor(method, count, fay), zones, replicate_weights, findings)
+    return Replicates(
+        method, count, _factor(method, count, fay), zones, replicate_weights, findings, 2 * zone + (side > 0)
+    )

@@ -34,6 +34,8 @@ class Directions:
     columns: Floats = field(default_factory=_NO_TABLE.copy)
     parameters: dict[int, int] = field(default_factory=dict)
     """For the places of a parametric structure's parameters, their directions."""
+    precisions: Floats = field(default_factory=_NO_TABLE.ravel().copy)
+    """For traits with covariates, how each direction changes the precision: directions × traits × traits."""
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -130,7 +132,21 @@ def _parametric(compiled: Compiled, parameters: Floats, prior: Floats, group: in
         table[:, direction] = np.log(np.maximum(above, 1e-300) / np.maximum(below, 1e-300)) / 2e-6
     table[:, len(free) :] = np.eye(classes)[:, 1:].repeat(compiled.lattice.size, axis=0)
     by_place = {place: direction for direction, place in enumerate(free)}
-    return Directions("parametric", prior @ table, None, np.ones((1, table.shape[1])), table, by_place)
+    directions = Directions("parametric", prior @ table, None, np.ones((1, table.shape[1])), table, by_place)
+    if not (compiled.description.conditional and compiled.description.continuous):
+        return directions
+    values, traits = parameters[places], len(compiled.description.skills)
+    steps = 1e-6 * np.eye(len(places))[inside[places]]
+    changes = [precision_of(values + step, traits) - precision_of(values - step, traits) for step in steps]
+    return replace(directions, precisions=np.ravel(changes) / 2e-6)
+
+
+def precision_of(values: Floats, traits: int) -> Floats:
+    """Of a normal distribution, from its means, SDs and correlations."""
+    lower = np.zeros((traits, traits))
+    lower[np.tril_indices(traits, -1)] = values[2 * traits :]
+    deviations = values[traits : 2 * traits]
+    return np.asarray(np.linalg.inv((np.eye(traits) + lower + lower.T) * np.outer(deviations, deviations)))
 
 
 def product_directions(compiled: Compiled, priors: Floats) -> list[Directions]:

@@ -16,6 +16,7 @@ from gdmkit.design.scoring import engine_rule
 from gdmkit.measures.indices import targets_of
 from gdmkit.measures.standard_errors import directions as ways
 from gdmkit.measures.standard_errors.arrow import Arrow, Layout
+from gdmkit.measures.standard_errors.conditional import add_diagonals, add_precisions
 from gdmkit.measures.standard_errors.directions import Directions
 from gdmkit.measures.standard_errors.meat import BlockTotals, PsuMeat
 
@@ -31,6 +32,8 @@ FEWEST_SAMPLED = 30_000
 _SAMPLED_PER_PARAMETER = 150
 _SAMPLED_PER_ITEM = 20_000
 _SAMPLED_PER_GROUP = 4_000
+_SAMPLED_PER_TERM = 1_000
+"""Of those whom a regression's term sets apart, such as a rare level's."""
 
 _EXACT_POSTERIORS = 1_000_000
 """With no more response patterns × profiles than this, the scores come from whole posteriors."""
@@ -141,8 +144,14 @@ class Passes:
             fine_step = 1e-12
         answered = census.counts.sum() / max(sum(census.rows) * len(census.items), 1)
         tabulated = max(len(of_group) if of_group.indicators is None else 0 for of_group in self.directions)
-        width = answered * self.items + self.terms + tabulated
+        of_items = self.items - (compiled.items.coefficients.stop - compiled.items.coefficients.start)
+        width = answered * max(of_items, 0) + self.terms + tabulated
+        regression = compiled.description.regression
         points = max(min(_POINTS, _MULTIPLICATIONS / (width**2 / 2)) / patterns, _FEWEST_POINTS)
+        # Under covariates the priors are thinned too, and the information is the small difference of
+        # two spreads. So neither is thinned if all the profiles can be afforded.
+        if compiled.description.conditional and compiled.profiles <= points:
+            points = 1 / fine_step
         return engine.InformationRequest(
             parameters=self.parameters,
             columns=self.columns,
@@ -151,6 +160,7 @@ class Passes:
             targets=[target.place for target in targets_of(compiled)],
             fine_step=fine_step,
             coarse_step=max(1 / points, fine_step),
+            origins=regression.origins if regression and compiled.description.continuous else (),
         )
 
     def _shares(self, effort: float) -> Floats:
@@ -160,6 +170,9 @@ class Passes:
         responses = census.counts.sum(axis=1) * census.examinees / sum(census.rows)
         enough = max(FEWEST_SAMPLED, _SAMPLED_PER_PARAMETER * (self.items + counts.max()))
         least = effort * max(enough / census.examinees, _SAMPLED_PER_ITEM / responses[responses > 0].min())
+        description = self.cohort.compiled.description
+        if description.regression and description.conditional and description.regression.rarest:
+            least = max(least, effort * _SAMPLED_PER_TERM / description.regression.rarest)
         needed = effort * np.maximum(_SAMPLED_PER_GROUP, _SAMPLED_PER_PARAMETER * counts)
         doublings = np.ceil(np.log2(np.maximum(needed / np.maximum(self.examinees, 1) / least, 1)))
         shares = least * 2 ** np.where(self.examinees > 0, doublings, 0)
@@ -186,11 +199,21 @@ class Passes:
                         matrix[: self.terms], own_terms, axis=1
                     )
         observed.items[:] *= -1
+        conditional = self.cohort.compiled.description.conditional
         for block, of_products in zip(observed.blocks, products.blocks, strict=True):
             block.border[:] *= -1
             block.border[: block.terms] = of_products.border[: block.terms]
+            of_directions = -block.directions
             block.corner[:] = of_products.corner
-        self._add_curvature(observed)
+            if conditional:
+                block.directions[:] = of_directions
+        if not conditional:
+            self._add_curvature(observed)
+        elif self.estimated and self.directions[0].indicators is not None:
+            imagined = np.array([self._imagined(group) for group in range(len(self.priors))])
+            add_diagonals(observed, layout, self.directions, self.cohort, self.parameters, imagined)
+        elif self.estimated and self.cohort.compiled.description.continuous:
+            add_precisions(observed, products, layout, self.directions, self.cohort.compiled, self.parameters)
         return Sums(share, products, squared, observed, totals, gradients)
 
     def _imagined(self, group: int) -> Floats:

@@ -27,7 +27,7 @@ fn the_hessian_is_the_derivative_of_the_gradient() {
     };
     let shape = |seed| Shape { skills: 2, most_levels: 4, ..Shape::small(seed) };
     let tilted = (0..8).filter_map(|seed| Case::tilted(seed, shape(seed), 0.4));
-    for (seed, case) in (0..12).map(Case::small).chain(tilted).enumerate() {
+    for (seed, case) in (0..12).map(|seed| Case::new(seed, Shape::small(seed))).chain(tilted).enumerate() {
         let size = case.model.item_parameters();
         let tables = Tables::new(&case.model, &case.parameters).unwrap();
         let columns: Vec<Option<usize>> = (0..size).map(Some).collect();

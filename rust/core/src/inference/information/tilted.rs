@@ -131,9 +131,10 @@ fn condition_with<'a, 'b, S: Simd>(
 }
 
 impl<'a> Tilted<'a> {
-    /// None for a model without covariates.
+    /// None for a model without covariates, or if the parameters are taken as known.
     pub fn new(request: &'a InformationRequest<'a>) -> Option<Self> {
         let conditioner = Conditioner::new(request.tables)?;
+        request.columns[conditioner.tilt.coefficients.start]?;
         let skills = conditioner.tilt.skills();
         Some(Self {
             request,

@@ -99,7 +99,8 @@ fn the_curvature_at_the_truth_equals_differences_of_the_gradient() {
     for_every_family(|structure, _, truth| {
         let totals = totals(structure, truth);
         let free: Vec<usize> = (0..structure.size).collect();
-        let fit = Fit { structure, start: truth, free: &free, totals: &totals };
+        let target = Target { totals, ..Target::default() };
+        let fit = Fit { structure, start: truth, free: &free, target: &target };
         let derivatives = |x: &[f64]| fit.derivatives(x, &structure.probabilities(x).unwrap());
         let (_, mut curvature) = derivatives(truth);
         for row in 0..structure.size {
