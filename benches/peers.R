@@ -24,9 +24,14 @@ fit_mirt <- function() {
   technical <- list(theta_lim = c(-4, 4), NCYCLES = iterations)
   mirt::extract.mirt(mirt::mirt(scores, model, quadpts = 15, technical = technical, verbose = FALSE), "logLik")
 }
+fit_tam <- function() {
+  covariates <- as.matrix(responses[grep("^x", names(responses))])
+  control <- list(nodes = seq(-6, 6, length.out = 61), maxiter = iterations)
+  TAM::tam.mml.2pl(scores, Y = covariates, control = control, verbose = FALSE)$deviance / -2
+}
 
 # Loading the package is no part of the fit.
-package <- c(cdm = "CDM", gdina = "GDINA", mirt = "mirt")[[sub("_.*", "", peer)]]
+package <- c(cdm = "CDM", gdina = "GDINA", mirt = "mirt", tam = "TAM")[[sub("_.*", "", peer)]]
 invisible(suppressMessages(loadNamespace(package)))
 begun <- proc.time()[["elapsed"]]
 log_likelihood <- switch(peer,
@@ -34,6 +39,7 @@ log_likelihood <- switch(peer,
   gdina_llm = fit_gdina("LLM"),
   gdina_dina = fit_gdina("DINA"),
   gdina_gdina = fit_gdina("GDINA"),
+  tam_regression = fit_tam(),
   mirt = fit_mirt()
 )
 seconds <- proc.time()[["elapsed"]] - begun

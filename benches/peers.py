@@ -2,8 +2,8 @@
 
 python benches/peers.py [--rscript PATH] [--python PATH] [WORKLOAD ...]
 
-It needs GNU time, R with the packages CDM, GDINA and mirt, and a Python with theta-irt and polars. Nothing
-else may run meanwhile.
+It needs GNU time, R with the packages CDM, GDINA, mirt and TAM, and a Python with theta-irt and polars.
+Nothing else may run meanwhile.
 """
 
 import argparse
@@ -25,6 +25,7 @@ PEERS = {
     "booklets": ("cdm_gdm", 5),
     "irt1": ("theta_2PL", None),
     "guessing": ("theta_3PL", None),
+    "regression": ("tam_regression", None),
     "skills14": ("gdina_llm", 1),
 }
 PROJECTED_ITERATIONS = 30

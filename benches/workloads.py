@@ -27,6 +27,7 @@ OPTIONS = {
     "irt1": {"model": "2pl"},
     "guessing": {"model": "3pl"},
     "skills14": {},
+    "regression": {"model": "2pl", "covariate": "x01:x30"},
 }
 
 

@@ -109,7 +109,10 @@ def draft(spec: FitOptions, anchor: Description | None) -> ModelOptions:
     if continuous and spec.mean_slope == 0:
         raise InputError("--mean-slope 0 leaves the unit of a trait unfixed. Give another value, such as 1.")
     hierarchy = _hierarchy(spec.hierarchy, names) or (anchor.hierarchy if anchor else [])
-    rule = decision_rule(spec, names, anchor.rule if anchor else Rule(), continuous)
+    recorded = anchor.rule if anchor else Rule()
+    if recorded.scoring_prior == "covariates" and not spec.covariate:
+        recorded = recorded.model_copy(update={"scoring_prior": "group"})
+    rule = decision_rule(spec, names, recorded, continuous)
     model_options = ModelOptions(
         model, polytomous, q, skills, continuous, projection, hierarchy, classes, structure, rule, anchor
     )
