@@ -19,7 +19,6 @@ from gdmkit.commands.calibration import Calibration, calibrate, search_options
 from gdmkit.commands.fit_errors import with_errors
 from gdmkit.commands.form_check import known_form_of
 from gdmkit.commands.model import Model, as_model
-from gdmkit.commands.regression import Conditional, with_regression_errors
 from gdmkit.commands.scoring import classify_and_assess, input_records, open_parts
 from gdmkit.data.anchors import refuse_too_few, refuse_without_anchor
 from gdmkit.data.census import read
@@ -270,6 +269,8 @@ def _result(
     parameters, conditional = calibration.estimate.parameters, None
     with seconds.phase("score"):
         if cohort.compiled.description.conditional:
+            from gdmkit.commands.regression import Conditional, with_regression_errors
+
             conditional = Conditional(cohort, parameters)
             cohort = conditional.averaged()
             parameters = cohort.compiled.parameters

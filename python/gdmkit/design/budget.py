@@ -35,6 +35,9 @@ def memory(description: Description, rows: int, responses: float, threads: int |
     return {
         "the program": _BASE,
         "the examinees": rows * examinee_bytes(responses),
+        "the covariates": 4.0
+        * rows
+        * (len(description.regression.terms) if description.conditional and description.regression else 0),
         "the groups' profiles": 8.0 * (search + profiles * (8 * (groups + 1) + 14 * threads)),
         "the items' designs": 8.0 * (sum(designs.values()) + cells * (8 + 4 * threads)),
         "the skills' indices": 8.0 * moments * (groups + 1) * (8 + 4 * threads),
@@ -48,6 +51,7 @@ def _width_of_step(model: str, row: list[float]) -> int:
 
 _REMEDIES = {
     "the examinees": "fewer examinees at a time, or a cluster (--scheduler)",
+    "the covariates": "fewer covariates or levels, or a cluster (--scheduler)",
     "the groups' profiles": "fewer skills, levels or groups, or --structure loglinear",
     "the items' designs": "items that need fewer skills, fewer levels, or a model with main effects only",
     "the skills' indices": "fewer levels, or an IRT model (2pl, gpcm) for a continuous trait",

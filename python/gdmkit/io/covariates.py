@@ -62,6 +62,7 @@ class CovariateReader:
     def __init__(self, names: dict[str, str], missing: list[str], problems: Problems) -> None:
         """`names` has the columns by role. Of the codes for `missing`, a number may be a real value here."""
         self._columns = {role: CovariateColumn(name) for role, name in names.items()}
+        self.count = len(names)
         self._missing = {fold(cell) for cell in missing if number(cell) is None}
         self._problems = problems
         self._chunks: list[Cells] = []

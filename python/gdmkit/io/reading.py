@@ -72,6 +72,7 @@ class Job:
 
     def limit_memory(self, bytes_a_row: float) -> None:
         remedy = "What would fit: fewer rows at a time, or a cluster (--scheduler)."
+        bytes_a_row += 4 * self.examinees.covariates.count
         refuse_beyond(self.rows * bytes_a_row, f"{self.origin}, with {self.rows:,} rows,", remedy)
 
     def limit_examinees(self, count: int) -> None:
