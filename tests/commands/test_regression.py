@@ -135,7 +135,7 @@ def test_covariates_enter_a_result_only_if_asked(two_skills, tmp_path):
         gdmkit.score(tmp_path, twins.with_columns(ses=pl.lit("low")), scoring_prior="covariates")
     whole = gdmkit.score(tmp_path, table, scoring_prior="covariates", psu="school")
     assert whole.summary.log_likelihood == pytest.approx(fit.summary.log_likelihood, abs=1e-6)
-    assert set(whole.indices["method"]) == {"wang"}
+    assert set(whole.indices["method"]) == {"wang", "johnson-sinharay"}
 
 
 def test_a_model_that_scores_with_covariates(two_skills, tmp_path):

@@ -14,7 +14,6 @@ from gdmkit.base.errors import InputError
 from gdmkit.base.findings import Finding, note
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.covariates import with_values, without_covariates
-from gdmkit.data.terms import design_of
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import Description, Regression, Skill
 from gdmkit.design.grids import takes_any_grid
@@ -44,6 +43,8 @@ def refuse_unsuited(description: Description) -> None:
 def with_regression(cohort: Cohort) -> Cohort:
     """The examinees under the conditional model for the covariates that were read. It starts from what the
     model has of such a regression, and otherwise from coefficients of 0."""
+    from gdmkit.data.terms import design_of
+
     description = cohort.compiled.description
     refuse_unsuited(description)
     design, findings = design_of(cohort)
