@@ -45,7 +45,7 @@ def test_drifted_anchors_are_released_and_named(old, tmp_path):
     assert fit.anchors["used"].to_list() == (~fit.anchors["flagged"]).to_list() == [False] * 2 + [True] * 8
     assert (fit.anchors["difference"][:2] > 0.1).all()
     assert mean(fit)["estimate"] == pytest.approx(0.5, abs=2 * mean(fit)["se"])
-    assert "Anchored: 8 of 20 items" in str(fit)
+    assert "Anchored: 8 of 20 items (10 anchors matched, less 2 released for drift)" in str(fit)
     assert set(finding(fit, "anchors_released").subjects) == {"i10", "i11"}
 
     by_hand = anchored(DRIFTED, old, release="i10:i11")

@@ -5,6 +5,7 @@ from html import escape
 
 import polars as pl
 
+from gdmkit.base.findings import subjects_of
 from gdmkit.base.problems import counted, listing
 from gdmkit.design.description import ALL
 from gdmkit.measures import tetrachoric
@@ -58,6 +59,9 @@ def _heading(summary: Summary, indices: pl.DataFrame) -> list[str]:
         lines.append(f"Items: {listing(summary.items, 40)}")
     if summary.anchors is not None:
         lines.append(f"Anchored: {summary.anchors:,} of {counted(len(summary.items), 'item')}")
+        if released := subjects_of(summary.findings, "anchors_released"):
+            matched = summary.anchors + len(released)
+            lines[-1] += f" ({matched:,} anchors matched, less {len(released):,} released for drift)"
     if summary.iterations is not None:
         outcome = "Converged in" if summary.converged else "NOT CONVERGED after"
         lines.append(f"{outcome} {counted(summary.iterations, 'iteration')} ({summary.seconds.fit:.2f} s)")

@@ -22,7 +22,7 @@ from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.commands.diagnostics.curves import Places
 from gdmkit.commands.diagnostics.population import Population, groups_of_rows
-from gdmkit.commands.diagnostics.testing import ratio, tail
+from gdmkit.commands.diagnostics.testing import ratio, tail, whitener
 from gdmkit.data.cohort import Sample
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.description import ALL
@@ -243,16 +243,16 @@ def _test(population: Population, sums: _Sums, answered: Floats) -> tuple[float,
     """The statistic and its degrees of freedom.
 
     Parameters that were estimated from these responses cost a degree each, or a group its share of them. The
-    error of those from another calibration, of 1 / k times the examinees, multiplies by 1 + k the variance of
-    the part of r that lies along D. That part is scaled back."""
+    error of those from another calibration lies along D, so that part of r is left to the test of drift, and
+    its degrees with it. Published parameters count as exact."""
     statistic, fitted = sums.statistic, 0.0
     for slot, examinees in sums.examinees.items():
-        scores = sums.scores[slot]
         item = population.compiled.slots[slot].variant.item
-        if population.new_sitting or item.anchored:
-            k = examinees / population.calibration_size(slot)
-            inverse = np.linalg.pinv(sums.information[slot], 1e-10, hermitian=True)
-            statistic -= k / (1 + k) * float(scores @ inverse @ scores)
-        else:
-            fitted += len(scores) * min(examinees / max(item.examinees or 0, answered[slot]), 1)
+        if not (population.new_sitting or item.anchored):
+            share = examinees / max(item.examinees or 0, answered[slot])
+            fitted += len(sums.scores[slot]) * min(share, 1)
+        elif item.examinees:
+            along = whitener(sums.information[slot]) @ sums.scores[slot]
+            statistic -= float(along @ along)
+            fitted += len(along)
     return max(statistic, 0.0), sums.cells - round(fitted)
