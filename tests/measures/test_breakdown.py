@@ -137,7 +137,7 @@ def test_small_blank_and_untested_units_have_no_figures(fit, tmp_path):
     assert scores.breakdown.filter(skill="A")["examinees"].sum() == 997
     assert {"no_unit", "units_suppressed"} <= {finding.code for finding in scores.summary.findings}
     page = Page(gdmkit.report(tmp_path))
-    shown = "{estimate:.2f} {lower:.2f}–{upper:.2f} {assigned_share:.2f}"
+    shown = "{estimate:.2f} {lower:.2f}–{upper:.2f} ({assigned_share:.2f})"
     assert shown.format(**scores.breakdown.row(-1, named=True)) in page.text("breakdown")
     assert "braille" not in page.source + (tmp_path / "summary.json").read_text()
     assert breakdown(fit, RESPONSES.head(30), by="room")["suppressed"].all()

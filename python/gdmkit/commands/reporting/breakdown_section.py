@@ -55,12 +55,14 @@ def _grid(table: pl.DataFrame, by: str, measures: list[str], count: int) -> Text
             figure = figures.get((unit, name), {})
             estimate = interval(figure.get("estimate"), figure.get("lower"), figure.get("upper"), 2)
             share = figure.get("assigned_share")
-            cells += [estimate, "" if share is None else f"{share:.2f}"]
+            cells.append(
+                estimate if share is None else Cell(estimate.text, f"{estimate.aside} ({share:.2f})")
+            )
         rows.append(cells)
-    header = [by, "examinees", *(name for measure in measures for name in (measure, "counted"))]
+    header = [by, "examinees", *measures]
     note = "Each estimate has its 95% interval."
     if with_counts:
-        note += " Beside it is the share who were classified so."
+        note += " In brackets is the plain count: the share who were classified so."
     return TextTable(header, rows, note=note + rest(len(rows), count, BREAKDOWN.name))
 
 
@@ -80,9 +82,9 @@ def by_unit(outcome: Outcome) -> Section | None:
             text += f" Too small for figures, and not named here: {units - shown:,}."
         every_measure = table["measure"].unique(maintain_order=True).to_list()
         measures = every_measure[:_MOST_MEASURES]
-        blocks.append(
-            text + rest(len(measures), len(every_measure), BREAKDOWN.name).replace(" of ", " skills of ")
-        )
+        if len(measures) < len(every_measure):
+            text += f" {BREAKDOWN.name} has the skills beyond the first {len(measures)}."
+        blocks.append(text)
         if shown > 1:
             caption = f"The units by {by}, from the lowest to the highest, with 95% intervals."
             if shown > _MOST_DRAWN:
