@@ -214,6 +214,12 @@ def test_whole_clusters_are_held_out():
     assert codes(few) == ["too_few_to_select"]
 
 
+def test_threads_change_no_decision():
+    drawn = small(planted=True)
+    one, three = (gdmkit.select(drawn.responses, drawn.wrong_q, starts=1, threads=count) for count in (1, 3))
+    assert one.decisions["selected"].any() and one.decisions.equals(three.decisions)
+
+
 def test_too_few_examinees_keep_what_was_given():
     drawn = small(examinees=150)
     proposal = gdmkit.select(drawn.responses, drawn.wrong_q)

@@ -126,6 +126,14 @@ def test_clusters_widen_the_interval_of_a_unit_that_has_several(fit):
     )
 
 
+def test_answers_to_unscored_items_count_for_no_unit():
+    responses = RESPONSES.with_columns(pl.when(ROW > 0).then(pl.col(ITEMS[1:])))
+    with_them = gdmkit.fit(responses, Q, unscored="i0", by="room", **QUICK)
+    without = gdmkit.fit(responses.drop("i0"), Q[1:], by="room", **QUICK)
+    assert with_them.breakdown["examinees"][0] == 24
+    assert_frame_equal(with_them.breakdown, without.breakdown, abs_tol=1e-3)
+
+
 def test_small_blank_and_untested_units_have_no_figures(fit, tmp_path):
     room = pl.when(ROW < 9).then(pl.lit("braille")).when(ROW < 12).then(pl.lit("NA")).otherwise("school")
     of_b = Q.filter(B=1)["item"].to_list()

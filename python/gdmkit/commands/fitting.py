@@ -133,7 +133,7 @@ def fit(options: FitOptions) -> Fit:
         engine.threads(options.threads),
         prepared(options.replaced(anchor=anchor), seconds) as whole,
     ):
-        cohort = operational(whole)
+        cohort = with_units(operational(whole), options)
         options = options.replaced(anchor=anchor_path or anchor)
         records = input_records(cohort.census, options, q=options.q, anchor=anchor_path, spec=options.spec)
         call.note_hashes(records)
@@ -185,7 +185,7 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         with seconds.phase("fit"):
             compiled = monotone_by_default(description) if options.monotone is None else Compiled(description)
         with seconds.phase("read"):
-            cohort = with_units(encode(reading, compiled), options)
+            cohort = encode(reading, compiled)
             del reading
             if options.covariate:
                 cohort = with_regression(cohort)

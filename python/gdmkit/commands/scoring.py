@@ -190,9 +190,9 @@ def score(compiled: Compiled, options: ScoreOptions, model_path: Path | None) ->
         open_parts(options.responses, coding, options.scheduler, options.out) as parts,
     ):
         with seconds.phase("read", "Reading the responses"):
-            cohort = with_units(read_for(compiled, parts, coding, items=options.items), options)
+            cohort = read_for(compiled, parts, coding, items=options.items)
             about_items = unscored_findings(cohort)
-            cohort = operational(cohort)
+            cohort = with_units(operational(cohort), options)
             compiled = cohort.compiled
             parameters = compiled.parameters
         with seconds.phase("score"):

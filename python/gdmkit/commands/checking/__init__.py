@@ -20,6 +20,7 @@ from gdmkit.commands.scoring import input_records
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.describe import in_order
 from gdmkit.data.small_groups import min_unit_of, pooled_findings, small_groups
+from gdmkit.data.units import with_units
 from gdmkit.data.unscored import operational, unscored_findings
 from gdmkit.design import budget
 from gdmkit.design.description import ALL, Description
@@ -67,7 +68,7 @@ def _same(first: Path, second: Path) -> bool:
 
 
 def _check(whole: Cohort, options: FitOptions, reading: float) -> Check:
-    cohort = operational(whole)
+    cohort = with_units(operational(whole), options)
     compiled = cohort.compiled
     census = cohort.census
     description = compiled.description

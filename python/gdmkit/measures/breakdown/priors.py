@@ -110,13 +110,25 @@ def _standing(
     means, covariance, posterior_covariance = posterior
     # The last term is 0 at the maximum. Far from it, it keeps a step in a rate's logit from overshooting.
     information = prior_covariance - posterior_covariance + outer((means - prior_means) * ~features.traits)
-    # Few examinees can leave a direction with no information, or less than none.
-    root = np.linalg.cholesky(prior_covariance + _TINY * np.eye(means.shape[1]))
-    whitener = np.linalg.inv(root)
-    reliabilities, directions = np.linalg.eigh(whitener @ information @ whitener.mT)
-    directions = root @ directions
-    information = directions * np.maximum(reliabilities, _LEAST_RELIABILITY)[:, None] @ directions.mT
+    information = _floored(information, prior_covariance + _TINY * np.eye(means.shape[1]))
     return Standing(examinees[:, None].copy(), prior_means, prior_covariance, means, covariance, information)
+
+
+def _floored(information: Floats, covariance: Floats) -> Floats:
+    """With a least reliability in every direction, where few examinees can leave none, or less than none."""
+    # Elimination finds the few that fall short, at a tenth of the cost of everybody's eigenvalues.
+    excess = information - _LEAST_RELIABILITY * covariance
+    short = np.zeros(len(excess), bool)
+    while excess.shape[1]:
+        short |= excess[:, 0, 0] < _TINY
+        pivots = np.where(short, np.inf, excess[:, 0, 0])
+        excess = excess[:, 1:, 1:] - outer(excess[:, 0, 1:]) / pivots[:, None, None]
+    root = np.linalg.cholesky(covariance[short])
+    whitener = np.linalg.inv(root)
+    reliabilities, directions = np.linalg.eigh(whitener @ information[short] @ whitener.mT)
+    directions = root @ directions
+    information[short] = directions * np.maximum(reliabilities, _LEAST_RELIABILITY)[:, None] @ directions.mT
+    return information
 
 
 def _steps(standing: Standing, features: Features, centre: Floats) -> tuple[Floats, np.ndarray]:
