@@ -134,6 +134,16 @@ def test_answers_to_unscored_items_count_for_no_unit():
     assert_frame_equal(with_them.breakdown, without.breakdown, abs_tol=1e-3)
 
 
+@pytest.mark.parametrize("prior", ["group", "covariates"])
+def test_covariates_do_not_enter_a_units_figures(fit, prior):
+    responses = RESPONSES.with_columns(marks=pl.sum_horizontal(ITEMS) % 3 + pl.col("room") / 40)
+    options = {"covariate": ["marks", "school"], "scoring_prior": prior}
+    regressed = gdmkit.fit(responses, Q, by="school", keep="marks", **options, **QUICK)
+    expected = breakdown(fit, responses, by="school")
+    assert (regressed.breakdown["estimate"] - expected["estimate"]).abs().max() < 0.01
+    assert_frame_equal(breakdown(regressed, responses, by="school"), regressed.breakdown)
+
+
 def test_small_blank_and_untested_units_have_no_figures(fit, tmp_path):
     room = pl.when(ROW < 9).then(pl.lit("braille")).when(ROW < 12).then(pl.lit("NA")).otherwise("school")
     of_b = Q.filter(B=1)["item"].to_list()
