@@ -96,7 +96,7 @@ class _Schedule:
     def search(self) -> Estimate:
         plan = self.plan
         starts = Starts(self.cohort.compiled, self.cohort.counts())
-        plain = self.finish("plain", starts.draw(None), plan.samples)
+        plain = self.finish("plain", starts.draw(None), plan.stages)
         cut_short = plain.estimate.iterations >= self.options.max_iterations < _CUT_SHORT
         if not plan.goes_beyond_one_start(plain.work) or (cut_short and self.options.starts is None):
             return plain.estimate
@@ -108,7 +108,7 @@ class _Schedule:
         probed = [progress.heights[0]]
         for peak in _worth_finishing(peaks, plan.finishes(plain.work)):
             runs.append(
-                self.finish(str(peak.start), peak.parameters, plan.samples, f"start {peak.start + 1}: ")
+                self.finish(str(peak.start), peak.parameters, plan.stages, f"start {peak.start + 1}: ")
             )
             probed.append(peak.height)
         maxima = self._distinct(runs)
@@ -181,11 +181,20 @@ class _Schedule:
     def _iterate(self, run: engine.Em, share: float, limit: int, label: str) -> None:
         where = " on a sample" if share < 1 else ""
         while run.running and run.iterations < limit:
+            if share == 1 and self.plan.scout:
+                self._scout(run, self.plan.scout)
             run.advance(self.model, self.patterns(share).statistics(run.point))
             log.debug(
                 "%siteration %d%s, log-likelihood %.3f", label, run.iterations, where, run.log_likelihood
             )
             self.checkpoint.save_if_due()
+
+    def _scout(self, run: engine.Em, share: float) -> None:
+        """Lets a sample choose the run's next point, for as long as its choices prove good."""
+        if scout := run.scout():
+            while scout.scouting:
+                scout.advance(self.model, self.patterns(share).statistics(scout.point) / share)
+            run.follow(scout)
 
 
 def _worth_finishing(peaks: list[Peak], most: int) -> list[Peak]:

@@ -25,6 +25,8 @@ _BUDGET = 3e9
 """For the further starts. Finishing their maxima may take half as much again."""
 _LEAST_PROBE = 2000
 _FEW_A_PARAMETER = 5
+_SCOUT_PASSES = 10
+"""So many passes of a scout may cost one over the whole file."""
 
 # The work of a pass, from timing the fits of ECPE, the fraction data and the benchmarks' workloads.
 _FOR_A_PASS = 60_000
@@ -66,6 +68,23 @@ class SearchPlan:
         halvings = math.floor(math.log2(self.patterns / enough)) if self.patterns > 4 * enough else 0
         steps = math.ceil(halvings / 4)
         return [0.5 ** round(halvings * step / steps) for step in range(steps, 0, -1)]
+
+    @cached_property
+    def scout(self) -> float | None:
+        """The share of the patterns that finds the way between the passes over the whole file, if it is
+        cheap enough. The more patterns it has for each parameter, the fewer of those passes are needed."""
+        parameters = max(self.cohort.compiled.free_parameters, 1)
+        wanted = max(4000, 50 * parameters, math.sqrt(2 * parameters * self.patterns))
+        share: float = 0.5 ** max(math.floor(math.log2(max(self.patterns, 1) / wanted) + 0.25), 4)
+        enough = share * self.patterns >= wanted / 2
+        return share if enough and self.work(share) <= self.work(1) / _SCOUT_PASSES else None
+
+    @cached_property
+    def stages(self) -> list[float]:
+        """The samples that a start goes through. A scout takes the place of those larger than its own."""
+        if self.scout is None:
+            return self.samples
+        return [*(share for share in self.samples if share <= self.scout / 4), self.scout]
 
     @cached_property
     def probe(self) -> float:

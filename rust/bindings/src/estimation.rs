@@ -63,6 +63,19 @@ impl Em {
         Self(em)
     }
 
+    fn scout(&self) -> Option<Self> {
+        self.0.scout().map(Self)
+    }
+
+    #[getter]
+    fn scouting(&self) -> bool {
+        self.0.is_scouting()
+    }
+
+    fn follow(&mut self, scout: &Self) {
+        self.0.follow(&scout.0);
+    }
+
     fn advance(&mut self, py: Python, model: &Model, statistics: Vector) -> PyResult<()> {
         let statistics = statistics.as_slice()?;
         py.detach(|| here(|| self.0.advance(&model.0, Statistics::unflatten(&model.0, statistics)?)))

@@ -9,10 +9,13 @@
 //!
 //! The method is related to QN2 of Jamshidian and Jennrich (1997). The two-loop recursion is Nocedal's (1980).
 
+mod scout;
+
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use self::scout::Scouting;
 use crate::fit::{mstep, regression};
 use crate::math::error::Result;
 use crate::math::solve::dot;
@@ -85,6 +88,9 @@ pub struct Em {
     pub trace: Vec<f64>,
     /// How often the plain EM step was halved to give `point`.
     halvings: i32,
+    /// The slope of the objective at the best point, along the search direction.
+    foreseen: f64,
+    scouting: Scouting,
 }
 
 /// An extrapolation leaves this share of the room that the EM step would leave to a bound, since EM
@@ -156,6 +162,8 @@ impl Em {
             state: State::Running,
             trace: Vec::new(),
             halvings: 0,
+            foreseen: 0.0,
+            scouting: Scouting::Due,
         })
     }
 
@@ -170,6 +178,7 @@ impl Em {
         self.iterations = 0;
         self.state = State::Running;
         self.trace.clear();
+        self.scouting = Scouting::Due;
     }
 
     /// The best point so far. There is none before the first finite pass.
@@ -183,10 +192,12 @@ impl Em {
         self.trace.push(statistics.log_likelihood);
         let tables = Tables::new(model, &self.point)?;
         let Some((here, after_em)) = self.visit(&tables, &mut statistics) else {
+            self.scouting.judge(f64::NAN);
             self.retreat(model, Stall::NotFinite);
             return Ok(());
         };
         let gain = self.best.as_ref().map_or(f64::INFINITY, |best| here.objective - best.objective);
+        self.scouting.judge(gain);
         let length = self.learn(&here, gain);
         if gain < 0.0 {
             let was_em_step = self.length == 0.0 && self.halvings == 0;
@@ -207,8 +218,9 @@ impl Em {
         self.best = Some(here);
         let direction = self.direction(model);
         let best = self.best.as_ref().expect("it was just set");
+        self.foreseen = dot(&best.gradient, &direction);
         let converged = gain < least_gain
-            && dot(&best.gradient, &direction).abs() < least_gain
+            && self.foreseen.abs() < least_gain
             && largest_change(&tables, &statistics, &after_em)? < tolerance;
         self.state = if converged { State::Converged } else { State::Running };
         self.propose(model, &direction, length);
@@ -217,7 +229,7 @@ impl Em {
 
     /// Adds the prior to the statistics and takes the M-step, whose parameters are returned too.
     /// None if anything is not finite.
-    fn visit(&self, tables: &Tables, statistics: &mut Statistics) -> Option<(Visited, Vec<f64>)> {
+    fn visit(&mut self, tables: &Tables, statistics: &mut Statistics) -> Option<(Visited, Vec<f64>)> {
         if !statistics.is_finite() {
             return None;
         }
@@ -227,7 +239,7 @@ impl Em {
             + penalties.map(|penalty| penalty.log_density(&self.point)).sum::<f64>();
         let step = mstep::step(tables, &self.point, statistics);
         let x = to_search(tables.model, &self.point);
-        let here = Visited {
+        let mut here = Visited {
             parameters: self.point.clone(),
             objective: (statistics.log_likelihood + log_prior) / examinees,
             log_likelihood: statistics.log_likelihood,
@@ -236,7 +248,11 @@ impl Em {
             x,
         };
         let finite = here.objective.is_finite() && here.em_step.iter().all(|change| change.is_finite());
-        finite.then_some((here, step.parameters))
+        finite.then_some(())?;
+        if let Scouting::Scout(correction) = &mut self.scouting {
+            correction.apply(tables.model, &mut here)?;
+        }
+        Some((here, step.parameters))
     }
 
     /// Gives up an extrapolation for the EM step, and an EM step for its half. Stalls when none is left.

@@ -18,7 +18,18 @@ const OPTIONS: SearchOptions = SearchOptions { tolerance: 1e-6, prior: 0.0 };
 
 fn case(seed: u64) -> Case {
     let additive = seed.is_multiple_of(2);
-    Case::new(seed, Shape { additive, skills: 2, most_levels: 3, items: 12, examinees: 400, steepness: 1.0 })
+    Case::new(
+        seed,
+        Shape {
+            additive,
+            exceptions: 0,
+            skills: 2,
+            most_levels: 3,
+            items: 12,
+            examinees: 400,
+            steepness: 1.0,
+        },
+    )
 }
 
 fn pass(case: &Case, parameters: &[f64]) -> Statistics {
@@ -225,7 +236,15 @@ fn a_first_pass_that_is_not_finite_stalls_and_a_restart_runs_again() {
 fn tilted_cases() -> impl Iterator<Item = (u64, Case)> {
     (0..24).filter_map(|seed: u64| {
         let additive = seed.is_multiple_of(2);
-        let shape = Shape { additive, skills: 2, most_levels: 4, items: 12, examinees: 400, steepness: 1.0 };
+        let shape = Shape {
+            additive,
+            exceptions: 0,
+            skills: 2,
+            most_levels: 4,
+            items: 12,
+            examinees: 400,
+            steepness: 1.0,
+        };
         Some((seed, Case::tilted(seed, shape, 0.4)?))
     })
 }
@@ -245,4 +264,42 @@ fn the_m_step_gives_the_gradient_under_covariates() {
         });
         assert_close(&m_step(&case, &case.parameters).gradient[first..], &expected, 1e-5, seed);
     }
+}
+
+#[test]
+fn a_scout_takes_a_better_first_step_to_the_same_maximum() {
+    let shape = Shape {
+        additive: true,
+        exceptions: 0,
+        skills: 2,
+        most_levels: 2,
+        items: 24,
+        examinees: 20_000,
+        steepness: 1.5,
+    };
+    let case = Case::new(4, shape);
+    let blocks = |share| Blocks::new(&case.model, case.responses.clone(), &Selection::Share(share)).unwrap();
+    let (whole, sample) = (blocks(1.0), blocks(0.25));
+    let advance = |em: &mut Em, blocks: &Blocks| {
+        let tables = Tables::new(&case.model, &em.point).unwrap();
+        em.advance(&case.model, e_step(&tables, blocks, &Interrupt::default()).unwrap()).unwrap();
+    };
+    let search = |scouted: bool| {
+        let mut em = Em::new(&case.model, &case.parameters, OPTIONS).unwrap();
+        while em.state == State::Running {
+            if let Some(mut scout) = em.scout().filter(|_| scouted) {
+                while scout.is_scouting() {
+                    advance(&mut scout, &sample);
+                }
+                em.follow(&scout);
+            }
+            advance(&mut em, &whole);
+        }
+        assert_eq!(em.state, State::Converged);
+        em
+    };
+    let (plain, scouted) = (search(false), search(true));
+    let height = |em: &Em| em.best().unwrap().log_likelihood;
+    assert!((height(&plain) - height(&scouted)).abs() < 1e-3);
+    assert!(scouted.trace[1] > plain.trace[1], "{:?} against {:?}", scouted.trace, plain.trace);
 }

@@ -27,11 +27,13 @@ pub enum Selection {
     Rows(Range<usize>),
 }
 
-/// The rows of a block that belong to one group.
+/// Rows of a block that belong to one group. A group may have several segments.
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub group: usize,
     pub places: Range<usize>,
+    /// Under the factorised kernel, the score that they all have on each item that is not additive.
+    pub given: Vec<(usize, usize)>,
 }
 
 impl Segment {
@@ -110,6 +112,8 @@ struct Merged {
     key: Key,
     weight: f64,
     squared_weight: f64,
+    /// As in `Segment`.
+    given: Vec<(usize, usize)>,
 }
 
 impl Blocks {
@@ -174,7 +178,11 @@ impl Blocks {
             }
         }
         let pack = |(kernel, keys): (Kernel, &[Key])| {
-            Block::new(kernel, &merge(model, keys, &responses, selection), &responses, &booklets, selection)
+            let mut merged = merge(model, keys, &responses, selection);
+            if matches!(kernel, Kernel::Factorised(_)) {
+                sort_by_exceptions(model, &responses, &mut merged);
+            }
+            Block::new(kernel, &merged, &responses, &booklets, selection)
         };
         let blocks =
             tasks.into_par_iter().with_max_len(1).map(pack).filter(|block| !block.rows.is_empty()).collect();
@@ -253,9 +261,21 @@ fn merge(model: &Model, keys: &[Key], responses: &Responses, selection: &Selecti
             key: keys[0],
             weight: sum(Responses::weight) / inclusion,
             squared_weight: squared_weight / inclusion,
+            given: Vec::new(),
         })
     });
     merged.collect()
+}
+
+/// Brings together the rows of a group that have the same scores on the items that are not additive.
+fn sort_by_exceptions(model: &Model, responses: &Responses, merged: &mut [Merged]) {
+    let Some(additive) = model.additive.as_ref().filter(|additive| additive.has_exceptions()) else { return };
+    let mut scores = Vec::new();
+    for row in &mut *merged {
+        let answers = responses.record(row.key.row as usize).responses(&mut scores);
+        row.given = answers.filter(|&(item, _)| additive.excepts(model, item)).collect();
+    }
+    merged.sort_by(|a, b| (a.key.group(), &a.given).cmp(&(b.key.group(), &b.given)));
 }
 
 impl Block {
@@ -267,9 +287,13 @@ impl Block {
         selection: &Selection,
     ) -> Self {
         let mut segments: Vec<Segment> = Vec::new();
-        for run in merged.chunk_by(|a, b| a.key.group() == b.key.group()) {
+        for run in merged.chunk_by(|a, b| a.key.group() == b.key.group() && a.given == b.given) {
             let start = segments.last().map_or(0, |segment| segment.places.end);
-            segments.push(Segment { group: run[0].key.group(), places: start..start + run.len() });
+            segments.push(Segment {
+                group: run[0].key.group(),
+                places: start..start + run.len(),
+                given: run[0].given.clone(),
+            });
         }
         let rows: Vec<u32> = merged.iter().map(|row| row.key.row).collect();
         let booklet = merged.first().and_then(|row| row.key.booklet()).map(|booklet| &booklets.list[booklet]);

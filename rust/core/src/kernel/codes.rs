@@ -4,15 +4,16 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::Packing;
+use super::batches::{BAND, NARROW};
 use crate::math::simd::{Aligned, zeros};
 
 pub(super) struct CodeTable<'a> {
     packing: &'a Packing,
-    /// A whole number of vectors.
+    /// A whole number of vectors and, if it is wide enough for batches, of their bands.
     pub width: usize,
     /// Where each chunk's rows start, in vectors.
     starts: Vec<usize>,
-    values: Aligned,
+    pub values: Aligned,
 }
 
 /// Runs the body over a row of vectors in strips of `N`, as long as the registers allow.
@@ -33,9 +34,9 @@ macro_rules! in_strips {
 impl<'a> CodeTable<'a> {
     #[inline(always)]
     pub fn zero<S: Simd>(packing: &'a Packing, width: usize) -> Self {
-        let vectors = width.max(1).div_ceil(S::F64_LANES);
+        let width = width.max(1).next_multiple_of(if width > NARROW { BAND } else { S::F64_LANES });
+        let vectors = width / S::F64_LANES;
         let starts = packing.chunks.iter().map(|chunk| chunk.codes.start * vectors).collect();
-        let width = vectors * S::F64_LANES;
         Self { packing, width, starts, values: zeros(packing.codes() * width) }
     }
 

@@ -3,7 +3,7 @@
 //! The figures choose a block's kernel and cut the tasks, so a change to one can alter the last bits of a
 //! result. `benches/kernels.py` times the passes by which to judge it.
 
-use super::{Packing, Workload};
+use super::{Packing, TILE, Workload, batches, line};
 use crate::model::Model;
 use crate::model::additive::Additive;
 
@@ -19,7 +19,8 @@ pub(super) fn itemwise(model: &Model, work: &Workload) -> f64 {
 }
 
 /// Building a table of codes `width` wide and looking rows up in it. None if the table is too large.
-pub(super) fn codes(packing: &Packing, rows: usize, width: usize) -> Option<f64> {
+/// With `batched`, a wide table is read a band at a time.
+pub(super) fn codes(packing: &Packing, rows: usize, width: usize, batched: bool) -> Option<f64> {
     const LOOK_UP: f64 = 3.0;
     const READ_VECTOR: f64 = 2.5;
     const BUILD_CODE: f64 = 4.0;
@@ -33,6 +34,11 @@ pub(super) fn codes(packing: &Packing, rows: usize, width: usize) -> Option<f64>
         200_000..4_000_000 => 2.0,
         4_000_000..16_000_000 => 3.0,
         _ => return None,
+    };
+    let slowdown = match packing.codes() * batches::BAND * size_of::<f64>() {
+        _ if !batched || width <= batches::NARROW => slowdown,
+        0..100_000 => 1.0,
+        _ => 1.5,
     };
     let look_ups = packing.chunks.len() as f64 * (LOOK_UP + READ_VECTOR * slowdown * vectors);
     Some(look_ups + (BUILD_VECTOR * vectors + BUILD_CODE) * packing.codes() as f64 / rows as f64)
@@ -69,6 +75,8 @@ pub(super) fn factorised(model: &Model, additive: &Additive, work: &Workload, pa
     /// An entry of u or v.
     const FACTOR_ENTRY: f64 = 3.0;
     const SETUP_GROUP_AND_PROFILE: f64 = 12.0;
+    const EXCEPTION_AND_PROFILE: f64 = 5.0;
+    const LEVEL_OF_A_LINE: f64 = 0.6;
     // A row with omissions is expanded profile by profile.
     const EXPANSION: f64 = 100.0;
     const EXPANDED_ROW_OF_W: f64 = 20.0;
@@ -81,14 +89,25 @@ pub(super) fn factorised(model: &Model, additive: &Additive, work: &Workload, pa
     let features =
         packing.words.iter().map(|&(place, _)| additive.of_item(model, packing.items[place]).count());
     let score_sums = SCORE_SUM * (packing.words.len() + features.sum::<usize>()) as f64;
+    if work.sums && line::suits(model, packing) {
+        return score_sums + ROW + LEVEL_OF_A_LINE * profiles;
+    }
     let products = if work.omits {
         let each_profile = EXPANDED_PROFILE + OMISSION_AND_PROFILE * (items - work.responses);
         EXPANSION + EXPANDED_ROW_OF_W * halves.rows as f64 + profiles * each_profile
     } else {
         MATRIX_ENTRY * (halves.rows.next_multiple_of(4) * halves.columns.next_multiple_of(8)) as f64
     };
-    let setup = profiles * (SETUP_GROUP_AND_PROFILE * work.groups as f64 + items) / work.rows as f64;
-    score_sums + products + setup + ROW + FACTOR_ENTRY * (halves.rows + halves.columns) as f64
+    // Each pattern of the scores on the items that are not additive has a segment, and half a tile to spare.
+    let exceptions =
+        || packing.items.iter().zip(&packing.radices).filter(|(item, _)| additive.excepts(model, **item));
+    let patterns: f64 = exceptions().map(|(_, &radix)| radix as f64).product();
+    let segments = (work.groups as f64 * patterns).min(work.rows.max(work.groups) as f64);
+    let each_segment = SETUP_GROUP_AND_PROFILE + EXCEPTION_AND_PROFILE * exceptions().count() as f64;
+    let setup = profiles * (each_segment * segments + items) / work.rows as f64;
+    let spare = (segments - work.groups as f64) * (TILE / 2) as f64 / work.rows as f64;
+    (score_sums + products + ROW + FACTOR_ENTRY * (halves.rows + halves.columns) as f64) * (1.0 + spare)
+        + setup
 }
 
 /// What covariates add. The factorised kernel takes them a tile at a time, and the others an examinee.

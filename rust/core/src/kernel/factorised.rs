@@ -4,6 +4,9 @@
 //! and v on a few sums of the examinee's scores. The normaliser uᵀWv, the margins and the profile totals
 //! are three matrix products over a tile of examinees. Only an examinee with omissions, whose W differs,
 //! is expanded profile by profile.
+//!
+//! A few items may be exceptions, which are not additive. The block then has a segment for each pattern of
+//! their scores, whose W includes their curves, and whose profile totals are their counts.
 
 use std::ops::Range;
 
@@ -21,6 +24,7 @@ use crate::kernel::block::Block;
 use crate::math::add;
 use crate::math::simd::{Aligned, Strided, add_scaled, ln, matmul, multiply, sum, zeros};
 use crate::math::solve::dot;
+use crate::model::Model;
 use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
 
@@ -166,7 +170,7 @@ pub(super) fn statistics<S: Simd>(
     let mut log_likelihood = simd.splat_f64s(0.0);
     let mut words = block.packed.words.chunks_exact(packing.words.len());
     for segment in &block.segments {
-        tile.enter_group(simd, segment.group);
+        tile.enter(simd, segment.group, &segment.given);
         transpose(&tile.w[..rows * width], width, &mut w_transposed);
         sums.restart(&tile);
         if let Some(tilted) = &mut tilted {
@@ -209,22 +213,53 @@ pub(super) fn statistics<S: Simd>(
         }
         let totals = sums.totals(simd, &tile);
         add(&mut all_groups, &totals);
+        for &given in &segment.given {
+            partial.counts.push((given.0, counts_of_score(simd, model, given, &totals)));
+        }
         partial.totals.push((segment.group, totals));
     }
 
+    add_counts(simd, &tile, packing, (&all_groups, &sums.omitted), &moments, partial);
+    partial.log_likelihood += simd.reduce_sum_f64s(log_likelihood);
+    if let Some(tilted) = tilted {
+        tilted.finish(partial);
+        // An examinee may have been set aside both for the shifts and for the posterior.
+        sums.underflowed.sort_unstable();
+        sums.underflowed.dedup();
+    }
+    sums.underflowed
+}
+
+/// Adds the additive items' stand-in counts, and their constants' part in the log-likelihood. `omitted` is
+/// as in `Sums`, or empty.
+#[inline(always)]
+pub(super) fn add_counts<S: Simd>(
+    simd: S,
+    tile: &Tile,
+    packing: &Packing,
+    (all_groups, omitted): (&[f64], &[Vec<f64>]),
+    moments: &Moments,
+    partial: &mut Partial,
+) {
+    let tables = tile.tables;
+    let model = tables.model;
     let mut used: Vec<_> =
         packing.items.iter().map(|&item| (model.map(item), model.map_index(item))).collect();
     used.sort_by_key(|&(_, index)| index);
     used.dedup_by_key(|&mut (_, index)| index);
     let mut slabs = vec![Vec::new(); model.maps.len()];
-    add_to_slabs(simd, &all_groups, &used, &mut slabs);
+    add_to_slabs(simd, all_groups, &used, &mut slabs);
     let exposures: Vec<_> = model.maps.iter().zip(&slabs).map(|(map, slab)| map.totals(slab)).collect();
     let (mass, moments) = moments.totals(simd, &tile.coefficients);
-    let examinees = sum(simd, &all_groups);
+    let examinees = sum(simd, all_groups);
     let features = moments.len() / mass.len();
     let mut first = 0;
     for (place, &item) in packing.items.iter().enumerate() {
-        let mut exposure = model.map(item).totals(&sums.omitted[place]);
+        if tile.additive.excepts(model, item) {
+            first += packing.radices[place] - 1;
+            continue;
+        }
+        let mut exposure = model.map(item).totals(omitted.get(place).map_or(&[], Vec::as_slice));
         exposure
             .iter_mut()
             .zip(&exposures[model.map_index(item)])
@@ -237,14 +272,18 @@ pub(super) fn statistics<S: Simd>(
         partial.log_likelihood += constants[0] * scoring_zero + dot(&constants[1..], mass);
         first += mass.len();
     }
-    partial.log_likelihood += simd.reduce_sum_f64s(log_likelihood);
-    if let Some(tilted) = tilted {
-        tilted.finish(partial);
-        // An examinee may have been set aside both for the shifts and for the posterior.
-        sums.underflowed.sort_unstable();
-        sums.underflowed.dedup();
-    }
-    sums.underflowed
+}
+
+/// The counts of an item on which all those with these profile totals had the score x.
+#[inline(always)]
+fn counts_of_score<S: Simd>(simd: S, model: &Model, (item, x): (usize, usize), totals: &[f64]) -> Vec<f64> {
+    let map = model.map(item);
+    let mut slab = [Vec::new()];
+    add_to_slabs(simd, totals, &[(map, 0)], &mut slab);
+    let mut counts = vec![0.0; model.count_range(item).len()];
+    let of_score = counts[x..].iter_mut().step_by(model.categories(item));
+    of_score.zip(map.totals(&slab[0])).for_each(|(count, total)| *count = total);
+    counts
 }
 
 /// By bands, so that a large matrix is not read down its columns.
@@ -273,7 +312,7 @@ pub(super) fn posteriors<S: Simd>(
     let mut underflowed = Vec::new();
     let mut words = block.packed.words.chunks_exact(packing.words.len());
     for segment in &block.segments {
-        tile.enter_group(simd, segment.group);
+        tile.enter(simd, segment.group, &segment.given);
         for (places, words) in segment.tiles().zip(&mut words) {
             tile.load(simd, words);
             for (n, place) in places.enumerate() {

@@ -3,6 +3,7 @@
 //! The design and the block decide, by estimated cost. Those that multiply probabilities leave
 //! what would underflow to the itemwise kernel, which adds logarithms.
 
+mod batches;
 mod bits;
 pub mod block;
 pub mod chain;
@@ -14,6 +15,7 @@ mod dense;
 mod factorised;
 mod itemwise;
 mod kronecker;
+mod line;
 pub mod occasions;
 mod packing;
 #[cfg(test)]
@@ -76,7 +78,10 @@ impl Kernel {
         let mut candidates = vec![(Kernel::Itemwise, costs::itemwise(model, work))];
         let Some(items) = work.booklet else { return candidates };
         let plain = Packing::new(model, items, work.omits);
-        if let Some((packing, codes)) = plain.with_cheapest_codes(work.rows, model.equivalence.first.len()) {
+        let batched = work.sums && model.tilt.is_none();
+        if let Some((packing, codes)) =
+            plain.with_cheapest_codes(work.rows, model.equivalence.first.len(), batched)
+        {
             candidates.push((Kernel::Tabulated(Arc::new(packing.clone())), costs::tabulated(model, codes)));
             let packing = packing.with_words();
             if work.sums
@@ -131,6 +136,9 @@ pub(crate) fn statistics_with<'a, S: Simd>(
 ) -> Partial {
     let mut partial = Partial::default();
     let underflowed = match &block.kernel {
+        Kernel::Factorised(packing) if line::suits(tables.model, packing) => {
+            line::statistics(simd, tables, packing, block, &mut partial)
+        }
         Kernel::Factorised(packing) => {
             factorised::statistics(simd, tables, packing, (responses, block), &mut partial)
         }

@@ -70,10 +70,10 @@ impl Packing {
 
     /// The best codes for tables `width` wide, and their cycles a row. None if all are too large.
     /// Longer codes mean fewer look-ups, but larger tables to build and to keep in cache.
-    pub fn with_cheapest_codes(&self, rows: usize, width: usize) -> Option<(Self, f64)> {
+    pub fn with_cheapest_codes(&self, rows: usize, width: usize, batched: bool) -> Option<(Self, f64)> {
         let costed = [2, 4, 9, 16, 32, 64, 128, 256].into_iter().filter_map(|capacity| {
             let packing = self.clone().with_codes(capacity);
-            let cycles = costs::codes(&packing, rows, width)?;
+            let cycles = costs::codes(&packing, rows, width, batched)?;
             Some((packing, cycles))
         });
         costed.min_by(|(_, a), (_, b)| a.total_cmp(b))

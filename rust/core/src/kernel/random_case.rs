@@ -18,6 +18,8 @@ use crate::model::{Definition, Model};
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub additive: bool,
+    /// So many of an additive model's items may have any design.
+    pub exceptions: usize,
     pub skills: usize,
     pub most_levels: usize,
     pub items: usize,
@@ -38,7 +40,15 @@ impl Shape {
         let (skills, most_levels) = [(1, 21), (2, 9), (3, 4), (5, 2), (8, 2)][rng.random_range(0..5)];
         let items = rng.random_range(1..40);
         let examinees = rng.random_range(1..300);
-        Self { additive: !seed.is_multiple_of(3), skills, most_levels, items, examinees, steepness: 1.0 }
+        Self {
+            additive: !seed.is_multiple_of(3),
+            exceptions: 0,
+            skills,
+            most_levels,
+            items,
+            examinees,
+            steepness: 1.0,
+        }
     }
 }
 
@@ -66,7 +76,7 @@ impl Case {
             axes.dedup();
             // An item of one skill is additive under any link.
             let any_link = !linear && matches!(axes[..], [axis] if lattice.shape[axis] > 2);
-            designs.push(if shape.additive && !any_link {
+            designs.push(if shape.additive && !any_link && design >= shape.exceptions {
                 additive(&lattice, axes, categories, linear)
             } else {
                 saturated(rng, &lattice, axes, categories)

@@ -8,7 +8,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::Packing;
-use super::bits::{TILE, add_where, multiply_where};
+use super::bits::{Choices, TILE};
 use crate::kernel::block::Block;
 use crate::math::add;
 use crate::math::simd::{Aligned, exp_relative, ln, sum, zeros};
@@ -84,34 +84,66 @@ impl Plan {
     /// Each entry's part in log P(digit) / P(0). None if their products could leave the range.
     fn logarithms(&self, tables: &Tables, packing: &Packing) -> Option<Vec<f64>> {
         let model = tables.model;
-        let mut spans = vec![0.0; packing.words.len()];
+        let mut scratch = Vec::new();
+        let mut widest = vec![0.0_f64; packing.items.len()];
+        for &(place, x) in &packing.words {
+            widest[place] = widest[place].max(span(tables, packing.items[place], x, &mut scratch));
+        }
         let logarithms = self.entries.iter().map(|&entry| {
             let (place, x, interaction) = self.meaning(model, packing, entry);
-            let item = packing.items[place];
-            let categories = model.categories(item);
-            let log_p = &tables.curves[item].log_p;
-            let ratio = |log_p: &[f64]| log_p[..categories].get(x).unwrap_or(&0.0) - log_p[0];
-            let parts =
-                interaction.cells.iter().map(|&(cell, sign)| sign * ratio(&log_p[cell * categories..]));
-            let logarithm: f64 = parts.sum();
-            spans[entry.digit as usize] += f64::from(interaction.profile > 0) * logarithm.abs();
-            logarithm
+            interaction
+                .cells
+                .iter()
+                .map(|&(cell, sign)| sign * log_ratio(tables, packing.items[place], cell, x))
+                .sum()
         });
-        let logarithms: Vec<f64> = logarithms.collect();
-        let mut widest = vec![0.0_f64; packing.items.len()];
-        packing
-            .words
-            .iter()
-            .zip(spans)
-            .for_each(|(&(place, _), span)| widest[place] = widest[place].max(span));
-        (widest.iter().sum::<f64>() < SPAN).then_some(logarithms)
+        (widest.iter().sum::<f64>() < SPAN).then(|| logarithms.collect())
     }
+}
+
+/// log P(digit) / P(0). An omission, the last digit, has the probability 1.
+fn log_ratio(tables: &Tables, item: usize, cell: usize, x: usize) -> f64 {
+    let categories = tables.model.categories(item);
+    let log_p = &tables.curves[item].log_p[cell * categories..][..categories];
+    log_p.get(x).unwrap_or(&0.0) - log_p[0]
+}
+
+/// The most that a digit adds to the logarithm of any line, at any stage of the transform. The stages are
+/// retraced from the last, by differences along one axis after another.
+fn span(tables: &Tables, item: usize, x: usize, values: &mut Vec<f64>) -> f64 {
+    let design = tables.model.design(item);
+    let constant = log_ratio(tables, item, design.cells[0] as usize, x);
+    values.clear();
+    values.extend(design.cells.iter().map(|&cell| log_ratio(tables, item, cell as usize, x) - constant));
+    let largest = |values: &[f64]| values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+    let mut span = largest(values);
+    let mut length = values.len();
+    for &axis in &design.axes {
+        let stride = length / tables.model.lattice.shape[axis];
+        for values in values.chunks_exact_mut(length) {
+            (stride..length).for_each(|at| values[at] -= values[at % stride]);
+        }
+        span = span.max(largest(values));
+        length = stride;
+    }
+    span
 }
 
 /// One step of the subset product or, if not `UP`, of the superset sum.
 #[inline(always)]
 fn join<S: Simd, const UP: bool>(simd: S, lowest: S::f64s, higher: S::f64s) -> (S::f64s, S::f64s) {
     if UP { (lowest, simd.mul_f64s(higher, lowest)) } else { (simd.add_f64s(lowest, higher), higher) }
+}
+
+/// The transform along one binary axis. `BIT` is a constant so that the loop is unrolled: otherwise the
+/// values leave the registers, and the whole kernel is over twice as slow.
+#[inline(always)]
+fn join_held<S: Simd, const UP: bool, const N: usize, const BIT: usize>(simd: S, held: &mut [S::f64s; N]) {
+    for i in 0..N {
+        if i & BIT != 0 {
+            (held[i - BIT], held[i]) = join::<S, UP>(simd, held[i - BIT], held[i]);
+        }
+    }
 }
 
 /// The transform along binary axes that make `N` profiles together, all in registers.
@@ -127,13 +159,9 @@ fn join_binary<S: Simd, const UP: bool, const N: usize>(simd: S, values: &mut [S
             for i in 1..N {
                 held[i] = parts[i][at];
             }
-            for bit in [1, 2, 4] {
-                for i in 0..N {
-                    if i & bit != 0 {
-                        (held[i - bit], held[i]) = join::<S, UP>(simd, held[i - bit], held[i]);
-                    }
-                }
-            }
+            join_held::<S, UP, N, 1>(simd, &mut held);
+            join_held::<S, UP, N, 2>(simd, &mut held);
+            join_held::<S, UP, N, 4>(simd, &mut held);
             for i in usize::from(UP)..N - usize::from(!UP) {
                 parts[i][at] = held[i];
             }
@@ -185,17 +213,13 @@ struct Tile<'a> {
 impl Tile<'_> {
     /// Sets each profile's line to the product of its chosen factors. The constants are left out.
     #[inline(always)]
-    fn multiply<S: Simd>(&mut self, simd: S, words: &[u32], first: usize) {
+    fn multiply<S: Simd>(&mut self, simd: S, choices: &Choices<S>) {
         let one = simd.splat_f64s(1.0);
         let mut start = self.plan.ends[0];
         for (line, &end) in cast_slice_mut::<_, Line<S>>(&mut self.lines).iter_mut().zip(&self.plan.ends) {
             let mut product = [one; 4];
             for (entry, &factor) in self.plan.entries[start..end].iter().zip(&self.factors[start..end]) {
-                let word = &words[entry.digit as usize];
-                let factor = simd.splat_f64s(factor);
-                for (i, product) in product.iter_mut().enumerate() {
-                    *product = multiply_where(simd, word, first + i, *product, factor);
-                }
+                product = choices.multiply(simd, entry.digit as usize, product, factor);
             }
             *line = product;
             start = end;
@@ -229,18 +253,13 @@ impl Tile<'_> {
     }
 
     #[inline(always)]
-    fn count<S: Simd>(&mut self, simd: S, words: &[u32], first: usize) {
+    fn count<S: Simd>(&mut self, simd: S, choices: &Choices<S>) {
         let lines: &[Line<S>] = cast_slice(&self.lines);
         let moments: &mut [S::f64s] = cast_slice_mut(&mut self.moments);
         let mut start = 0;
         for (&line, &end) in lines.iter().zip(&self.plan.ends) {
             for (entry, moment) in self.plan.entries[start..end].iter().zip(&mut moments[start..end]) {
-                let word = &words[entry.digit as usize];
-                let mut total = *moment;
-                for (i, &value) in line.iter().enumerate() {
-                    total = add_where(simd, word, first + i, total, value);
-                }
-                *moment = total;
+                *moment = choices.add(simd, entry.digit as usize, *moment, line);
             }
             start = end;
         }
@@ -272,6 +291,7 @@ pub(super) fn statistics<S: Simd>(
         super::itemwise::add_slabs(simd, &[(model.map(item), &tables.log_slabs(item)[0])], &mut all_zero);
     }
     let mut words = block.packed.words.chunks_exact(packing.words.len());
+    let mut choices = Choices::new(simd, packing.words.len());
     let mut all_groups = vec![0.0; profiles];
     for segment in &block.segments {
         let mut base = all_zero.clone();
@@ -283,11 +303,12 @@ pub(super) fn statistics<S: Simd>(
             let mut padded = [0.0; TILE];
             padded[..weights.len()].copy_from_slice(weights);
             for (n, weights) in cast_slice::<_, Line<S>>(&padded).iter().enumerate() {
-                tile.multiply(simd, words, 4 * n);
+                choices.unpack(words, 4 * n);
+                tile.multiply(simd, &choices);
                 transform::<S, true>(simd, &model.lattice, cast_slice_mut(&mut tile.lines));
                 log_likelihood = simd.add_f64s(log_likelihood, tile.normalise(simd, &base, weights));
                 transform::<S, false>(simd, &model.lattice, cast_slice_mut(&mut tile.lines));
-                tile.count(simd, words, 4 * n);
+                tile.count(simd, &choices);
             }
         }
         let totals: Vec<f64> = tile.totals.chunks(lanes).map(|lanes| lanes.iter().sum()).collect();

@@ -3,6 +3,7 @@
 
 use pulp::Simd;
 
+use super::batches::Batches;
 use super::codes::CodeTable;
 use super::conditioner::ExamineeSums;
 use super::{Packing, SAFE, Visitor};
@@ -89,26 +90,36 @@ pub(super) fn statistics<S: Simd>(
     let mut underflowed = Vec::new();
     let mut counts = CodeTable::zero::<S>(packing, width);
     let mut posterior = zeros(width);
+    let mut batches = Batches::new(packing, &likelihoods, block.rows.len());
     for segment in &block.segments {
         let prior = Prior::new(tables, segment.group, width);
         let mut totals = zeros(width);
-        for place in segment.places.clone() {
-            let codes = &block.packed.codes[place * chunks..][..chunks];
-            let weight = block.weights[place];
-            likelihoods.gather(simd, codes, &prior.classes, &mut posterior);
-            let normaliser = sum(simd, &posterior);
-            if normaliser < SAFE {
-                underflowed.push(place);
-                continue;
+        if let Some(batches) = &mut batches {
+            let places = (block, segment.places.clone());
+            partial.log_likelihood +=
+                batches.add(simd, places, (&prior.classes, HEADROOM), &mut totals, &mut underflowed);
+        } else {
+            for place in segment.places.clone() {
+                let codes = &block.packed.codes[place * chunks..][..chunks];
+                let weight = block.weights[place];
+                likelihoods.gather(simd, codes, &prior.classes, &mut posterior);
+                let normaliser = sum(simd, &posterior);
+                if normaliser < SAFE {
+                    underflowed.push(place);
+                    continue;
+                }
+                partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
+                scale(simd, &mut posterior, weight / normaliser);
+                add_scaled(simd, &mut totals, 1.0, &posterior);
+                counts.scatter(simd, codes, &posterior);
             }
-            partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
-            scale(simd, &mut posterior, weight / normaliser);
-            add_scaled(simd, &mut totals, 1.0, &posterior);
-            counts.scatter(simd, codes, &posterior);
         }
         let mut by_profile = vec![0.0; model.lattice.size()];
         prior.spread(tables, &totals, &mut by_profile);
         partial.totals.push((segment.group, by_profile));
+    }
+    if let Some(batches) = batches {
+        batches.write_counts(&mut counts);
     }
     add_counts(simd, tables, packing, counts, partial);
     underflowed

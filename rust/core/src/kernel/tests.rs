@@ -77,7 +77,7 @@ fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
     let mut kinds = std::collections::HashSet::new();
     for (seed, shape) in cases {
         let case = Case::new(seed, shape);
-        for rank in 0..3 {
+        for rank in 0..4 {
             let name = format!("seed {seed}, kernel {rank}, {shape:?}, {:?}", Arch::new());
             let kind =
                 |kernel: &Kernel| (discriminant(kernel), kernel.packing().map(|packing| packing.omits));
@@ -122,6 +122,23 @@ fn covariates() {
         }
     }
     assert_eq!(kinds.len(), 3, "a kernel never ran");
+}
+
+#[test]
+fn additive_designs_with_exceptions() {
+    let shape = |seed| Shape { additive: true, exceptions: 3, items: 16, ..Shape::small(seed) };
+    check_all((300..320).map(|seed| (seed, shape(seed))));
+    let excepting = |seed| Case::new(seed, shape(seed)).model.additive.is_some_and(|a| a.has_exceptions());
+    assert!((300..320).filter(|&seed| excepting(seed)).count() > 5);
+}
+
+#[test]
+fn one_trait() {
+    let shape = |seed: u64| {
+        let (items, examinees) = if seed.is_multiple_of(2) { (20, 700) } else { (400, 60) };
+        Shape { additive: true, skills: 1, most_levels: 41, items, examinees, ..Shape::small(seed) }
+    };
+    check_all((400..412).map(|seed| (seed, shape(seed))));
 }
 
 #[test]

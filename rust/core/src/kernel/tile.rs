@@ -23,7 +23,7 @@ struct Omission<'a> {
 }
 
 pub(super) struct Tile<'a> {
-    tables: &'a Tables<'a>,
+    pub tables: &'a Tables<'a>,
     pub additive: &'a Additive,
     pub coefficients: Coefficients,
     /// Minus the sum of the booklet's normalisers, for each profile.
@@ -35,7 +35,7 @@ pub(super) struct Tile<'a> {
     /// The length of a row of `w` and of `v_by_examinee`.
     pub width: usize,
     pub w: Aligned,
-    w_shift: f64,
+    pub w_shift: f64,
     pub u: Half,
     pub v: Half,
     pub v_by_examinee: Aligned,
@@ -93,7 +93,17 @@ impl<'a> Tile<'a> {
 
     #[inline(always)]
     pub fn enter_group<S: Simd>(&mut self, simd: S, group: usize) {
+        self.enter(simd, group, &[]);
+    }
+
+    /// Sets W, and leaves it in `posterior` too. It includes the curves of the `given` items and scores.
+    #[inline(always)]
+    pub fn enter<S: Simd>(&mut self, simd: S, group: usize, given: &[(usize, usize)]) {
         self.posterior.copy_from_slice(&self.booklet);
+        for &(item, x) in given {
+            let curve = (self.tables.model.map(item), &self.tables.log_slabs(item)[x][..]);
+            add_slabs(simd, &[curve], &mut self.posterior);
+        }
         add_scaled(simd, &mut self.posterior, 1.0, self.tables.log_prior(group));
         self.w_shift = exp_relative(simd, &mut self.posterior);
         let rows = self.w.chunks_exact_mut(self.width).zip(self.posterior.chunks_exact(self.v.size));

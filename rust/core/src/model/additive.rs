@@ -8,13 +8,15 @@
 use std::ops::Range;
 
 use crate::model::Model;
-use crate::model::item::Design;
+use crate::model::item::{Design, Item};
 use crate::model::lattice::Lattice;
 
 #[derive(Debug)]
 pub(crate) struct Additive {
     /// Where each axis's features start, and where the last ends.
     starts: Vec<usize>,
+    /// For each design, whether it is not additive.
+    exceptions: Vec<bool>,
 }
 
 /// For each of the axes, its number of levels and its stride among their combinations.
@@ -23,43 +25,64 @@ fn strides(lattice: &Lattice, axes: &[usize]) -> Vec<(usize, usize)> {
     axes.iter().enumerate().map(|(i, &axis)| (lattice.shape[axis], stride(i))).collect()
 }
 
-impl Additive {
-    pub fn detect(lattice: &Lattice, designs: &[Design]) -> Option<Self> {
-        let mut linear = vec![true; lattice.shape.len()];
-        for design in designs {
-            if !design.link.is_canonical() {
-                match design.axes[..] {
-                    [] => {}
-                    // On binary skills the subsets kernel serves these links better.
-                    [axis] if lattice.shape[axis] > 2 => linear[axis] = false,
-                    _ => return None,
-                }
-                continue;
-            }
-            let strides = strides(lattice, &design.axes);
-            let steps = design.categories - 1;
-            for (x, column) in (0..steps).flat_map(|x| (0..=design.width()).map(move |column| (x, column))) {
-                let entry = |combination: usize| {
-                    let predictor = design.cells[combination] as usize * steps + x;
-                    *design.row(predictor).get(column).unwrap_or(&design.offset[predictor])
-                };
-                let effect = |combination: usize| entry(combination) - entry(0);
-                let close = |a: f64, b: f64| (a - b).abs() <= 1e-13 * (1.0 + a.abs() + entry(0).abs());
-                let parts = |c: usize| {
-                    strides.iter().map(|&(levels, stride)| effect(c / stride % levels * stride)).sum()
-                };
-                (0..design.cells.len()).all(|c| close(effect(c), parts(c))).then_some(())?;
-                for (&axis, &(levels, stride)) in design.axes.iter().zip(&strides) {
-                    let step = effect((levels - 1) * stride) / (levels - 1) as f64;
-                    linear[axis] &= (1..levels).all(|l| close(effect(l * stride), l as f64 * step));
-                }
+/// The axes in whose level a design is not linear. None if it is not additive.
+fn bent_axes(lattice: &Lattice, design: &Design) -> Option<Vec<usize>> {
+    if !design.link.is_canonical() {
+        return match design.axes[..] {
+            [] => Some(Vec::new()),
+            // On binary skills the subsets kernel serves these links better.
+            [axis] if lattice.shape[axis] > 2 => Some(vec![axis]),
+            _ => None,
+        };
+    }
+    let mut bent = Vec::new();
+    let strides = strides(lattice, &design.axes);
+    let steps = design.categories - 1;
+    for (x, column) in (0..steps).flat_map(|x| (0..=design.width()).map(move |column| (x, column))) {
+        let entry = |combination: usize| {
+            let predictor = design.cells[combination] as usize * steps + x;
+            *design.row(predictor).get(column).unwrap_or(&design.offset[predictor])
+        };
+        let effect = |combination: usize| entry(combination) - entry(0);
+        let close = |a: f64, b: f64| (a - b).abs() <= 1e-13 * (1.0 + a.abs() + entry(0).abs());
+        let parts =
+            |c: usize| strides.iter().map(|&(levels, stride)| effect(c / stride % levels * stride)).sum();
+        (0..design.cells.len()).all(|c| close(effect(c), parts(c))).then_some(())?;
+        for (&axis, &(levels, stride)) in design.axes.iter().zip(&strides) {
+            let step = effect((levels - 1) * stride) / (levels - 1) as f64;
+            if !(1..levels).all(|l| close(effect(l * stride), l as f64 * step)) {
+                bent.push(axis);
             }
         }
+    }
+    Some(bent)
+}
+
+impl Additive {
+    /// None if over a quarter of the items are exceptions.
+    pub fn detect(lattice: &Lattice, designs: &[Design], items: &[Item]) -> Option<Self> {
+        let mut linear = vec![true; lattice.shape.len()];
+        let mut exceptions = Vec::new();
+        for design in designs {
+            let bent = bent_axes(lattice, design);
+            exceptions.push(bent.is_none());
+            bent.into_iter().flatten().for_each(|axis| linear[axis] = false);
+        }
+        (4 * items.iter().filter(|item| exceptions[item.design]).count() <= items.len()).then_some(())?;
         let mut starts = vec![0];
         for (axis, &levels) in lattice.shape.iter().enumerate() {
             starts.push(starts[axis] + if linear[axis] { (levels - 1).min(1) } else { levels - 1 });
         }
-        Some(Self { starts })
+        Some(Self { starts, exceptions })
+    }
+
+    pub fn has_exceptions(&self) -> bool {
+        self.exceptions.contains(&true)
+    }
+
+    /// Whether the item is not additive. It then has no features, and its `Terms` are 0.
+    pub fn excepts(&self, model: &Model, item: usize) -> bool {
+        self.exceptions[model.items[item].design]
     }
 
     pub fn features(&self) -> usize {
@@ -72,7 +95,8 @@ impl Additive {
     }
 
     pub fn of_item(&self, model: &Model, item: usize) -> impl Iterator<Item = usize> {
-        model.design(item).axes.iter().flat_map(|&axis| self.of_axis(axis))
+        let axes = if self.excepts(model, item) { &[] } else { &model.design(item).axes[..] };
+        axes.iter().flat_map(|&axis| self.of_axis(axis))
     }
 
     /// Cells × categories that have the given sums: each cell's `exposure` and, for each category above 0,
@@ -142,6 +166,10 @@ impl Terms {
         let design = model.design(item);
         let additive = model.additive.as_ref().expect("an additive model");
         let categories = design.categories;
+        if additive.excepts(model, item) {
+            let normaliser = vec![0.0; design.cell_count()];
+            return Self { constants: vec![0.0; categories], coefficients: Vec::new(), normaliser };
+        }
         let normaliser: Vec<f64> = log_p
             .chunks_exact(categories)
             .map(|log_p| -log_p.iter().sum::<f64>() / categories as f64)

@@ -220,7 +220,10 @@ impl Link {
             Link::Logit => (1..p.len()).for_each(|x| add_scaled(gradient, residual(x), cell.row(x - 1))),
             Link::Identity => add_scaled(gradient, residual(1) / (p[0] * p[1]), cell.design),
             Link::Log => add_scaled(gradient, residual(1) / p[0], cell.design),
-            Link::Guessing | Link::Cumulative => {
+            // A binary item's scores are multiples of each other: log P(1) rises by P(0) / P(1) of what
+            // log P(0) loses.
+            Link::Guessing => self.add_score(cell, 0, -residual(1) / p[1].max(f64::MIN_POSITIVE), gradient),
+            Link::Cumulative => {
                 counts.iter().enumerate().for_each(|(x, &count)| self.add_score(cell, x, count, gradient));
             }
             Link::Sequential(&step) => sequential::add_gradient(step, cell, counts, gradient),
@@ -267,7 +270,13 @@ impl Link {
                 }
             }
             // Their Hessians need not be definite, or are no simpler: Fisher's information.
-            Link::Guessing | Link::Cumulative => {
+            Link::Guessing => {
+                let score = &mut scratch[..cell.width];
+                score.fill(0.0);
+                self.add_score(cell, 0, (p[0] / p[1].max(f64::MIN_POSITIVE)).sqrt(), score);
+                add(total, score);
+            }
+            Link::Cumulative => {
                 let score = &mut scratch[..cell.width];
                 for (x, px) in p.iter().enumerate() {
                     score.fill(0.0);

@@ -104,7 +104,7 @@ impl Model {
         Ok(Self {
             components: components(&items, &designs, |design| saturations[design].is_some(), &constraints),
             equivalence: Equivalence::new(&lattice, &maps),
-            additive: Additive::detect(&lattice, &designs),
+            additive: Additive::detect(&lattice, &designs, &items),
             interactions: OnceLock::new(),
             tilt: None,
             lattice,
@@ -148,7 +148,8 @@ impl Model {
 
     /// Each design's. An additive model has a better kernel than the one that needs them.
     pub(crate) fn interactions(&self) -> Option<&[Vec<Interaction>]> {
-        let wanted = || self.additive.is_none().then(|| expand(&self.lattice, &self.designs)).flatten();
+        let needed = self.additive.as_ref().is_none_or(Additive::has_exceptions);
+        let wanted = || needed.then(|| expand(&self.lattice, &self.designs)).flatten();
         self.interactions.get_or_init(wanted).as_deref()
     }
 

@@ -55,8 +55,8 @@ pub fn expected_counts(
     let work = |block: &Block| {
         let mut firsts = BTreeMap::new();
         let mut rows = Vec::new();
-        for segment in &block.segments {
-            firsts.insert(segment.group, rows.len());
+        for of_group in block.segments.chunk_by(|a, b| a.group == b.group) {
+            firsts.insert(of_group[0].group, rows.len());
             rows.resize(rows.len() + height, Vec::new());
         }
         let mut waiting = Vec::new();

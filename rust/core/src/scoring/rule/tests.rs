@@ -71,7 +71,15 @@ fn every_rule_follows_its_definition() {
 
 /// The decisions and the undetermined skills, for a posterior over two binary skills: 00, 01, 10, 11.
 fn decide(rule: &Rule, posterior: [f64; 4]) -> (Vec<Decision>, u32) {
-    let shape = Shape { additive: true, skills: 2, most_levels: 2, items: 9, examinees: 1, steepness: 1.0 };
+    let shape = Shape {
+        additive: true,
+        exceptions: 0,
+        skills: 2,
+        most_levels: 2,
+        items: 9,
+        examinees: 1,
+        steepness: 1.0,
+    };
     let case = (0..)
         .map(|seed| Case::new(seed, shape))
         .find(|case| case.model.lattice.admissible == [true; 4] && case.model.lattice.classes() == 1)
