@@ -80,6 +80,7 @@ def test_marked_ids_and_names_are_only_where_the_page_says(tmp_path, monkeypatch
         ("cross-validate", r, *q, "--folds", 2, "--starts", 1, "--out", home / "folds"),
         ("fit", r, "--items", "E1:E8", "--model", "2pl", "--out", home / "trait"),
         ("fit", r, "--items", "E1:E8", "--anchor", home / "trait", "--out", home / "anchored"),
+        ("fit", r, "--items", "E1:E8", "--model", "rasch", "--covariate", "school,name", "--out", "latent"),
         ("link", home / "anchored", home / "trait", "--out", home / "linked"),
         ("growth", home / "fit", r, r, "--out", home / "growth"),
         ("plan", home / "fit", "--out", home / "plan"),

@@ -313,3 +313,14 @@ def test_the_other_commands(one_trait, tmp_path):
     np.testing.assert_allclose(replicated["se"], fit.regression["se"], rtol=0.35)
     page = gdmkit.report(tmp_path).read_text()
     assert "What goes with the results" in page and "residual_sd" in page
+
+
+def test_the_anchors_error_reaches_the_constant(one_trait):
+    _, q, base = one_trait
+    table, _ = drawn.traits(9, 600)
+    options = {"anchor": base.model, "release": "i12", "keep_drifted": True, "covariate": BOTH}
+    fit = gdmkit.fit(table, q, **options, **QUICK)
+    link = fit.structure.filter(parameter="mean_a").row(0, named=True)
+    constant = fit.regression.filter(term="constant").row(0, named=True)
+    assert 0 < link["link_se"] < constant["se"] == pytest.approx(link["se"])
+    assert constant["upper"] - constant["estimate"] == pytest.approx(1.96 * constant["se"], rel=0.01)

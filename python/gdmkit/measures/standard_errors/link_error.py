@@ -97,7 +97,7 @@ def link_error(information: Information, compiled: Compiled, common: int) -> Lin
     directions = [-block.directions_by_items[:, anchors] @ roots for block in observed.blocks]
     pairs = zip(bread.regressions, directions, strict=True)
     items = -observed.items[np.ix_(free, anchors)] @ roots - sum(k.T @ rows for k, rows in pairs)
-    inherited = np.zeros((len(compiled.items.values), common))
+    inherited = np.zeros((len(passes.cohort.compiled.items.values), common))
     inherited[free_places] = bread.items @ items[:, :common]
     return LinkError(Covariance(information, bread, [_AnchorMeat(items, directions)]), inherited)
 
