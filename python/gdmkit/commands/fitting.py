@@ -280,9 +280,9 @@ def _result(
     description = with_sample_sizes(compiled.described(parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
-    scored = conditional.for_scoring(cohort, description) if conditional else None
-    examinee_table = ExamineeTable(*(scored or (cohort, parameters)), options, call)
-    classified = classify_and_assess(*(scored or (cohort, parameters)), options, folder, seconds)
+    scored = (conditional and conditional.for_scoring(cohort, description)) or (cohort, parameters)
+    examinee_table = ExamineeTable(*scored, options, call)
+    classified = classify_and_assess(*scored, options, folder, seconds)
     summary.cui_draws = classified.cui_draws
     errors = with_errors(cohort, parameters, description, classified.indices, options, summary)
     if calibration.anchors:
@@ -347,7 +347,8 @@ def _result(
         distractors=by_option.table,
         anchors=calibration.anchors.table if calibration.anchors else None,
         _implied=[key for key in _IMPLIED if getattr(options, key) in (None, {})],
-        **{"regression": None} | errors.tables,
+        regression=errors.tables.get("regression"),
+        **{name: table for name, table in errors.tables.items() if name != "regression"},
     )
     if folder:
         result._write_rest(folder, [])

@@ -64,8 +64,8 @@ def likelihood_ratio(
     conservative = at_monotone_bound(large.compiled)
     if any(fit.compiled and fit.compiled.description.regression for fit in (small, large)):
         if irregular:
-            reason = f"{irregular} --bootstrap cannot draw from a model with covariates."
-            return LikelihoodRatio(small.name, large.name, reason=reason)
+            why = f"{irregular} --bootstrap cannot draw from a model with covariates."
+            return LikelihoodRatio(small.name, large.name, reason=why)
     elif samples and (irregular or conservative):
         return _bootstrapped(small, large, statistic, samples, seed)
     if irregular:

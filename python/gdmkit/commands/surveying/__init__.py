@@ -133,9 +133,11 @@ def _survey(model: Model, given: SurveyOptions, call: Call) -> Survey:
     if refits and given.covariate and not given.carried:
         raise InputError("--refit-items with --covariate needs a design. Without one, use `fit --covariate`.")
 
-    counts = (sample.scores.answered() > 0) * (1.0 if sample.frequencies is None else sample.frequencies)
+    counts = (sample.scores.answered() > 0).astype(np.float64)
+    if sample.frequencies is not None:
+        counts *= sample.frequencies
     weights = np.ones(len(sample.ids)) if sample.weights is None else sample.weights
-    weights = weights * (census.weight / census.examinees)
+    weights = np.asarray(weights * (census.weight / census.examinees), np.float64)
     design = replicates(given, sample.carried, weights, counts)
     if design and covariates:
         cohort = cohort.changed(_in_psus, pl.Series(design.psus).cast(pl.String))

@@ -76,7 +76,7 @@ class Analysis:
     def tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The estimates and the differences."""
         labels, values = group_labels(self._compiled.description), self._figures.statistics.copy()
-        vanishing = np.isnan(values).any(axis=(0, 2))
+        vanishing = np.asarray(np.isnan(values).any(axis=(0, 2)))
         alone = self._in_one_psu(len(labels)) & ~vanishing
         values[1:, alone] = np.nan
         if dropped := [label for label, lost in zip(labels, vanishing, strict=True) if lost]:
