@@ -80,9 +80,9 @@ def _draft(fitted: Description, whole: Compiled, unscored: set[str]) -> Descript
     held = frozen(fitted)
     constraints = whole.description.constraints
     rules = {key: rules_among(getattr(constraints, key), whole, unscored) for key in ("fixed", "free")}
-    rules |= {"mean_slope": None, "mean_intercept": None, "anchored_levels": held.constraints.anchored_levels}
+    means = {"mean_slope": None, "mean_intercept": None, "anchored_levels": held.constraints.anchored_levels}
     draft = _joined(held, whole.description, unscored)
-    return draft.model_copy(update={"constraints": constraints.model_copy(update=rules)})
+    return draft.model_copy(update={"constraints": constraints.model_copy(update={**rules, **means})})
 
 
 def _joined(operational: Description, whole: Description, unscored: set[str]) -> Description:

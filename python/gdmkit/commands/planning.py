@@ -161,7 +161,7 @@ def _indices(form: Compiled, given: PlanOptions) -> tuple[pl.DataFrame, Sums]:
     sums.totals = dict(enumerate(population))
     sampling = engine.Sampling(draws, given.seed, always=given.cui_draws is not None)
     cui, _ = indices.cui(form, form.parameters, engine.Sittings(sittings), sums, sampling)
-    if performance.has_levels(form.description):
+    if form.description.has_levels:
         sampling = sampling._replace(draws=given.cui_draws or performance.default_draws(form, None))
         cui = pl.concat(
             [cui, performance.cui(form, form.parameters, engine.Sittings(sittings), sums, sampling)]

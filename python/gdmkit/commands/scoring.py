@@ -144,7 +144,7 @@ def classify_and_assess(
             sampling = engine.Sampling(draws, options.seed, always=options.cui_draws is not None)
             retest, exact = indices.cui(compiled, parameters, cohort.sittings, sums, sampling)
             table, draws = pl.concat([table, retest]), 0 if exact else draws
-    if simulates and performance.has_levels(compiled.description):
+    if simulates and compiled.description.has_levels:
         with seconds.phase("cui", "Computing the model-based indices"):
             draws = options.cui_draws or performance.default_draws(compiled, census.examinees)
             sampling = engine.Sampling(draws, options.seed, always=True)

@@ -305,6 +305,11 @@ class Description(Record):
         return None
 
     @property
+    def has_levels(self) -> bool:
+        """Whether the traits have performance levels."""
+        return bool(self.scale and self.scale.performance)
+
+    @property
     def has_curves(self) -> bool:
         """Whether each item is one function of the traits, also between the points of the grid."""
         return self.continuous and self.classes == 1 and not any(item.terms for item in self.items)

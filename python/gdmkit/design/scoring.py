@@ -47,7 +47,8 @@ def _engine_scale(description: Description) -> engine.ScaleArguments | None:
     return engine.ScaleArguments(scale.mean, scale.sd, lowest, highest, cuts, on_grids)
 
 
-def engine_scorer(compiled: Compiled, parameters: Floats) -> engine.CoreScorer:
+def engine_scorer(compiled: Compiled, parameters: Floats, estimates: bool = True) -> engine.CoreScorer:
+    """Without `estimates` a row has only what the posterior gives, which spares the estimator's search."""
     description = compiled.description
     if description.rule.scoring_prior == "covariates" and not description.conditional:
         raise InputError(
@@ -58,6 +59,6 @@ def engine_scorer(compiled: Compiled, parameters: Floats) -> engine.CoreScorer:
         compiled.engine,
         parameters,
         engine_rule(description),
-        description.estimator,
+        description.estimator if estimates else None,
         _engine_scale(description),
     )

@@ -51,10 +51,10 @@ def without_unscored(compiled: Compiled, names: Iterable[str] | None = None) -> 
     facets = description.facets
     if not all(item.parameters for item in items):
         # A rater of field-test items alone cannot be estimated from the others.
-        rating = [{rating.split("|")[at] for rating in ratings} for at in range(1, len(facets) + 1)]
+        used = [{rating.split("|")[at] for rating in ratings} for at in range(1, len(facets) + 1)]
         facets = {
             facet: {level: severity for level, severity in severities.items() if level in levels}
-            for (facet, severities), levels in zip(facets.items(), rating, strict=True)
+            for (facet, severities), levels in zip(facets.items(), used, strict=True)
         }
     changes = {"items": items, "ratings": ratings, "facets": facets}
     changes["constraints"] = constraints.model_copy(update=rules)

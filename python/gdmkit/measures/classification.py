@@ -64,11 +64,11 @@ def profile_labels(lattice: Lattice, profiles: NDArray[np.integer]) -> pl.Series
 
 
 def _scored(
-    sample: Sample, parameters: Floats, sums: Sums | None
+    sample: Sample, parameters: Floats, sums: Sums | None, estimates: bool = True
 ) -> Iterator[tuple[int, NDArray[np.uint32], Floats]]:
     """Each batch's first row, and its labels and numbers by column (see `row.rs`)."""
     description, rows = sample.compiled.description, len(sample.ids)
-    scorer = engine_scorer(sample.compiled, parameters)
+    scorer = engine_scorer(sample.compiled, parameters, estimates)
     skills = len(description.skills)
     for start in range(0, max(rows, 1), _BATCH):
         stop = min(start + _BATCH, rows)
@@ -137,7 +137,7 @@ def _classify(sample: Sample, parameters: Floats, paths: list[Path] | None) -> t
 
 def sums_of(sample: Sample, parameters: Floats) -> Sums:
     sums = Sums()
-    for _ in _scored(sample, parameters, sums):
+    for _ in _scored(sample, parameters, sums, estimates=sample.compiled.description.has_levels):
         pass
     return sums
 

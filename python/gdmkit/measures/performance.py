@@ -25,10 +25,6 @@ _FEWEST_DRAWS, _ENOUGH_DRAWS = 50, 5000
 """For a small group."""
 
 
-def has_levels(description: Description) -> bool:
-    return bool(description.scale and description.scale.performance)
-
-
 def default_draws(compiled: Compiled, examinees: int | None) -> int:
     """Several traits are estimated by a search for each examinee, which costs more."""
     draws = indices.default_draws(compiled, examinees)

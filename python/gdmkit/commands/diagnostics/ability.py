@@ -115,7 +115,9 @@ def axes_of(description: Description) -> list[Axis]:
 def _measured(samples: list[Sample], axes: list[Axis]) -> Iterator[tuple[Floats, Floats]]:
     """Batches of measures × examinees, with their weights."""
     first, logits = samples[0], np.array([axis.scale == "logit" for axis in axes])
-    scorers = [engine_scorer(sample.compiled, sample.compiled.parameters) for sample in samples]
+    scorers = [
+        engine_scorer(sample.compiled, sample.compiled.parameters, estimates=False) for sample in samples
+    ]
     for start in range(0, len(first.ids), BATCH):
         stop, parts = min(start + BATCH, len(first.ids)), []
         for sample, scorer in zip(samples, scorers, strict=True):

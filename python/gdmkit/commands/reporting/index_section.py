@@ -186,6 +186,8 @@ def indices(outcome: Outcome, diagnosed: list[Finding]) -> Section | None:
         )
     blocks.append(_index_grid(outcome, INDICES, "Indices", note))
     note = "Sensitivity is the share of masters classified as such; specificity is the same for non-masters."
+    if outcome.continuous:
+        note = "Sensitivity is the share above a cut who are placed above it; specificity is the same below."
     if outcome.overall("sensitivity"):
         blocks.append(_index_grid(outcome, _SKILL_INDICES, "Errors in each direction", note))
     if outcome.overall("accuracy", JOHNSON_SINHARAY):

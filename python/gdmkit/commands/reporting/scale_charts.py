@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from gdmkit.base.errors import InputError
@@ -68,6 +69,8 @@ def information(form: Plan | ModelLike | FormTables) -> Figure:
         panel.grid(axis="y")
         for level in scale.performance if scale else ():
             panel.axvline(level.cut, color=ORANGE, linewidth=0.8, linestyle="--")
+    # Far from the items the error grows without limit.
+    axes[1].set_ylim(0, min(axes[1].get_ylim()[1], 5 * sd * np.nanmin(errors, initial=np.inf)))
     for level in scale.performance if scale else ():
         place = axes[0].get_xaxis_transform()
         axes[0].text(

@@ -93,7 +93,7 @@ def _form(outcome: Outcome) -> Compiled | None:
     if not (paths and paths[0].is_file()):
         return None
     description = read_model(paths[0]).description
-    used = {key: summary.settings[key] for key in ("estimator", "scoring_prior") if key in summary.settings}
+    used = {key: value for key, value in summary.settings.items() if key in ("estimator", "scoring_prior")}
     whole = Compiled(description.model_copy(update={"rule": description.rule.model_copy(update=used)}))
     return without_unscored(whole, {item.name for item in description.items}.difference(summary.items))
 
