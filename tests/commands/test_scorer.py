@@ -46,9 +46,9 @@ def test_a_stored_model_scores_as_score_does(path):
         [categories[column.split("|")[0]] for column in scorer.items], size=(60, len(scorer.items))
     )
     scores = np.where(rng.random(scores.shape) < np.linspace(0, 1, 60)[:, None], np.nan, scores)
-    keys = stored["coding"].get("key") or {}
+    keys = stored.get("coding", {}).get("key") or {}
     lowest = np.array(
-        [0 if item in keys else stored["coding"].get("lowest_score", 0) for item in scorer.items]
+        [0 if item in keys else stored.get("coding", {}).get("lowest_score", 0) for item in scorer.items]
     )
     labels = [groups[row % len(groups)] for row in range(60)]
 
@@ -123,7 +123,7 @@ def test_a_rating_that_nobody_has_had_and_a_raters_row():
     description = gdmkit.load(STORED / "facets.json")._compiled.description
     fewer = description.model_copy(update={"ratings": description.ratings[1:]})
     scorer = gdmkit.Scorer(type(gdmkit.load(STORED / "facets.json")._compiled)(fewer))
-    score = stored["coding"].get("lowest_score", 0) + 1
+    score = stored.get("coding", {}).get("lowest_score", 0) + 1
     table = gdmkit.score(STORED / "facets.json", {rating: score}, long=False).examinees
     assert rating not in scorer.items and len(raters) > 1
     assert_scores_alike([scorer.score({rating: score})], table)
