@@ -1,7 +1,8 @@
 """The priors that classify: each group's distribution, shrunk towards the pooled one.
 
 A group's distribution is taken to be Dirichlet(κ m) around the pooled m. Its posterior mean is then
-(N_g × its own estimate + κ m) / (N_g + κ), where N_g is the group's effective size.
+(N_g × its own estimate + κ m) / (N_g + κ), where N_g is the number of known profiles that would say as much
+about the group as its responses do.
 """
 
 from dataclasses import replace
@@ -63,8 +64,11 @@ def pooling(cohort: Cohort, parameters: Floats) -> Pooling:
         return float(1 / np.clip(correlation, least, _MOST_CORRELATION) - 1)
 
     # A distribution with few parameters can differ, and err, in only so many directions.
-    kappa = likeness(min(trace_of_square, max(parameters_of_a_group(compiled), 1)))
-    sizes = weights**2 / np.maximum(squared_weights, 1e-300)
+    directions = max(parameters_of_a_group(compiled), 1)
+    kappa = likeness(min(trace_of_square, directions))
+    # An eigenvalue of B is the share of a known profile's information that responses hold in its direction.
+    information = min(squares.sum() / squared_weights.sum() / directions, 1)
+    sizes = information * weights**2 / np.maximum(squared_weights, 1e-300)
     return Pooling(likeness(trace_of_square), (kappa / (sizes + kappa)).round(6).tolist())
 
 
