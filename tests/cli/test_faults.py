@@ -11,7 +11,7 @@ import gdmkit
 import numpy as np
 import pytest
 from gdmkit.base import engine
-from gdmkit.commands import fitting
+from gdmkit.commands import fit_errors
 from gdmkit.estimation import checkpoint
 
 from tests.support.files import contents, here, run, says, summary_of  # noqa: F401
@@ -156,7 +156,7 @@ def test_a_folder_that_cannot_take_the_result_is_refused_before_the_fit():
     "panic", [lambda: engine.PackedScores().dense(0, 1, 1), lambda: engine.PackedScores().dense(0, 2**63, 1)]
 )
 def test_a_panic_in_rust_is_an_error_and_no_crash(old, monkeypatch, capfd, panic):
-    monkeypatch.setattr(fitting, "standard_errors", lambda *_: panic())
+    monkeypatch.setattr(fit_errors, "standard_errors", lambda *_, **__: panic())
     with pytest.raises(gdmkit.GdmkitError, match="please report it"):
         gdmkit.fit("r.csv", "q.csv")
     result = run(*FIT.split(), "old")

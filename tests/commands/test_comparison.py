@@ -190,7 +190,8 @@ def test_folders_find_their_weights_again(language, cli, tmp_path):
     run = cli("compare", "dina", "gdina", "--out", "both", cwd=tmp_path)
     assert (run.returncode, run.stdout) == (0, f"{expected}\n")
     for name in ("models", "agreement", "correlations"):
-        assert_frame_equal(pl.read_csv(tmp_path / "both" / f"{name}.csv"), getattr(expected, name))
+        table = getattr(expected, name)
+        assert_frame_equal(pl.read_csv(tmp_path / "both" / f"{name}.csv", schema=table.schema), table)
     assert pl.read_csv(tmp_path / "both/likelihood_ratio.csv")["df"].to_list() == [22]
     (tmp_path / "responses.csv").unlink()
     assert "each row counts once" in gdmkit.compare(tmp_path / "dina", tmp_path / "gdina").notes[-1]

@@ -173,9 +173,9 @@ def test_an_item_that_needs_no_skill_keeps_its_empty_row(table):
     assert (row["suggested"], row["pvaf"], row["changed"]) == ("0 0", None, False)
 
 
-def test_what_is_undefined_is_null_with_a_reason(table, model):
+def test_what_is_undefined_is_null_with_a_reason(table):
     checks = gdmkit.diagnose(
-        model,
+        fitted(table, group="g", weight="w", free=["i2"], min_unit=1).model,
         pl.concat([table.head(1), table.head(1).with_columns(pl.lit(None, pl.Int8).alias(i) for i in ITEMS)]),
     )
     fit = checks.model_fit

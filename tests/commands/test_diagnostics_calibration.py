@@ -182,7 +182,9 @@ def test_groups_that_the_fit_lacked_show_dif_and_not_their_ability():
 
 
 def test_groups_too_small_for_a_test_of_dif_get_the_reason():
-    checks = checked(Design("dina", 60, 8, "ungrouped"), 1)
+    rng, design = np.random.default_rng(1), Design("dina", 60, 8, "ungrouped")
+    table, options = study.sitting(rng, design, *study.draw(rng, design))
+    checks = study.diagnosed(study.fitted(design, table, options | {"min_unit": 1}), table, options, 1)
     assert checks.dif["p"].is_null().all()
     assert "at least 10 examinees" in checks.model_fit.reasons["dif"]
 

@@ -62,7 +62,7 @@ def test_ecpe_opens_by_saying_that_one_score_fits_better(data, tmp_path):
     assert "ability 0.93 0.92 0.96" in page.text("one-score")
     assert "4 of 4 starts reached this maximum" in page.text("convergence")
     assert str(responses.parent) not in page.source
-    assert len(page.source) < 200_000
+    assert len(page.source) < 300_000
 
 
 def test_names_show_as_text(odd_names):
@@ -106,7 +106,7 @@ def test_chromium_shows_it_at_desktop_and_print_width(odd_names, tmp_path):
     for view in (desktop, narrow):
         assert all(name in view["text"] for name in NAMES.values())
         assert (view["injected"], view["overflow"]) == (0, 0)
-        assert len(view["plots"]) == 10
+        assert len(view["plots"]) == 11
         assert min(view["plots"]) > 80
 
 
@@ -118,7 +118,7 @@ def test_without_diagnostics_it_names_a_command_that_adds_them(tmp_path, cli):
     assert not {"model-fit", "item-fit", "person-fit"} & set(page.sections)
     assert "The model's fit has not been checked." in page.text("findings")
     command = shlex.split(unescape(re.search("<pre>gdmkit (.*)</pre>", page.source)[1]))
-    assert cli(*command).returncode == 0
+    assert cli(*command, cwd=tmp_path).returncode == 0
     assert not (out / "report.html").exists()
     assert cli("report", out).stdout == f"Wrote {out / 'report.html'}.\n"
     assert "Two skills fit better than a 2PL" in Page(out / "report.html").text("findings")

@@ -10,6 +10,7 @@ import pytest
 from gdmkit.design.description import ModelName
 from polars.testing import assert_frame_equal
 
+from tests.support.files import INTERVAL
 from tests.support.plain_models import DIAGNOSTIC, GRID, Q2, example, normal
 
 VARIANTS = [
@@ -58,7 +59,7 @@ def test_round_trip(tmp_path, model, design, options):
 
     scored = loaded.score(responses, cui_draws=500)
     assert_frame_equal(scored.examinees, fitted.examinees, check_exact=True)
-    assert_frame_equal(scored.indices, fitted.indices)
+    assert_frame_equal(scored.indices.drop(INTERVAL), fitted.indices.drop(INTERVAL))
     assert scored.summary.log_likelihood == pytest.approx(fitted.summary.log_likelihood, abs=1e-6)
 
     simulation, found = loaded.simulate(4000, seed=5), truth.as_reported(fitted)

@@ -436,13 +436,6 @@ def test_a_scheduler_is_an_address_or_a_client(parts):
         gdmkit.fit(**parts, scheduler=8786)
 
 
-def test_a_lost_scheduler_is_a_clear_error(processes, parts, monkeypatch):
-    monkeypatch.setattr(dispatch, "_CONNECT_SECONDS", 1)
-    processes.with_workers(1)
-    with at_iteration(2, processes.scheduler.kill), pytest.raises(gdmkit.GdmkitError, match="was lost"):
-        gdmkit.fit(**parts, scheduler=processes.address)
-
-
 def test_a_psu_may_lie_in_several_shards(cluster, simulated, tmp_path):
     responses, q = simulated("language")
     row = pl.int_range(pl.len())
@@ -454,3 +447,11 @@ def test_a_psu_may_lie_in_several_shards(cluster, simulated, tmp_path):
         fit = gdmkit.fit(tmp_path, scheduler=cluster.address, **options, **more)
         assert "over 41 PSUs" in fit.summary.standard_errors
         assert_same(fit, gdmkit.fit(tmp_path, **options, **more))
+
+
+# This ends the cluster, so it comes last.
+def test_a_lost_scheduler_is_a_clear_error(processes, parts, monkeypatch):
+    monkeypatch.setattr(dispatch, "_CONNECT_SECONDS", 1)
+    processes.with_workers(1)
+    with at_iteration(2, processes.scheduler.kill), pytest.raises(gdmkit.GdmkitError, match="was lost"):
+        gdmkit.fit(**parts, scheduler=processes.address)

@@ -31,7 +31,7 @@ def spoil_passes(monkeypatch, change, first=2):
 @pytest.mark.parametrize(("change", "reason"), [(-1e4, "fell"), (np.nan, "not a finite number")])
 def test_a_step_that_falls_or_is_not_finite_is_no_convergence(monkeypatch, change, reason):
     spoil_passes(monkeypatch, change)
-    assert run("fit", "r.csv", "--q", "q.csv", "--starts", 1, "--out", "out").exit_code == 3
+    assert run("fit", "r.csv", "--q", "q.csv", "--starts", 1, "--no-cui", "--out", "out").exit_code == 3
     summary = summary_of("out")
     assert summary["converged"] is False
     assert reason in summary["stalled"]

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from tests.support.files import INTERVAL
 from tests.support.plain_models import GRID, example, fit, normal
 
 TABLES = ("items", "profiles", "skills", "structure", "indices", "confusion")
@@ -99,8 +100,10 @@ def test_the_order_of_items_does_not_matter(case):
     # The sampler draws the items in their order, so its figures differ by its Monte Carlo error.
     sampled = pl.col("method") == "corrected"
     for rows, tolerance in ((~sampled, 1e-6), (sampled, 0.015)):
-        tables = (result.indices.filter(rows) for result in (first, second))
+        tables = (result.indices.filter(rows).drop(INTERVAL) for result in (first, second))
         assert_frame_equal(*tables, rel_tol=0, abs_tol=tolerance)
+    # So do the errors, whose gradients are simulated.
+    assert (first.indices["se"] / second.indices["se"]).median() == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -115,8 +118,9 @@ def test_scoring_the_calibration_file_repeats_the_fit(case, tmp_path):
     table, q, options = case
     gdmkit.fit(table, q, out=tmp_path / "fit", **options)
     gdmkit.score(tmp_path / "fit" / "model.json", table, out=tmp_path / "score")
-    for name in ("examinees.csv", "indices.csv"):
-        assert (tmp_path / "fit" / name).read_bytes() == (tmp_path / "score" / name).read_bytes()
+    assert (tmp_path / "fit/examinees.csv").read_bytes() == (tmp_path / "score/examinees.csv").read_bytes()
+    fitted, scored = (pl.read_csv(tmp_path / name / "indices.csv") for name in ("fit", "score"))
+    assert fitted.drop(INTERVAL).equals(scored.drop(INTERVAL))
 
 
 def test_samples_of_a_large_file_lead_to_the_maximum_of_the_whole(monkeypatch):

@@ -109,7 +109,7 @@ def test_agreement_counts_the_examinees_whom_a_rival_classifies_alike():
     options = {"model": "dina", "frequency": "count"}
     best = fit(responses, truth.q_frame, **options)
     rival = fit(responses.with_columns(i1=0, i3=0, i5=0, i7=0), truth.q_frame, **options).model
-    scores = gdmkit.score(rival, responses, cui=False)
+    scores = gdmkit.score(rival, responses, cui=False, accept_misfit=True)
     alike = (scores.examinees["profile"] == best.examinees["profile"]).to_numpy()
     parameters = [model._compiled.parameters for model in (best.model, rival)]
     rivalry = compare_rivals(best._examinees.cohort, parameters[0], parameters[1:])

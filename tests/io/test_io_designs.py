@@ -160,7 +160,12 @@ def test_faulty_long_files(save):
     says(refusal(save(LONG)), "--long")
     says(refusal(save(LONG), q=pl.DataFrame({"item": ["A", "B"], "s": [1, 1]})), "--long")
     says(refusal(save(RESPONSES), long=True), "no column 'item', 'response'", "--long")
-    says(refusal(save(LONG + "b,a,0,y,2\n"), long=True), "row 7", "ID 'b' and item 'A' is repeated", "row 4")
+    says(
+        refusal(save(LONG + "b,a,0,y,2\n"), long=True),
+        "row 7",
+        "this ID and the item 'A' is repeated",
+        "row 4",
+    )
     says(refusal(save(LONG + "b,C,0,y,3\n"), long=True, weight="w"), "row 7", "'w' differs")
     says(refusal(save(LONG + ",C,0,y,3\n"), long=True), "row 7", "ID is blank")
     says(refusal(save(LONG + "b,,0,y,2\n"), long=True), "row 7", "blank item")

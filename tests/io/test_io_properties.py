@@ -205,7 +205,7 @@ def test_any_table_survives_each_format(folder, frame):
         f"{name:8}{weight!r:24}" + "".join(" " if s is None else str(s) for s in row)
         for name, weight, *row in frame.rows()
     ]
-    (folder / "fixed").write_text("\n".join(line.rstrip() for line in lines), "utf-8")
+    (folder / "fixed").write_text("".join(f"{line.rstrip()}\n" for line in lines), "utf-8")
     fields = [("id", 1, 8), ("w", 9, 24), (f"I1:I{frame.width - 2}", 33, 1)]
     layout = read_layout(pl.DataFrame(fields, schema=["name", "start", "width"], orient="row"))
     assert_same(read(folder / "fixed", layouts=[layout], **options), frame)

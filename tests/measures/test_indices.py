@@ -10,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tests.support.brute_force import as_frame, cui_indices, estimates, make, wang_indices
+from tests.support.files import INTERVAL
 
 COMPLETE = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 0], [1, 1, 1]]
 INCOMPLETE = [[1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0], [1, 0, 1]]
@@ -293,7 +294,7 @@ def test_the_model_file_keeps_the_rule(tmp_path):
     )
     fit = gdmkit.fit(frame, q, model="dina", cutoff=["s0=0.7"], indifference=0.1, out=tmp_path, se=False)
     again = gdmkit.score(tmp_path / "model.json", frame)
-    assert_frame_equal(again.indices, fit.indices)
+    assert_frame_equal(again.indices.drop(INTERVAL), fit.indices.drop(INTERVAL))
     rows = again.examinees.filter(status="ok")
     assert (rows["s0_level"].is_null() == ((rows["s0_probability"] - 0.7).abs() < 0.1)).all()
     assert (rows["s1_level"].is_null() == rows["undetermined"].str.contains("s1").fill_null(False)).all()

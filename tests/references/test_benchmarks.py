@@ -24,7 +24,7 @@ def test_a_benchmark_finds_what_it_imports(bench, name):
 def test_the_benchmarks_that_call_internal_functions_run(bench, tmp_path, capsys):
     folder = bench("workloads").workload(tmp_path, "paper", 300)
     assert min(bench("kernels").nanoseconds(folder, {})) > 0
-    bench("reading").compare(folder / "responses.csv", repeats=1)
+    bench("reading").compare(folder / "responses.csv", {}, repeats=1)
     assert "ratio" in capsys.readouterr().out
 
 

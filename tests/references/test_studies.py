@@ -44,14 +44,15 @@ def test_every_index_but_wangs_consistency_is_near_its_criterion(study):
 
 
 def test_the_intervals_of_a_known_model_cover_as_they_should(study):
-    results = study("intervals").coverage("dina", 12, 500, False, replications=30, bootstrap=0)
-    known = results.filter(intervals="parameters known")
+    intervals = study("intervals")
+    known = intervals.coverage(intervals.Design("dina", 12, 500), replications=30, intervals=["score"])
     assert known.filter(method="wang")["covered"].mean() == pytest.approx(0.95, abs=0.04)
     assert known.filter(method="cui")["covered"].mean() > 0.9
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_standard_errors_give_intervals_that_cover(study, weighted):
-    results = study("standard_errors").coverage("gdm", 24, 1000, weighted, replications=40)
+@pytest.mark.parametrize("sample", ["", "weighted"])
+def test_the_standard_errors_give_intervals_that_cover(study, sample):
+    errors = study("standard_errors")
+    results = errors.coverage(errors.Design("gdm", 24, 1000, sample), replications=40)
     assert len(results) == 40 * (24 + 36 + 3)
     assert 0.93 <= results["covered"].mean() <= 0.97

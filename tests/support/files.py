@@ -47,6 +47,10 @@ class ArraySink:
         return (self.matrix() != NA).sum(axis=1).astype(np.uint32)
 
 
+INTERVAL = ["lower", "upper", "se"]
+"""The columns in which `score`'s indices differ from `fit`'s, since it takes the parameters as known."""
+
+
 @dataclass
 class Read:
     responses: ResponseRows

@@ -26,7 +26,7 @@ class ModelObject(Protocol):
 Place: TypeAlias = str | os.PathLike[str]
 Tabular: TypeAlias = Place | Array | LazyFrame
 Row: TypeAlias = Mapping[str, Any] | Iterable[float | str | None]
-Tabulars: TypeAlias = Tabular | Row | Iterable[Tabular | Row]
+Tabulars: TypeAlias = Tabular | Mapping[str, Any] | Iterable[Tabular | Row | float | None]
 Names: TypeAlias = str | Iterable[str]
 Codes: TypeAlias = str | float | Iterable[str | float]
 Tables: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
