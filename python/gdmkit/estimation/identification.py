@@ -97,7 +97,7 @@ def _scale_findings(
     description = compiled.description
     skills = compiled.description.skill_names
     items = compiled.items
-    if anchored.any() and (new := list(compress(skills, ~needs[anchored].any(axis=0)))):
+    if anchored.any() and (new := list(compress(skills, needs[anchored].sum(axis=0) == 0))):
         yield look(
             "unanchored_skill",
             f"No anchored item measures {listing(new)}, so the levels need not mean what the anchor's do.",

@@ -121,7 +121,7 @@ def _of_item(given: Values, item: Item, design_of: Callable[[Item], ItemDesign],
             raise InputError(
                 f"has {name}, but is sequential, with the steps {listing(list(map(str, steps)))}."
             )
-    converted = {}
+    converted: Values = {}
     for x, step_item in steps.items():
         try:
             of_step = _converted(by_step[x], step_item, design_of(step_item), skills)
