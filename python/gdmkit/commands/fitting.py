@@ -12,7 +12,7 @@ import polars as pl
 
 from gdmkit.base import engine
 from gdmkit.base.errors import InputError
-from gdmkit.base.findings import announce, with_codes, withheld_skills
+from gdmkit.base.findings import Finding, announce, with_codes, withheld_skills
 from gdmkit.base.gate import enforce
 from gdmkit.base.words import fold
 from gdmkit.commands.calibration import Calibration, calibrate, search_options
@@ -30,7 +30,7 @@ from gdmkit.data.unscored import operational, unscored_findings
 from gdmkit.design.bank import banked_items, with_bank
 from gdmkit.design.budget import refuse_too_large
 from gdmkit.design.compiled import Compiled
-from gdmkit.design.description import ALL, Description
+from gdmkit.design.description import ALL, Description, Gap
 from gdmkit.design.model_file import write_model
 from gdmkit.design.models import MODELS
 from gdmkit.estimation.bounds import monotone_by_default
@@ -280,7 +280,8 @@ def _result(
     description = with_sample_sizes(compiled.described(parameters), cohort)
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
-    scored = (conditional and conditional.for_scoring(cohort, description)) or (cohort, parameters)
+    under_covariates = conditional.for_scoring(cohort, description) if conditional else None
+    scored = under_covariates or (cohort, parameters)
     examinee_table = ExamineeTable(*scored, options, call)
     classified = classify_and_assess(*scored, options, folder, seconds)
     summary.cui_draws = classified.cui_draws
@@ -322,7 +323,10 @@ def _result(
         examinees = effective_examinees(compiled, classified.sums)
         study = GapStudy(cohort, parameters, table, examinees.get(ALL, 0), pooled.likeness, options.seed)
         inherited = anchor.description.gaps if anchor else []
-        gaps, about_gaps = ([], []) if scored else study.gaps(withheld_skills(about_model), inherited)
+        gaps: list[Gap] = []
+        about_gaps: list[Finding] = []
+        if not under_covariates:
+            gaps, about_gaps = study.gaps(withheld_skills(about_model), inherited)
         table = with_corrected(table, gaps, examinees)
     about_model += [
         *weak_skills(table),
@@ -330,7 +334,7 @@ def _result(
         *about_gaps,
     ]
     about_model = list(dict.fromkeys(about_model))
-    summary.keep_changes(None if scored else changed_by_priors(cohort, parameters))
+    summary.keep_changes(None if under_covariates else changed_by_priors(cohort, parameters))
     summary.keep_correlations(classified.correlations)
     summary.add_findings([*about_model, *errors.findings, *empty_indices(table), *classified.findings])
     with seconds.phase("score"):

@@ -113,8 +113,9 @@ def chained(item: Item, link: str, steps: Mapping[int, Layout]) -> Layout:
         else:
             passing = _UNUSED_CHANCE if x > item.used[-1] else 1 - _UNUSED_CHANCE
             constant[:, x - 1] = Link(link).invert(np.array([[1 - passing, passing]]))
-    regressors = regressors.reshape(cells, -1, len(names))
-    return Layout(f"sequential {link}", names, regressors, constant.reshape(cells, -1))
+    return Layout(
+        f"sequential {link}", names, regressors.reshape(cells, -1, len(names)), constant.reshape(cells, -1)
+    )
 
 
 def step_items(item: Item) -> dict[int, Item]:

@@ -5,7 +5,7 @@ The engine's sampler draws the real rates; see `inference/sampler`. This module 
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -43,6 +43,9 @@ _DEPENDENT = 1.0
 """The z of the dependence within profiles above which continuous traits are tried."""
 _MANY_PROFILES = 32
 """More profiles than these can mimic one trait so well that no dependence is left within them."""
+
+
+Index = Literal["accuracy", "consistency"]
 
 
 class Estimates(NamedTuple):
@@ -87,7 +90,9 @@ class GapStudy:
                 noise = rates * (1 - rates) * (1 / _draws(sampled) + 1 / sampled.census.examinees)
                 consistency = Estimates(cui - rates, noise + consistency.variance / 2)
                 findings.append(_continuous_finding())
-        by_index = {"accuracy": accuracy} | ({"consistency": consistency} if retest else {})
+        by_index: dict[Index, Estimates] = {"accuracy": accuracy}
+        if retest:
+            by_index["consistency"] = consistency
         by_index = {index: _anchored(compiled, index, by_index[index], of_anchor) for index in by_index}
         gaps = _records(compiled, by_index, {"accuracy": wang, "consistency": cui}, withheld)
         return gaps, findings + gap_findings(gaps)
@@ -193,7 +198,7 @@ def _anchored(compiled: Compiled, index: str, estimates: Estimates, of_anchor: l
 
 
 def _records(
-    compiled: Compiled, by_index: dict[str, Estimates], claims: dict[str, Floats], withheld: Collection[str]
+    compiled: Compiled, by_index: dict[Index, Estimates], claims: dict[str, Floats], withheld: Collection[str]
 ) -> list[Gap]:
     unknown = [skill for skill in compiled.description.skills if skill.name in withheld]
     by_chance = float(np.prod([1 / len(skill.levels) for skill in unknown]))

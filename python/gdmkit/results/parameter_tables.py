@@ -106,7 +106,8 @@ def profiles_with_errors(compiled: Compiled, parameters: Floats, variances: Floa
     if variances is None:
         return table.with_columns(se=pl.lit(None, pl.Float64))
     profiles = np.flatnonzero(np.tile(compiled.lattice.admissible, compiled.description.classes))
-    of_rows = variances[np.ix_(list(reported_groups(compiled).values()), profiles)]
+    groups = list(reported_groups(compiled).values())
+    of_rows = variances[np.ix_(groups, profiles)]
     if not compiled.family.names:
         # The data fix only the total of the profiles that no item tells apart.
         equivalence = compiled.equivalence[profiles]
@@ -174,7 +175,7 @@ def _tetrachoric_rows(
             labels[group],
             skills.names[pair],
             None if np.isnan(correlation) else correlation,
-            root(variances[group, latent, pair]),
+            root(variances.item(group, latent, pair)),
             latent + 1,
         )
         for (group, latent, pair), correlation in np.ndenumerate(correlations)
