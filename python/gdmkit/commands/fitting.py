@@ -281,9 +281,9 @@ def _result(
     # The stored values are the model: scoring with the saved file then repeats this run to the last bit.
     parameters = Compiled(description).parameters
     under_covariates = conditional.for_scoring(cohort, description) if conditional else None
-    scored = under_covariates or (cohort, parameters)
-    examinee_table = ExamineeTable(*scored, options, call)
-    classified = classify_and_assess(*scored, options, folder, seconds)
+    scored, scoring_parameters = under_covariates or (cohort, parameters)
+    examinee_table = ExamineeTable(scored, scoring_parameters, options, call)
+    classified = classify_and_assess(scored, scoring_parameters, options, folder, seconds)
     summary.cui_draws = classified.cui_draws
     errors = with_errors(cohort, parameters, description, classified.indices, options, summary)
     if calibration.anchors:

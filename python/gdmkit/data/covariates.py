@@ -41,8 +41,9 @@ def rows_of(sample: Sample) -> CovariateRows:
 def blocks(sample: Sample, width: int = 0, release: bool = False) -> Iterator[CovariateBlock]:
     """`width` is that of what is made of them. With `release`, the cells are let go as they are passed."""
     read = rows_of(sample)
-    examinees = (sample.scores.answered() > 0) * (1.0 if sample.frequencies is None else sample.frequencies)
-    weights = examinees if sample.weights is None else examinees * sample.weights
+    frequencies = 1.0 if sample.frequencies is None else sample.frequencies
+    examinees: Floats = np.where(sample.scores.answered() > 0, frequencies, 0.0)
+    weights: Floats = examinees if sample.weights is None else examinees * sample.weights
     examinees = examinees * (weights > 0)
     size = max(_BLOCK // max(width, len(read.columns)), 256)
     first = 0

@@ -106,7 +106,7 @@ def profiles_with_errors(compiled: Compiled, parameters: Floats, variances: Floa
     if variances is None:
         return table.with_columns(se=pl.lit(None, pl.Float64))
     profiles = np.flatnonzero(np.tile(compiled.lattice.admissible, compiled.description.classes))
-    groups = list(reported_groups(compiled).values())
+    groups = np.array(list(reported_groups(compiled).values()), dtype=np.intp)
     of_rows = variances[np.ix_(groups, profiles)]
     if not compiled.family.names:
         # The data fix only the total of the profiles that no item tells apart.

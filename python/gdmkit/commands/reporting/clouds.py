@@ -160,6 +160,8 @@ def skill_against_ability(
         raise InputError(
             "Diagnostics hold only logits. For another scale, give a fit, and a 2pl as `ability`."
         )
+    if isinstance(result, Scores):
+        raise InputError("Give a 2pl as `ability` beside this fit, or the result of `gdmkit diagnose`.")
     measures = result if isinstance(result, Spread) else spread.of_checks(as_checks(result))
     names = chosen(measures.skills, skills)
     if measures.ability is None or not names:
