@@ -144,6 +144,26 @@ def test_covariates_do_not_enter_a_units_figures(fit, prior):
     assert_frame_equal(breakdown(regressed, responses, by="school"), regressed.breakdown)
 
 
+def test_no_plain_count_of_a_small_unit_follows_by_subtraction(fit, tmp_path):
+    def uncounted(responses, **options):
+        table = breakdown(fit, responses, **options).filter(~pl.col("suppressed"), skill="A")
+        assert table["estimate"].is_not_null().all()
+        return table.filter(pl.col("assigned_share").is_null())["unit"].to_list()
+
+    assert uncounted(RESPONSES, by=["school", "room"]) == []
+    # Three examinees of room 5, in the school s1, are a room of their own. Room 0 is the smallest of all.
+    few = ROW.is_in([5, 45, 85])
+    responses = RESPONSES.with_columns(room=pl.when(few).then(99).otherwise("room")).filter(
+        (pl.col("room") != 0) | (ROW < 500)
+    )
+    assert uncounted(responses, by="room") == ["0"]
+    assert uncounted(responses, by=["room", "school"], out=tmp_path) == ["5"]
+    gdmkit.report(tmp_path)
+    # As a school of their own they hide behind s0, whose rooms must then not add up to it.
+    responses = responses.with_columns(school=pl.when(room=99).then(pl.lit("s9")).otherwise("school"))
+    assert uncounted(responses, by=["school", "room"]) == ["s0", "0"]
+
+
 def test_small_blank_and_untested_units_have_no_figures(fit, tmp_path):
     room = pl.when(ROW < 9).then(pl.lit("braille")).when(ROW < 12).then(pl.lit("NA")).otherwise("school")
     of_b = Q.filter(B=1)["item"].to_list()

@@ -12,6 +12,7 @@ from gdmkit.base.tables import BREAKDOWN
 from gdmkit.data.cohort import Cohort
 from gdmkit.data.crossings import Crossing
 from gdmkit.design.description import Description
+from gdmkit.measures.breakdown.complements import Flags, withheld_counts
 from gdmkit.measures.breakdown.features import Features
 from gdmkit.measures.breakdown.members import Members
 from gdmkit.measures.breakdown.priors import Standing, fit_priors, of_squares, variances_of
@@ -43,10 +44,12 @@ def breakdown(
     if not features.list:  # One latent class.
         return pl.DataFrame(schema=BREAKDOWN.schema)
     tables = []
+    uncounted = withheld_counts(cohort)
     for place, crossing in enumerate(cohort.units.crossings):
         members = Members(cohort, place, crossing.count, features)
         figures = list(_Estimator(members, features, fit_priors(members, features, parameters)).figures())
-        tables.append(_table(crossing, figures, description, counts.of(place, crossing.count), withheld))
+        of_units = counts.of(place, crossing.count)
+        tables.append(_table(crossing, figures, description, of_units, uncounted[place], withheld))
     return pl.concat(tables)
 
 
@@ -187,9 +190,10 @@ def _table(
     figures: list[_Figure],
     description: Description,
     counts: list[Floats],
+    uncounted: Flags,
     withheld: list[str],
 ) -> pl.DataFrame:
-    """`counts` is as `PlainCounts.of` gives it."""
+    """`counts` is as `PlainCounts.of` gives it, and `uncounted` as `withheld_counts` does."""
     names = ["class", *description.skill_names]
     columns = ("estimate", "se", "lower", "upper", "assigned_share")
     values = np.full((len(crossing.labels), len(figures), len(columns)), np.nan)
@@ -199,6 +203,7 @@ def _table(
         share = np.full(crossing.count, np.nan)
         if figure.level is not None:
             np.divide(assigned[:, figure.level], assigned.sum(axis=1), out=share, where=assigned.any(axis=1))
+        share[uncounted] = np.nan
         too_few = answered < description.min_unit
         of_units = np.column_stack([figure.estimate, figure.se, figure.lower, figure.upper, share])
         of_units[too_few | (names[figure.axis] in withheld)] = np.nan
