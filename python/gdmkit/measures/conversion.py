@@ -104,6 +104,12 @@ def conversion_findings(description: Description) -> Iterator[Finding]:
             "scores by the table.",
         )
     uses_prior = description.estimator not in ("mle", "wle")
+    if uses_prior and description.rule.scoring_prior == "covariates":
+        yield note(
+            "conversion_differs",
+            "The conversion table takes everybody together, but each examinee is scored with their own "
+            "covariates (--scoring-prior covariates).",
+        )
     own_priors = uses_prior and len(description.groups) > 1 and description.rule.scoring_prior == "group"
     if own_priors or any(item.by_group for item in description.items):
         yield note(

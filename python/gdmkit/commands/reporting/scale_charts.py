@@ -17,6 +17,7 @@ from gdmkit.commands.reporting.canvas import BLUE, GREY, ORANGE, SERIES, Figure,
 from gdmkit.design.compiled import Compiled
 from gdmkit.design.scales import Scale
 from gdmkit.design.unscored import without_unscored
+from gdmkit.estimation.regression import under_group_prior
 from gdmkit.io.result_tables import read_result
 from gdmkit.measures.conversion import conversion_table, information_table
 
@@ -31,6 +32,7 @@ class FormTables(NamedTuple):
 
 
 def tables_of(form: Compiled) -> FormTables:
+    form = under_group_prior(form)
     return FormTables(conversion_table(form), information_table(form), form.description.scale)
 
 
