@@ -199,6 +199,33 @@ def test_coefficients_are_in_the_covariates_own_units(one_trait):
     )
 
 
+def test_a_missing_code_is_a_blank_unless_it_could_be_one_of_the_numbers(one_trait):
+    table, q, _ = one_trait
+    row = pl.col("id")
+    table = table.with_columns(grade=7 + row % 3, books=row % 5)
+    blank = table.with_columns(pl.when(row % 7 > 0).then("ses"), pl.when(row % 11 > 0).then("books"))
+    coded = blank.with_columns(pl.col("ses").fill_null(99), pl.col("books").fill_null(-1))
+    options = {"model": "rasch", "covariate": "ses,grade,books", "scoring_prior": "covariates"} | ROUGH
+    expected = gdmkit.fit(blank, q, **options)
+    fit = gdmkit.fit(coded, q, missing=[99, 9, -1], **options)
+    assert_frame_equal(fit.regression, expected.regression)
+    assert codes(fit)["covariate_missing"] == codes(expected)["covariate_missing"]
+    assert codes(fit)["covariate_code"].subjects == ("grade",)
+    assert_frame_equal(gdmkit.score(fit, coded).examinees, expected.examinees)
+
+
+def test_an_anchored_regression_is_on_the_anchors_scale_and_has_a_report(one_trait, tmp_path):
+    table, q, base = one_trait
+    anchor = gdmkit.scale(base, mean=500, sd=100)
+    options = {"covariate": BOTH, "scoring_prior": "covariates", "tolerance": 1e-7} | QUICK
+    fit = gdmkit.fit(table, q, anchor=anchor, out=tmp_path, **options)
+    np.testing.assert_allclose(fit.regression["estimate"], base.regression["estimate"], atol=1e-3)
+    # The link adds the error of the items, which holding them took away.
+    np.testing.assert_allclose(fit.regression["se"][1:3], base.regression["se"][1:3], rtol=0.05)
+    assert fit.regression["se"][0] > base.regression["se"][1]
+    assert "scored with their own covariates" in gdmkit.report(tmp_path).read_text()
+
+
 def test_factors_and_blanks_are_the_indicators_that_one_would_make(one_trait, tmp_path):
     table, q, _ = one_trait
     kind = pl.Series(["mid", "low", "high", None, "low", "mid"] * 100).scatter(

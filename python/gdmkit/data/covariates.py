@@ -78,6 +78,12 @@ class Expander:
         self._places = np.array([places[fold(term.covariate)] for term in terms], np.intp)
         self._columns = read.columns
         self._blanks = [at for at, term in enumerate(terms) if term.kind == "missing"]
+        self._codes = [
+            (places[fold(covariate.name)], code)
+            for covariate in design.covariates
+            for code in covariate.missing
+            if fold(covariate.name) in places
+        ]
         self._factors: dict[str, _Factor] = {}
         levels = {covariate.name: covariate.levels for covariate in design.covariates}
         for at, term in enumerate(terms):
@@ -104,6 +110,9 @@ class Expander:
         """By covariate, the rows whose value had no term."""
 
     def __call__(self, cells: Cells) -> Floats:
+        cells = cells.copy() if self._codes else cells
+        for place, code in self._codes:
+            cells[cells[:, place] == self._columns[place].stored(code), place] = np.nan
         values = cells[:, self._places].astype(float)
         values[:, self._blanks] = np.isnan(values[:, self._blanks])
         for name, factor in self._factors.items():

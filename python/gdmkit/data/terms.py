@@ -4,7 +4,7 @@ A number is one term, and a factor has an indicator for each level but its first
 A term that is constant, or that the groups and the terms before it determine, is dropped."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -46,6 +46,8 @@ class _Tally:
     at_highest: float = 0
     first_text: str = ""
     levels: Counter[str] = field(default_factory=Counter)
+    codes: Counter[float] = field(default_factory=Counter)
+    """How many have each number that `--missing` names. The other fields leave them out."""
 
     def __add__(self, other: "_Tally") -> "_Tally":
         both = (self, other)
@@ -59,16 +61,25 @@ class _Tally:
             sum(part.at_highest for part in both if part.highest == highest),
             self.first_text or other.first_text,
             self.levels + other.levels,
+            self.codes + other.codes,
         )
+
+    def could_hold(self, code: float) -> bool:
+        """Whether it lies among the column's numbers, or a step beyond them and not alone below 0."""
+        if self.lowest > self.highest:
+            return True
+        return self.lowest - 1 <= code <= self.highest + 1 and not code < 0 <= self.lowest
 
 
 def design_of(cohort: Cohort) -> tuple[RegressionDesign | None, list[Finding]]:
     """With coefficients of 0. None if no term is left."""
-    tallies = _tallies_of(cohort)
+    named = {number(cell) for cell in cohort.census.coding.missing}
+    codes = sorted((code for code in named if code is not None and abs(code) <= LARGEST), key=abs)
+    tallies = _tallies_of(cohort, codes)
     description, examinees = cohort.compiled.description, cohort.census.examinees
     drafts = _Drafts(examinees, description.min_unit, len(description.skills))
     for tally in tallies:
-        drafts.add(tally)
+        drafts.add(tally, codes)
     if len(drafts.terms) > limits.TERMS:
         raise InputError(
             f"The covariates make {len(drafts.terms):,} terms, and the limit is {limits.TERMS:,}. Merge some "
@@ -96,9 +107,9 @@ def design_of(cohort: Cohort) -> tuple[RegressionDesign | None, list[Finding]]:
     return design, findings
 
 
-def _tallies_of(cohort: Cohort) -> list[_Tally]:
+def _tallies_of(cohort: Cohort, codes: list[float]) -> list[_Tally]:
     factors = set().union(*cohort.shards.gather(_with_texts))
-    first, *others = cohort.shards.gather(_tallies, factors)
+    first, *others = cohort.shards.gather(_tallies, factors, codes)
     for other in others:
         if other.keys() != first.keys():
             names = [listing(tally.name for tally in part.values()) for part in (first, other)]
@@ -113,18 +124,25 @@ def _with_texts(sample: Sample) -> set[str]:
     return {fold(column.name) for column in rows_of(sample).columns if column.texts}
 
 
-def _tallies(sample: Sample, factors: set[str]) -> dict[str, _Tally]:
+def _tallies(sample: Sample, factors: set[str], codes: list[float]) -> dict[str, _Tally]:
     columns = rows_of(sample).columns
     tallies = [_Tally(column.name, first_text=column.first_text) for column in columns]
+    of_numbers = np.array([fold(column.name) not in factors for column in columns])
+    stored = {code: np.array([column.stored(code) for column in columns]) for code in codes}
     for block in blocks(sample):
         counting = block.examinees > 0
         if not counting.any():
             continue
         cells, examinees = block.cells[counting], block.examinees[counting]
+        blanks, coded = examinees @ np.isnan(cells), {}
+        for code, of_columns in stored.items():
+            is_code = (cells == of_columns) & of_numbers
+            coded[code] = examinees @ is_code
+            cells[is_code] = np.nan
         ends = np.fmin.reduce(cells), np.fmax.reduce(cells)
-        counts = [examinees @ flags for flags in (np.isnan(cells), cells == ends[0], cells == ends[1])]
+        at_lowest, at_highest = (examinees @ (cells == end) for end in ends)
         for at, column in enumerate(columns):
-            part = _Tally(column.name, counts[0][at])
+            part = _Tally(column.name, blanks[at], codes=Counter({code: n[at] for code, n in coded.items()}))
             if fold(column.name) in factors:
                 given = ~np.isnan(cells[:, at])
                 distinct, places = np.unique(cells[given, at], return_inverse=True)
@@ -134,7 +152,7 @@ def _tallies(sample: Sample, factors: set[str]) -> dict[str, _Tally]:
                     part.levels[label] += count
             elif not np.isnan(ends[0][at]):
                 part.lowest, part.highest = (float(end[at]) + (column.offset or 0) for end in ends)
-                part.at_lowest, part.at_highest = counts[1][at], counts[2][at]
+                part.at_lowest, part.at_highest = at_lowest[at], at_highest[at]
             tallies[at] += part
             _vet_levels(tallies[at])
     return {fold(tally.name): tally for tally in tallies}
@@ -166,9 +184,11 @@ class _Drafts:
         self._constant: list[str] = []
         self._blanks: dict[str, float] = {}
         self._merged: list[str] = []
+        self._codes_kept: list[str] = []
 
-    def add(self, tally: _Tally) -> None:
+    def add(self, tally: _Tally, codes: list[float]) -> None:
         _vet_levels(tally)
+        tally, missing = self._with_codes_settled(tally, [] if tally.levels else codes)
         before, given = len(self.terms), self._examinees - tally.blanks
         levels = None
         if tally.levels:
@@ -190,7 +210,21 @@ class _Drafts:
         if tally.blanks and given:
             self._blanks[tally.name] = tally.blanks
             self._add_indicator(tally, "missing", tally.blanks)
-        self.covariates.append(Covariate(name=tally.name, levels=levels))
+        self.covariates.append(Covariate(name=tally.name, levels=levels, missing=missing))
+
+    def _with_codes_settled(self, tally: _Tally, codes: list[float]) -> tuple[_Tally, list[float]]:
+        """`--missing 9` is about responses, and 9 may be a real grade; 99 among ages up to 15 is no age.
+        Also returns the codes that stand for a blank."""
+        missing = []
+        for code in codes:
+            count = tally.codes[code]
+            if not tally.could_hold(code):
+                missing.append(code)
+                tally = replace(tally, blanks=tally.blanks + count)
+            elif count:
+                self._codes_kept.append(tally.name)
+                tally += _Tally(tally.name, 0, code, code, count, count)
+        return tally, missing
 
     def _add_indicator(self, tally: _Tally, kind: str, count: float, level: str | None = None) -> None:
         rest = self._examinees - count
@@ -225,6 +259,12 @@ class _Drafts:
                 "kept, and the regression gives them an indicator, `=(missing)`."
             )
             findings.append(look("covariate_missing", text, self._blanks))
+        if kept := list(dict.fromkeys(self._codes_kept)):
+            text = (
+                f"The covariates {listing(kept, 20)} hold a code of --missing that is close to their other "
+                "numbers, so it is taken as a number. If it means missing there, blank those cells."
+            )
+            findings.append(look("covariate_code", text, kept))
         if self._merged:
             text = (
                 f"The levels of {listing(self._merged, 20)} that have fewer than {self._min_unit} examinees "

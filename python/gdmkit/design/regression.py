@@ -15,6 +15,9 @@ class Covariate(Record):
         default=None,
         description="Of a factor, those with `min_unit` examinees or more. The first is the reference.",
     )
+    missing: list[float] = Field(
+        default=[], description="Of a column of numbers, the codes of `--missing` that stand for a blank."
+    )
 
 
 class RegressionTerm(Record):

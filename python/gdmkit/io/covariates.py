@@ -46,6 +46,9 @@ class CovariateColumn:
             for cell in cells.tolist()
         ]
 
+    def stored(self, value: float) -> np.float32:
+        return np.float32(value - (self.offset or 0))
+
     def _spelled(self, cell: float) -> str:
         return f"{float(f'{cell:.7g}') + (self.offset or 0):.15g}"
 
@@ -60,7 +63,8 @@ class CovariateRows:
 
 class CovariateReader:
     def __init__(self, names: dict[str, str], missing: list[str], problems: Problems) -> None:
-        """`names` has the columns by role. Of the codes for `missing`, a number may be a real value here."""
+        """`names` has the columns by role. Of the codes for `missing`, a number may be a real value, which
+        only the whole column can tell."""
         self._columns = {role: CovariateColumn(name) for role, name in names.items()}
         self.count = len(names)
         self._missing = {fold(cell) for cell in missing if number(cell) is None}
