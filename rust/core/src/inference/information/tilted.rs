@@ -106,6 +106,7 @@ impl TiltedRun {
     }
 }
 
+#[allow(clippy::needless_lifetimes, reason = "pulp's macro cannot take an elided lifetime")]
 #[pulp::with_simd(add_products = Arch::new())]
 #[inline(always)]
 fn add_products_with<'a, S: Simd>(simd: S, run: &'a mut TiltedRun) {

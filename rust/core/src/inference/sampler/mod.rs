@@ -45,6 +45,8 @@ const TOLERANCE: f64 = 0.002;
 const RELATIVE_TOLERANCE: f64 = 0.2;
 /// Every so many sweeps are kept for the second sittings.
 const KEPT_EVERY: usize = 5;
+/// Drawing among this many profiles costs about as much as drawing each skill in turn.
+const PROFILES_A_SWEEP: usize = 1024;
 /// The longest step of an item, in its standard deviations given the profiles.
 const STEP: f64 = 8.0;
 
@@ -194,7 +196,12 @@ impl<'a> Sampler<'a> {
         })
     }
 
-    /// Roughly what a sweep costs.
+    /// On a large lattice only some sweeps draw whole profiles, and the others one skill at a time.
+    fn whole_draws_every(&self) -> usize {
+        (self.model.lattice.size() / PROFILES_A_SWEEP).clamp(1, FEWEST_SWEEPS)
+    }
+
+    /// Roughly what a sweep of whole profiles costs.
     fn cycles(&self) -> f64 {
         let profiles = self.model.lattice.size() as f64;
         let draws = self.panel.len() as f64 * (300.0 + 0.7 * profiles);
@@ -236,7 +243,11 @@ impl<'a> Chain<'a> {
     fn run_to(&mut self, sweeps: usize, interrupt: &Interrupt) -> Result<()> {
         let sampler = self.sampler;
         for sweep in self.hit_rates.len() + 1..=sweeps {
-            self.draw_profiles(interrupt)?;
+            if (sweep - 1) % sampler.whole_draws_every() == 0 {
+                self.draw_profiles(interrupt)?;
+            } else {
+                self.draw_levels(interrupt)?;
+            }
             self.split_classes();
             self.hit_rates.push(self.hit_rate());
             sampler.items.update(&mut self.items, &self.counts, STEP, true, &mut self.rng);
@@ -267,6 +278,49 @@ impl<'a> Chain<'a> {
                     move_examinee(panel, examinee, Some(before), after, &mut self.counts, &mut scratch);
                 }
             });
+        }
+        Ok(())
+    }
+
+    /// Draws each skill's level given the others, at a cost that does not grow with the lattice.
+    fn draw_levels(&mut self, interrupt: &Interrupt) -> Result<()> {
+        let Sampler { panel, model, .. } = self.sampler;
+        let shape = &model.lattice.shape;
+        let columns = model.maps[0].strips.columns;
+        let mut by_axis = vec![Vec::new(); shape.len()];
+        let mut scratch = Vec::new();
+        let mut candidates = Vec::new();
+        for examinee in 0..panel.len() {
+            interrupt.check()?;
+            by_axis.iter_mut().for_each(Vec::clear);
+            for (item, x) in panel.responses.record(examinee).responses(&mut scratch) {
+                let log_p = &self.items.curves[item].log_p[x..];
+                let response = (model.map(item), model.categories(item), log_p);
+                model.design(item).axes.iter().for_each(|&axis| by_axis[axis].push(response));
+            }
+            let before = self.profiles[examinee] as usize;
+            self.population.count(examinee, before, -1.0);
+            let mut after = before;
+            let mut stride = model.lattice.size();
+            for (axis, responses) in by_axis.iter().enumerate() {
+                stride /= shape[axis];
+                let lowest = after - model.lattice.level(after, axis) * stride;
+                candidates.clear();
+                for profile in (0..shape[axis]).map(|level| lowest + level * stride) {
+                    let strip = profile / columns;
+                    let column = profile % columns;
+                    let terms = responses
+                        .iter()
+                        .map(|(map, categories, log_p)| log_p[map.cell_at(strip, column) * categories]);
+                    candidates.push((profile, terms.sum()));
+                }
+                after = self.population.draw_by_log_likelihood(examinee, &mut candidates, &mut self.rng);
+            }
+            self.population.count(examinee, after, 1.0);
+            if after != before {
+                self.profiles[examinee] = after as u32;
+                move_examinee(panel, examinee, Some(before), after, &mut self.counts, &mut scratch);
+            }
         }
         Ok(())
     }

@@ -115,6 +115,21 @@ impl<'a> Population<'a> {
         profiles[pick(chances(), rng.random::<f64>() * chances().sum::<f64>()).0] as usize
     }
 
+    /// Likewise among some profiles with their log-likelihoods, which it overwrites.
+    pub fn draw_by_log_likelihood(
+        &self,
+        examinee: usize,
+        candidates: &mut [(usize, f64)],
+        rng: &mut Pcg64Mcg,
+    ) -> usize {
+        let prior = self.prior(examinee);
+        candidates.iter_mut().for_each(|(profile, value)| *value += prior.of(*profile).ln());
+        let largest = candidates.iter().fold(f64::MIN, |largest, &(_, value)| largest.max(value));
+        candidates.iter_mut().for_each(|(_, value)| *value = (*value - largest).exp());
+        let chances = || candidates.iter().map(|&(_, chance)| chance);
+        candidates[pick(chances(), rng.random::<f64>() * chances().sum::<f64>()).0].0
+    }
+
     /// Draws α from its Dirichlet-multinomial likelihood under the prior (α + profiles)⁻², and then the
     /// centre from the expected number of times that each profile was drawn from it (Antoniak, 1974).
     pub fn learn(&mut self, model: &CentreModel, profiles: &[u32], rng: &mut Pcg64Mcg) {
