@@ -1,11 +1,13 @@
 # Fits a workload in an R package at its default stopping rule, and prints the fit's seconds and log-likelihood.
-# usage: Rscript peers.R PEER FOLDER [MOST_ITERATIONS]
+# usage: Rscript peers.R PEER FOLDER [MOST_ITERATIONS | whole]
+# With "whole", GDINA goes on to write standard errors, profiles and accuracy.
 arguments <- commandArgs(TRUE)
 peer <- arguments[1]
 responses <- read.csv(file.path(arguments[2], "responses.csv"))
 q <- as.matrix(read.csv(file.path(arguments[2], "q.csv"), row.names = "item"))
 scores <- responses[rownames(q)]
-iterations <- if (is.na(arguments[3])) 1000 else as.integer(arguments[3])
+whole <- identical(arguments[3], "whole")
+iterations <- if (is.na(arguments[3]) || whole) 2000 else as.integer(arguments[3])
 
 fit_cdm <- function() {
   levels <- sapply(colnames(q), function(skill) c(-1, 1), simplify = FALSE)
@@ -17,7 +19,15 @@ fit_cdm <- function() {
   fit$deviance / -2
 }
 fit_gdina <- function(model) {
-  logLik(GDINA::GDINA(scores, q, model = model, verbose = 0, control = list(nstarts = 1, maxitr = iterations)))
+  fitted <<- GDINA::GDINA(scores, q, model = model, verbose = 0, control = list(nstarts = 1, maxitr = iterations))
+  logLik(fitted)
+}
+write_results <- function() {
+  file <- function(name) file.path(tempdir(), name)
+  capture.output(coef(fitted, "delta", withSE = TRUE), file = file("items.txt"))
+  examinees <- cbind(GDINA::personparm(fitted, "MAP"), GDINA::personparm(fitted, "mp"))
+  write.csv(examinees, file("examinees.csv"))
+  capture.output(GDINA::CA(fitted), file = file("accuracy.txt"))
 }
 fit_mirt <- function() {
   model <- mirt::mirt.model(q, COV = diag(ncol(q)) == 0)
@@ -43,5 +53,6 @@ log_likelihood <- switch(peer,
   mirt = fit_mirt()
 )
 seconds <- proc.time()[["elapsed"]] - begun
+if (whole) write_results()
 cat(sprintf('\n{"peer": "%s %s", "seconds": %.3f, "log_likelihood": %.3f}\n',
             package, packageVersion(package), seconds, as.numeric(log_likelihood)))

@@ -12,10 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import gdmkit
 import generator
 import polars as pl
+from gdmkit.base import engine
 
 OPTIONS = {
     "paper": {},
@@ -62,6 +64,14 @@ def run(*command, env=None):
     if done.returncode:
         sys.exit(done.stderr)
     return Run(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
+
+
+def at_each_width():
+    """Names each vector width of this machine, while the commands that start meanwhile are held to it."""
+    widest = engine.instructions()
+    for width in ["AVX2", widest] if widest == "AVX-512" else [widest]:
+        with mock.patch.dict(os.environ, GDMKIT_VECTORS=width):
+            yield width
 
 
 def flags_of(options):

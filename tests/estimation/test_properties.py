@@ -43,7 +43,9 @@ def test_the_fit_ends_on_the_best_of_its_passes(case):
     summary = fit(table, q, tolerance=1e-7, **options).summary
     assert summary.converged
     assert len(summary.trace) > 5
-    assert summary.log_likelihood == max(summary.trace)
+    # Passes are compared per examinee, and that division can round two neighbouring numbers to one.
+    assert max(summary.trace) - summary.log_likelihood <= 2 * abs(np.spacing(summary.log_likelihood))
+    assert summary.log_likelihood in summary.trace
     assert summary.trace[-1] == pytest.approx(summary.log_likelihood, rel=1e-11)
 
 

@@ -200,7 +200,7 @@ def test_the_worked_example_of_wang_and_colleagues():
     ] == pytest.approx(0.825)
     alone = model.score(pl.DataFrame({"i": [0]}), min_unit=1).indices.filter(target="s", index="consistency")
     assert alone.filter(method="wang")["estimate"].item() == pytest.approx(0.68)
-    assert alone["lower", "upper", "se"].rows() == [(0, 1, None)] * 2
+    assert alone["lower", "upper", "se"].rows() == [(0, 1, None)] * 3
 
 
 @pytest.mark.parametrize(

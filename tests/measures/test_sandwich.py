@@ -290,4 +290,4 @@ def test_the_indices_errors_are_their_spread_over_fresh_samples(rule):
         .group_by("method")
         .agg(pl.col("ratio").median())
     )
-    assert ratios["ratio"].to_list() == pytest.approx([1.05, 1.05], abs=0.25)
+    assert ratios["ratio"].to_list() == pytest.approx([1.05] * 3, abs=0.25)

@@ -43,7 +43,13 @@ def fit(responses):
 def test_the_shrinkage_recovers_how_alike_the_groups_are(tmp_path):
     distributions = np.random.default_rng(1).dirichlet([5] * 4, 150)
     groups = document(fitted(draw(distributions, 30)).model, tmp_path / "model.json")["groups"]
-    assert [group["shrinkage"] for group in groups] == pytest.approx([20 / (30 + 20)] * 150, abs=0.07)
+    # The share of a skill's variance that four items explain. That of the skills' product is its square.
+    points = np.arange(5)
+    of_masters = np.array([1, 4, 6, 4, 1]) * 0.8**points * 0.2 ** (4 - points)
+    reliability = ((of_masters - of_masters[::-1]) ** 2 / (of_masters + of_masters[::-1])).sum() / 2
+    known_profiles = 30 * (2 * reliability + reliability**2) / 3
+    expected = 20 / (known_profiles + 20)
+    assert [group["shrinkage"] for group in groups] == pytest.approx([expected] * 150, abs=0.07)
 
 
 def test_the_posteriors_are_those_of_the_priors_in_the_model_file(fit, responses, tmp_path):
@@ -94,6 +100,6 @@ def test_a_plan_takes_the_scoring_prior(fit):
     assert accuracy("group") > accuracy("pooled") + 0.005
 
 
-def test_a_prior_from_covariates_is_refused_by_name(responses):
-    with pytest.raises(gdmkit.InputError, match="covariates is not available"):
+def test_a_prior_from_covariates_needs_covariates(responses):
+    with pytest.raises(gdmkit.InputError, match="needs a model with covariates"):
         fitted(responses, scoring_prior="covariates")

@@ -25,7 +25,7 @@ def test_the_benchmarks_that_call_internal_functions_run(bench, tmp_path, capsys
     folder = bench("workloads").workload(tmp_path, "paper", 300)
     assert min(bench("kernels").nanoseconds(folder, {})) > 0
     bench("reading").compare(folder / "responses.csv", {}, repeats=1)
-    assert "ratio" in capsys.readouterr().out
+    assert "commas: wall" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", ["paper", "toefl8", "dina6", "gdina6", "booklets"])

@@ -1,5 +1,6 @@
 """The Rust engine, and the records that it reads. No other module imports `_core`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
@@ -52,7 +53,7 @@ from gdmkit._core import (
     unit_products,
     unit_totals,
 )
-from gdmkit.base.errors import catching_panics
+from gdmkit.base.errors import InputError, catching_panics
 
 __all__ = [
     "VERSION",
@@ -196,6 +197,12 @@ class InformationRequest(NamedTuple):
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
     """Run the engine on this many threads. By default it takes all that affinity and quotas allow."""
+    asked = os.environ.get("GDMKIT_VECTORS")
+    if asked and asked.lower() != instructions().lower():
+        raise InputError(
+            f"GDMKIT_VECTORS is {asked!r}, but the engine runs {instructions()} code. Before gdmkit starts, "
+            "set it to AVX2 or portable, as far as the processor allows, or leave it unset."
+        )
     before = set_threads(count or 0)
     try:
         with catching_panics():

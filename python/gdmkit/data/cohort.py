@@ -284,7 +284,7 @@ def _statistics(packed: Packed, parameters: Floats) -> Floats:
 
 
 def _statistics_of_each(packed: Packed, points: list[Floats]) -> list[Floats]:
-    return [_statistics(packed, parameters) for parameters in points]
+    return packed.blocks.statistics_of_each(packed.model, points)
 
 
 def _sittings(sample: Sample) -> list[tuple[int, list[list[int]], float]]:

@@ -126,8 +126,7 @@ class Exploration:
             if not (running := [run for run in runs if run.running]):
                 break
             sums = self.probe.patterns.statistics_of_each([run.point for run in running])
-            for run, statistics in zip(running, sums, strict=True):
-                run.advance(self.model, statistics)
+            engine.Em.advance_each(self.model, running, sums)
         return sum(run.iterations for run in runs)
 
     def _end_chains(self, progress: Progress) -> None:

@@ -4,6 +4,7 @@ use gdmkit_core::{self as engine, Interrupt, SearchOptions, Selection, State, St
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use crate::arrays::{Array, Vector};
 use crate::model::Model;
@@ -39,6 +40,21 @@ impl Blocks {
             run(py, pass)?
         };
         Ok(statistics.flatten().into_pyarray(py))
+    }
+
+    /// The same at several points, which the threads share out too.
+    fn statistics_of_each<'py>(
+        &self,
+        py: Python<'py>,
+        model: &Model,
+        points: Vec<Vector>,
+    ) -> PyResult<Vec<Array<'py>>> {
+        let points = points.iter().map(|point| point.as_slice()).collect::<Result<Vec<_>, _>>()?;
+        let of_each: Vec<Vec<f64>> = run(py, |interrupt| {
+            let pass = |point| Ok(e_step(&Tables::new(&model.0, point)?, &self.0, interrupt)?.flatten());
+            points.into_par_iter().with_max_len(1).map(pass).collect()
+        })?;
+        Ok(of_each.into_iter().map(|statistics| statistics.into_pyarray(py)).collect())
     }
 }
 
@@ -79,6 +95,22 @@ impl Em {
     fn advance(&mut self, py: Python, model: &Model, statistics: Vector) -> PyResult<()> {
         let statistics = statistics.as_slice()?;
         py.detach(|| here(|| self.0.advance(&model.0, Statistics::unflatten(&model.0, statistics)?)))
+    }
+
+    /// Advances several runs, side by side on the threads.
+    #[staticmethod]
+    fn advance_each(
+        py: Python,
+        model: &Model,
+        mut runs: Vec<PyRefMut<Self>>,
+        statistics: Vec<Vector>,
+    ) -> PyResult<()> {
+        let statistics = statistics.iter().map(|sums| sums.as_slice()).collect::<Result<Vec<_>, _>>()?;
+        let runs: Vec<&mut engine::Em> = runs.iter_mut().map(|run| &mut run.0).collect();
+        run(py, |_| {
+            let pairs = runs.into_par_iter().zip(statistics).with_max_len(1);
+            pairs.try_for_each(|(run, sums)| run.advance(&model.0, Statistics::unflatten(&model.0, sums)?))
+        })
     }
 
     #[getter]

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::data::booklet::Booklets;
 use crate::data::responses::Responses;
-use crate::data::scores::answered;
+use crate::data::scores::{Record, answered};
 use crate::kernel::{Kernel, Packed, TILE, Workload};
 use crate::math::error::Result;
 use crate::model::Model;
@@ -161,8 +161,9 @@ impl Blocks {
                 groups: keys[keys.len() - 1].group() - keys[0].group() + 1,
             });
             all_cycles += cycles * size as f64;
+            let wanted = usual_rows.max(kernel.fewest_rows().min(total / 4));
             let longest =
-                usual_rows.clamp((SHORTEST_TASK / cycles) as usize, (LONGEST_TASK / cycles) as usize).max(8);
+                wanted.clamp((SHORTEST_TASK / cycles) as usize, (LONGEST_TASK / cycles) as usize).max(8);
             let pieces = if size > longest + longest / 4 {
                 size.div_ceil(longest + longest / 4).next_multiple_of(2)
             } else {
@@ -278,6 +279,13 @@ fn sort_by_exceptions(model: &Model, responses: &Responses, merged: &mut [Merged
     merged.sort_by(|a, b| (a.key.group(), &a.given).cmp(&(b.key.group(), &b.given)));
 }
 
+/// Touching all the records first lets their cache misses overlap.
+fn fetched<'a>(responses: &'a Responses, rows: &[u32]) -> Vec<Record<'a>> {
+    let records: Vec<_> = rows.iter().map(|&row| responses.record(row as usize)).collect();
+    std::hint::black_box(records.iter().fold(0, |any, record| any | record.bytes().last().unwrap_or(&0)));
+    records
+}
+
 impl Block {
     fn new(
         kernel: Kernel,
@@ -298,15 +306,13 @@ impl Block {
         let rows: Vec<u32> = merged.iter().map(|row| row.key.row).collect();
         let booklet = merged.first().and_then(|row| row.key.booklet()).map(|booklet| &booklets.list[booklet]);
         let mut packed = Packed::default();
-        if let Some((packing, booklet)) = kernel.packing().zip(booklet) {
+        if let Kernel::Scattered(pool) = &kernel {
+            packed = pool.lists(&fetched(responses, &rows));
+        } else if let Some((packing, booklet)) = kernel.packing().zip(booklet) {
             let tiles: usize = segments.iter().map(|segment| segment.places.len().div_ceil(TILE)).sum();
             packed.codes.reserve_exact(rows.len() * packing.chunks.len());
             packed.words.reserve_exact(tiles * packing.words.len());
-            // Touching all the records first lets their cache misses overlap.
-            let records: Vec<_> = rows.iter().map(|&row| responses.record(row as usize)).collect();
-            std::hint::black_box(
-                records.iter().fold(0, |any, record| any | record.bytes().last().unwrap_or(&0)),
-            );
+            let records = fetched(responses, &rows);
             for segment in &segments {
                 packing.pack(booklet, &records[segment.places.clone()], &mut packed);
             }

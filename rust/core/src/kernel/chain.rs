@@ -6,6 +6,7 @@
 use std::array::from_fn;
 
 use crate::math::error::{Error, Result, require};
+use crate::math::simd::vectors;
 use crate::model::lattice::Lattice;
 
 pub(super) const LANES: usize = 8;
@@ -67,7 +68,7 @@ impl<'a> Smoother<'a> {
         let width = self.likelihoods.len();
         let last = likelihoods.len() / width - 1;
         let rows: [&[f64]; LANES] = from_fn(|lane| &likelihoods[lane.min(last) * width..][..width]);
-        pulp::Arch::new().dispatch(
+        vectors().dispatch(
             #[inline(always)]
             || {
                 for (at, lanes) in self.likelihoods.iter_mut().enumerate() {

@@ -11,8 +11,6 @@ pub(super) struct CodeTable<'a> {
     packing: &'a Packing,
     /// A whole number of vectors and, if it is wide enough for batches, of their bands.
     pub width: usize,
-    /// Where each chunk's rows start, in vectors.
-    starts: Vec<usize>,
     pub values: Aligned,
 }
 
@@ -35,9 +33,7 @@ impl<'a> CodeTable<'a> {
     #[inline(always)]
     pub fn zero<S: Simd>(packing: &'a Packing, width: usize) -> Self {
         let width = width.max(1).next_multiple_of(if width > NARROW { BAND } else { S::F64_LANES });
-        let vectors = width / S::F64_LANES;
-        let starts = packing.chunks.iter().map(|chunk| chunk.codes.start * vectors).collect();
-        Self { packing, width, starts, values: zeros(packing.codes() * width) }
+        Self { packing, width, values: zeros(packing.codes() * width) }
     }
 
     /// Each row is the product of its items' rows. `fill` writes the row of an item's
@@ -74,17 +70,23 @@ impl<'a> CodeTable<'a> {
         table
     }
 
-    /// `out` = `first` times the rows of an examinee's codes.
+    /// `out` = `first` times these rows.
     #[inline(always)]
-    pub fn gather<S: Simd>(&self, simd: S, codes: &[u8], first: &[f64], out: &mut [f64]) {
+    pub fn gather<S: Simd>(
+        &self,
+        simd: S,
+        rows: impl Iterator<Item = usize> + Clone,
+        first: &[f64],
+        out: &mut [f64],
+    ) {
         let values: &[S::f64s] = cast_slice(&self.values);
         let first: &[S::f64s] = cast_slice(first);
         let out: &mut [S::f64s] = cast_slice_mut(out);
         let vectors = self.width / S::F64_LANES;
         in_strips!(vectors, |at, N| {
             let mut strip: [S::f64s; N] = *first[at..].first_chunk().expect("as wide as the table");
-            for (&start, &code) in self.starts.iter().zip(codes) {
-                let row = &values[start + code as usize * vectors + at..][..N];
+            for row in rows.clone() {
+                let row = &values[row * vectors + at..][..N];
                 for i in 0..N {
                     strip[i] = simd.mul_f64s(strip[i], row[i]);
                 }
@@ -93,16 +95,21 @@ impl<'a> CodeTable<'a> {
         });
     }
 
-    /// Adds `row` to the rows of an examinee's codes.
+    /// Adds a posterior to these rows.
     #[inline(always)]
-    pub fn scatter<S: Simd>(&mut self, simd: S, codes: &[u8], row: &[f64]) {
+    pub fn scatter<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: impl Iterator<Item = usize> + Clone,
+        posterior: &[f64],
+    ) {
         let values: &mut [S::f64s] = cast_slice_mut(&mut self.values);
-        let row: &[S::f64s] = cast_slice(row);
+        let posterior: &[S::f64s] = cast_slice(posterior);
         let vectors = self.width / S::F64_LANES;
         in_strips!(vectors, |at, N| {
-            let strip: [S::f64s; N] = *row[at..].first_chunk().expect("as wide as the table");
-            for (&start, &code) in self.starts.iter().zip(codes) {
-                let sums = &mut values[start + code as usize * vectors + at..][..N];
+            let strip: [S::f64s; N] = *posterior[at..].first_chunk().expect("as wide as the table");
+            for row in rows.clone() {
+                let sums = &mut values[row * vectors + at..][..N];
                 for i in 0..N {
                     sums[i] = simd.add_f64s(sums[i], strip[i]);
                 }

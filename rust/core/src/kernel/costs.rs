@@ -50,6 +50,15 @@ pub(super) fn tabulated(model: &Model, codes: f64) -> f64 {
     codes + ROW + PROFILE * model.lattice.size() as f64
 }
 
+/// A block of scattered responses builds and folds a table of the whole pool, so it should be long.
+pub(super) const ROWS_A_CODE: usize = 12;
+
+/// None if the pool's table is too large.
+pub(super) fn scattered(model: &Model, work: &Workload, pool: &Packing) -> Option<f64> {
+    let as_if_all_given = codes(pool, usize::MAX, model.equivalence.first.len(), false)?;
+    Some(tabulated(model, as_if_all_given * work.responses / pool.items.len() as f64))
+}
+
 /// `entries` counts the interactions of all the scores of the booklet's items.
 pub(super) fn subsets(model: &Model, work: &Workload, items: usize, entries: usize) -> f64 {
     const VECTORISED_ROW: f64 = 30.0;

@@ -7,7 +7,7 @@ use super::Visitor;
 use super::conditioner::ExamineeSums;
 use crate::data::responses::Responses;
 use crate::kernel::block::Block;
-use crate::math::simd::{add_scaled, exp_relative, scale, sum};
+use crate::math::simd::{add_scaled, exp_relative, scale, sum, vectors};
 use crate::model::cells::CellMap;
 use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
@@ -90,7 +90,7 @@ fn slab<'a>(tables: &'a Tables<'a>, item: usize, x: usize) -> (&'a CellMap, &'a 
 }
 
 /// The posterior of one examinee, from each (item, score).
-#[pulp::with_simd(posterior = pulp::Arch::new())]
+#[pulp::with_simd(posterior = vectors())]
 #[inline(always)]
 pub fn posterior_with<'a, S: Simd>(
     simd: S,

@@ -20,6 +20,7 @@ pub mod occasions;
 mod packing;
 #[cfg(test)]
 pub(crate) mod random_case;
+mod scattered;
 mod score_sums;
 mod subsets;
 mod tabulated;
@@ -36,10 +37,11 @@ pub(crate) use bits::TILE;
 pub(crate) use conditioner::Conditioner;
 pub(crate) use itemwise::posterior;
 pub(crate) use packing::{Packed, Packing};
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use crate::data::responses::Responses;
 use crate::kernel::block::Block;
+use crate::math::simd::vectors;
 use crate::model::Model;
 use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
@@ -56,7 +58,9 @@ pub(crate) enum Kernel {
     /// For items of a few skills each: a subset transform. It gives statistics only, and hands
     /// posteriors and extreme parameters to the tabulated kernel.
     Subsets(Arc<Packing>, Arc<subsets::Plan>),
-    /// For scattered responses and vast lattices: one sum for each response given.
+    /// For responses with no booklet: a table row for each response given. It gives statistics only.
+    Scattered(Arc<Packing>),
+    /// For vast lattices and what is left: one sum for each response given.
     Itemwise,
 }
 
@@ -76,6 +80,14 @@ impl Kernel {
     /// The kernels that can do the work, each with a rough number of cycles a row.
     pub fn candidates(model: &Model, work: &Workload) -> Vec<(Kernel, f64)> {
         let mut candidates = vec![(Kernel::Itemwise, costs::itemwise(model, work))];
+        if work.sums
+            && model.tilt.is_none()
+            && (work.booklet.is_none() || work.omits)
+            && let Some(pool) = Packing::of_pool(model)
+            && let Some(cycles) = costs::scattered(model, work, &pool)
+        {
+            candidates.push((Kernel::Scattered(Arc::new(pool)), cycles));
+        }
         let Some(items) = work.booklet else { return candidates };
         let plain = Packing::new(model, items, work.omits);
         let batched = work.sums && model.tilt.is_none();
@@ -118,15 +130,20 @@ impl Kernel {
             Kernel::Factorised(packing) | Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
                 Some(packing)
             }
-            Kernel::Itemwise => None,
+            Kernel::Scattered(_) | Kernel::Itemwise => None,
         }
+    }
+
+    /// So many rows are worth the setting up of a block, if the kernel needs unusually many.
+    pub fn fewest_rows(&self) -> usize {
+        if let Kernel::Scattered(pool) = self { costs::ROWS_A_CODE * pool.codes() } else { 0 }
     }
 }
 
 /// Receives an examinee's place in the block and posterior over the lattice.
 pub type Visitor<'a> = &'a mut dyn FnMut(usize, &[f64]);
 
-#[pulp::with_simd(statistics = Arch::new())]
+#[pulp::with_simd(statistics = vectors())]
 #[inline(always)]
 pub(crate) fn statistics_with<'a, S: Simd>(
     simd: S,
@@ -153,6 +170,7 @@ pub(crate) fn statistics_with<'a, S: Simd>(
         Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
             tabulated::statistics(simd, tables, packing, block, &mut partial)
         }
+        Kernel::Scattered(pool) => scattered::statistics(simd, tables, pool, block, &mut partial),
         Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
     itemwise::statistics(simd, tables, responses, block, &underflowed, &mut partial);
@@ -160,7 +178,7 @@ pub(crate) fn statistics_with<'a, S: Simd>(
 }
 
 /// Shows every examinee of a block to the visitor, in an order that the block alone decides.
-#[pulp::with_simd(posteriors = Arch::new())]
+#[pulp::with_simd(posteriors = vectors())]
 #[inline(always)]
 pub fn posteriors_with<'a, 'v, S: Simd>(
     simd: S,
@@ -188,7 +206,7 @@ pub fn posteriors_with<'a, 'v, S: Simd>(
         Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
             tabulated::posteriors(simd, tables, packing, block, visit)
         }
-        Kernel::Itemwise => (0..block.rows.len()).collect(),
+        Kernel::Scattered(_) | Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
     itemwise::posteriors(simd, tables, responses, block, &underflowed, visit);
 }

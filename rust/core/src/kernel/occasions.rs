@@ -13,6 +13,7 @@ use crate::kernel;
 use crate::kernel::block::{Blocks, Selection};
 use crate::math::add;
 use crate::math::error::{Error, Result, require};
+use crate::math::simd::vectors;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::Model;
 use crate::model::cells::CellMap;
@@ -200,7 +201,7 @@ impl<'a> Occasions<'a> {
     }
 }
 
-#[pulp::with_simd(add_responses = pulp::Arch::new())]
+#[pulp::with_simd(add_responses = vectors())]
 #[inline(always)]
 fn add_responses_with<'a, S: Simd>(
     simd: S,

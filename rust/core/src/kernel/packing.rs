@@ -37,12 +37,29 @@ pub(crate) struct Packing {
 pub(crate) struct Packed {
     pub codes: Vec<u8>,
     pub words: Vec<u32>,
+    /// For scattered responses instead: each place's codes among all the pool's, and where each list ends.
+    lists: Vec<u16>,
+    ends: Vec<u32>,
+}
+
+impl Packed {
+    #[inline(always)]
+    pub fn list(&self, place: usize) -> &[u16] {
+        let start = place.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.lists[start as usize..self.ends[place] as usize]
+    }
 }
 
 impl Packing {
     pub fn new(model: &Model, items: &[usize], omits: bool) -> Self {
         let radices = items.iter().map(|&item| model.categories(item) + usize::from(omits)).collect();
         Self { items: items.to_vec(), radices, omits, chunks: Vec::new(), words: Vec::new() }
+    }
+
+    /// All the items, each a chunk of its own. None if they have too many scores for a list.
+    pub fn of_pool(model: &Model) -> Option<Self> {
+        let items: Vec<usize> = (0..model.items.len()).collect();
+        Some(Self::new(model, &items, false).with_codes(1)).filter(|pool| pool.codes() <= 1 << u16::BITS)
     }
 
     pub fn with_words(self) -> Self {
@@ -82,6 +99,26 @@ impl Packing {
     /// The number of codes in all the chunks.
     pub fn codes(&self) -> usize {
         self.chunks.last().map_or(0, |chunk| chunk.codes.end)
+    }
+
+    /// The rows of a table that the codes of one place pick.
+    #[inline(always)]
+    pub fn table_rows(&self, packed: &Packed, place: usize) -> impl Iterator<Item = usize> + Clone {
+        let codes = &packed.codes[place * self.chunks.len()..][..self.chunks.len()];
+        self.chunks.iter().zip(codes).map(|(chunk, &code)| chunk.codes.start + usize::from(code))
+    }
+
+    /// The lists of some rows, if this is the packing of the pool.
+    pub fn lists(&self, records: &[Record]) -> Packed {
+        let mut packed = Packed::default();
+        let mut scores = Vec::new();
+        for record in records {
+            let given = record.responses(&mut scores);
+            packed.lists.extend(given.map(|(item, x)| (self.chunks[item].codes.start + x) as u16));
+            packed.ends.push(packed.lists.len() as u32);
+        }
+        packed.lists.shrink_to_fit();
+        packed
     }
 
     /// Appends the codes and the words of some rows. They begin a new tile.

@@ -14,10 +14,10 @@ use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
 
 /// Products only shrink, so starting them high doubles the range before they underflow.
-const HEADROOM: f64 = 1e280;
+pub(super) const HEADROOM: f64 = 1e280;
 
 #[inline(always)]
-fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
+pub(super) fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
     let model = tables.model;
     let first = &tables.model.equivalence.first;
     let cells = class_cells(tables, packing);
@@ -49,13 +49,13 @@ fn class_cells(tables: &Tables, packing: &Packing) -> Vec<Vec<usize>> {
 }
 
 /// A group's prior over the equivalence classes, and each profile's share of its class.
-struct Prior {
-    classes: Aligned,
+pub(super) struct Prior {
+    pub classes: Aligned,
     shares: Vec<f64>,
 }
 
 impl Prior {
-    fn new(tables: &Tables, group: usize, width: usize) -> Self {
+    pub fn new(tables: &Tables, group: usize, width: usize) -> Self {
         let equivalence = &tables.model.equivalence;
         let prior = &tables.priors[group];
         let totals = equivalence.totals(prior);
@@ -65,7 +65,7 @@ impl Prior {
         Self { classes, shares: equivalence.class.iter().zip(prior).map(share).collect() }
     }
 
-    fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
+    pub fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
         for ((out, &class), share) in
             by_profile.iter_mut().zip(&tables.model.equivalence.class).zip(&self.shares)
         {
@@ -84,7 +84,6 @@ pub(super) fn statistics<S: Simd>(
     partial: &mut Partial,
 ) -> Vec<usize> {
     let model = tables.model;
-    let chunks = packing.chunks.len();
     let likelihoods = likelihoods(simd, tables, packing);
     let width = likelihoods.width;
     let mut underflowed = Vec::new();
@@ -100,9 +99,9 @@ pub(super) fn statistics<S: Simd>(
                 batches.add(simd, places, (&prior.classes, HEADROOM), &mut totals, &mut underflowed);
         } else {
             for place in segment.places.clone() {
-                let codes = &block.packed.codes[place * chunks..][..chunks];
+                let rows = packing.table_rows(&block.packed, place);
                 let weight = block.weights[place];
-                likelihoods.gather(simd, codes, &prior.classes, &mut posterior);
+                likelihoods.gather(simd, rows.clone(), &prior.classes, &mut posterior);
                 let normaliser = sum(simd, &posterior);
                 if normaliser < SAFE {
                     underflowed.push(place);
@@ -111,7 +110,7 @@ pub(super) fn statistics<S: Simd>(
                 partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
                 scale(simd, &mut posterior, weight / normaliser);
                 add_scaled(simd, &mut totals, 1.0, &posterior);
-                counts.scatter(simd, codes, &posterior);
+                counts.scatter(simd, rows, &posterior);
             }
         }
         let mut by_profile = vec![0.0; model.lattice.size()];
@@ -135,7 +134,6 @@ pub(super) fn tilted_statistics<S: Simd>(
     partial: &mut Partial,
 ) -> Vec<usize> {
     let profiles = &tables.model.equivalence.first;
-    let chunks = packing.chunks.len();
     let likelihoods = likelihoods(simd, tables, packing);
     let mut sums = ExamineeSums::new(tables).expect("a tilted model");
     let mut underflowed = Vec::new();
@@ -146,13 +144,13 @@ pub(super) fn tilted_statistics<S: Simd>(
     for segment in &block.segments {
         let mut totals = vec![0.0; by_profile.len()];
         for place in segment.places.clone() {
-            let codes = &block.packed.codes[place * chunks..][..chunks];
+            let rows = packing.table_rows(&block.packed, place);
             let weight = block.weights[place];
             sums.conditioner.condition(simd, responses, block.rows[place] as usize);
             for (class, &profile) in prior.iter_mut().zip(profiles) {
                 *class = HEADROOM * sums.conditioner.probabilities[profile as usize];
             }
-            likelihoods.gather(simd, codes, &prior, &mut posterior);
+            likelihoods.gather(simd, rows.clone(), &prior, &mut posterior);
             let normaliser = sum(simd, &posterior);
             if normaliser < SAFE {
                 underflowed.push(place);
@@ -160,7 +158,7 @@ pub(super) fn tilted_statistics<S: Simd>(
             }
             partial.log_likelihood += weight * (normaliser.ln() - HEADROOM.ln());
             scale(simd, &mut posterior, weight / normaliser);
-            counts.scatter(simd, codes, &posterior);
+            counts.scatter(simd, rows, &posterior);
             profiles.iter().zip(&*posterior).for_each(|(&profile, &p)| by_profile[profile as usize] = p);
             add_scaled(simd, &mut totals, 1.0, &by_profile);
             sums.add(simd, weight, &by_profile);
@@ -173,7 +171,7 @@ pub(super) fn tilted_statistics<S: Simd>(
 }
 
 #[inline(always)]
-fn add_counts<S: Simd>(
+pub(super) fn add_counts<S: Simd>(
     simd: S,
     tables: &Tables,
     packing: &Packing,
@@ -206,7 +204,6 @@ pub(super) fn posteriors<S: Simd>(
     visit: Visitor,
 ) -> Vec<usize> {
     let profiles = tables.model.lattice.size();
-    let chunks = packing.chunks.len();
     let likelihoods = likelihoods(simd, tables, packing);
     let mut by_class = zeros(likelihoods.width);
     let mut by_profile = vec![0.0; profiles];
@@ -214,12 +211,7 @@ pub(super) fn posteriors<S: Simd>(
     for segment in &block.segments {
         let prior = Prior::new(tables, segment.group, likelihoods.width);
         for place in segment.places.clone() {
-            likelihoods.gather(
-                simd,
-                &block.packed.codes[place * chunks..][..chunks],
-                &prior.classes,
-                &mut by_class,
-            );
+            likelihoods.gather(simd, packing.table_rows(&block.packed, place), &prior.classes, &mut by_class);
             let normaliser = sum(simd, &by_class);
             if normaliser < SAFE {
                 underflowed.push(place);

@@ -2,11 +2,12 @@
 
 use std::mem::discriminant;
 
-use pulp::{Arch, Scalar, Scalar512b};
+use pulp::{Scalar, Scalar512b};
 
 use super::random_case::{Case, Shape};
 use super::*;
 use crate::kernel::block::{Blocks, Selection};
+use crate::math::simd::vectors;
 use crate::model::statistics::Statistics;
 
 fn assert_close(actual: &[f64], expected: &[f64], scale: f64, what: &str) {
@@ -77,8 +78,8 @@ fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
     let mut kinds = std::collections::HashSet::new();
     for (seed, shape) in cases {
         let case = Case::new(seed, shape);
-        for rank in 0..4 {
-            let name = format!("seed {seed}, kernel {rank}, {shape:?}, {:?}", Arch::new());
+        for rank in 0..5 {
+            let name = format!("seed {seed}, kernel {rank}, {shape:?}, {:?}", vectors());
             let kind =
                 |kernel: &Kernel| (discriminant(kernel), kernel.packing().map(|packing| packing.omits));
             kinds.extend(check(&case, rank, &name).iter().map(kind));
@@ -89,7 +90,7 @@ fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
 
 #[test]
 fn random_designs() {
-    assert_eq!(check_all((0..60).map(|seed| (seed, Shape::small(seed)))), 7, "a kernel never ran");
+    assert_eq!(check_all((0..60).map(|seed| (seed, Shape::small(seed)))), 8, "a kernel never ran");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Vector arithmetic for the kernels. The instruction set is chosen at run time.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::sync::LazyLock;
 
 use aligned_vec::{AVec, ConstAlign};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -13,9 +14,28 @@ pub(crate) fn zeros(len: usize) -> Aligned {
     aligned_vec::avec![[64]| 0.0; len]
 }
 
-/// The vector instructions in use on this machine.
+/// The widest vectors that the processor has, unless `GDMKIT_VECTORS` names narrower ones.
+pub(crate) fn vectors() -> Arch {
+    static CHOSEN: LazyLock<Arch> = LazyLock::new(|| {
+        let asked = std::env::var("GDMKIT_VECTORS").unwrap_or_default();
+        let narrower = [
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V3::try_new().map(Arch::V3),
+            Some(Arch::Scalar),
+        ];
+        let named = narrower.into_iter().flatten().find(|&arch| name(arch).eq_ignore_ascii_case(&asked));
+        named.unwrap_or_else(Arch::new)
+    });
+    *CHOSEN
+}
+
+/// The vector instructions in use.
 pub fn instructions() -> &'static str {
-    match Arch::new() {
+    name(vectors())
+}
+
+fn name(arch: Arch) -> &'static str {
+    match arch {
         #[cfg(target_arch = "x86_64")]
         Arch::V4(_) => "AVX-512",
         #[cfg(target_arch = "x86_64")]
@@ -251,7 +271,7 @@ pub(crate) fn matmul<S: Simd, const ADD: bool>(
 mod tests {
     use super::*;
 
-    #[pulp::with_simd(exponentials = Arch::new())]
+    #[pulp::with_simd(exponentials = vectors())]
     #[inline(always)]
     fn exponentials_with<S: Simd>(simd: S, values: Vec<f64>) -> Vec<f64> {
         let mut values = values;

@@ -8,6 +8,7 @@
 //! correct. With an estimator, each trait's estimate and its error follow; and with a scale, each trait's
 //! scale score, its error, the probability of the performance level given, and that of every level.
 
+use crate::math::simd::vectors;
 use crate::model::Model;
 use crate::model::tables::Tables;
 use crate::scoring::moments::Weights;
@@ -119,7 +120,7 @@ impl<'a> Row<'a> {
     pub fn fill(&mut self, group: usize, answers: Answers, posterior: &[f64]) {
         let columns = self.columns;
         self.classifier.classify(group, posterior);
-        pulp::Arch::new().dispatch(
+        vectors().dispatch(
             #[inline(always)]
             || columns.points.percent_correct(answers, &mut self.percents),
         );

@@ -1,9 +1,9 @@
 //! Decision rules: from a posterior to a profile, an equivalence class, a latent class and levels.
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use crate::math::error::Result;
-use crate::math::simd::{add_scaled, dot, max, sum};
+use crate::math::simd::{add_scaled, dot, max, sum, vectors};
 use crate::model::Model;
 use crate::model::tables::Tables;
 
@@ -267,7 +267,7 @@ fn decision(label: usize, posterior: &[f64]) -> Decision {
     Decision { label, withheld: false, probability: posterior[label].min(1.0), consistency }
 }
 
-#[pulp::with_simd(classify = Arch::new())]
+#[pulp::with_simd(classify = vectors())]
 #[inline(always)]
 fn classify_with<'a, 'b, S: Simd>(simd: S, this: &'a mut Classifier<'b>, group: usize, posterior: &'a [f64]) {
     let size = this.scratch.len();

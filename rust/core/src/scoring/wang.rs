@@ -4,6 +4,7 @@
 //! Σ P(label | responses)² over all the labels.
 
 use crate::math::add;
+use crate::math::simd::vectors;
 use crate::model::lattice::Lattice;
 use crate::scoring::moments::{Moments, Weights, merge};
 use crate::scoring::rule::{Classifier, Rule, SKILLS};
@@ -42,7 +43,7 @@ impl Sums {
     }
 
     pub fn record(&mut self, classifier: &Classifier, rule: &Rule, posterior: &[f64], weights: Weights) {
-        pulp::Arch::new().dispatch(
+        vectors().dispatch(
             #[inline(always)]
             || {
                 add_posterior(&mut self.totals, posterior, weights.sum);

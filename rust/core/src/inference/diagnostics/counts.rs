@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use super::starts;
 use crate::kernel;
 use crate::kernel::block::{Block, Blocks};
 use crate::math::add;
 use crate::math::error::Result;
-use crate::math::simd::add_scaled;
+use crate::math::simd::{add_scaled, vectors};
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
 
@@ -21,7 +21,7 @@ const STRETCH: usize = 256;
 /// An examinee's weight, and the rows of the result that take the posterior.
 type Waiting = (f64, Vec<usize>);
 
-#[pulp::with_simd(add_posteriors = Arch::new())]
+#[pulp::with_simd(add_posteriors = vectors())]
 #[inline(always)]
 fn add_posteriors_with<'a, S: Simd>(
     simd: S,

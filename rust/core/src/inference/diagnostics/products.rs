@@ -5,14 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use super::{Support, starts};
 use crate::kernel;
 use crate::kernel::block::{Block, Blocks};
 use crate::math::add;
 use crate::math::error::Result;
-use crate::math::simd::add_scaled;
+use crate::math::simd::{add_scaled, vectors};
 use crate::math::solve::dot;
 use crate::math::tasks::{Interrupt, in_order};
 use crate::model::tables::Tables;
@@ -45,7 +45,7 @@ struct Adder<'a> {
     score: Vec<f64>,
 }
 
-#[pulp::with_simd(add_examinee = Arch::new())]
+#[pulp::with_simd(add_examinee = vectors())]
 #[inline(always)]
 fn add_examinee_with<'a, 'r, S: Simd>(
     simd: S,

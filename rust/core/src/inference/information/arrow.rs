@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use crate::math::add;
-use crate::math::simd::{Aligned, Strided, add_scaled, matmul, zeros};
+use crate::math::simd::{Aligned, Strided, add_scaled, matmul, vectors, zeros};
 
 /// The items' columns are shared, and each group has further columns of its own.
 #[derive(Clone, Debug)]
@@ -119,7 +119,7 @@ impl Gram {
     }
 }
 
-#[pulp::with_simd(add_products = Arch::new())]
+#[pulp::with_simd(add_products = vectors())]
 #[inline(always)]
 fn add_products_with<'a, S: Simd>(simd: S, panels: &'a mut [Aligned], rows: &'a [f64], weights: &'a [f64]) {
     let width = panels.len() * PANEL;

@@ -5,14 +5,14 @@
 //! coefficients is z times something that does not involve z. So it takes one row of a matrix product an
 //! examinee, however many points the posterior has.
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use crate::data::responses::Responses;
 use crate::inference::information::InformationRequest;
 use crate::inference::information::arrow::{Gram, Triangle};
 use crate::inference::information::scores::{DirectionValues, Directions, Point, Scorer, Thinning};
 use crate::kernel::Conditioner;
-use crate::math::simd::{Aligned, Strided, matmul, zeros};
+use crate::math::simd::{Aligned, Strided, matmul, vectors, zeros};
 use crate::math::solve::{Square, dot};
 
 /// The rows that wait for one matrix product.
@@ -107,7 +107,7 @@ impl TiltedRun {
 }
 
 #[allow(clippy::needless_lifetimes, reason = "pulp's macro cannot take an elided lifetime")]
-#[pulp::with_simd(add_products = Arch::new())]
+#[pulp::with_simd(add_products = vectors())]
 #[inline(always)]
 fn add_products_with<'a, S: Simd>(simd: S, run: &'a mut TiltedRun) {
     let rows = std::mem::take(&mut run.waiting);
@@ -117,7 +117,7 @@ fn add_products_with<'a, S: Simd>(simd: S, run: &'a mut TiltedRun) {
     }
 }
 
-#[pulp::with_simd(condition = Arch::new())]
+#[pulp::with_simd(condition = vectors())]
 #[inline(always)]
 fn condition_with<'a, 'b, S: Simd>(
     simd: S,

@@ -5,7 +5,7 @@
 //! others in the group, and t_c = Σ_g n_gc κ / (N_g + κ) weighs the groups as in a random-effects mean.
 //! With one group it is n_c + α centre_c, the urn of Blackwell and MacQueen (1973).
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 use statrs::function::gamma::{digamma, ln_gamma};
@@ -13,7 +13,7 @@ use statrs::function::gamma::{digamma, ln_gamma};
 use super::centre::{Centre, CentreModel};
 use super::draws::{UNBOUNDED, slice_step};
 use crate::data::responses::Responses;
-use crate::math::simd::dot;
+use crate::math::simd::{dot, vectors};
 
 /// Below this the gamma functions are not evaluated.
 const LEAST_PSEUDO_COUNT: f64 = 1e-30;
@@ -192,7 +192,7 @@ fn pick(amounts: impl Iterator<Item = f64>, mut point: f64) -> (usize, f64) {
 }
 
 /// Picks a chunk of the lattice by vector sums, and then a profile within it.
-#[pulp::with_simd(draw = Arch::new())]
+#[pulp::with_simd(draw = vectors())]
 #[inline(always)]
 fn draw_with<'a, 'p, S: Simd>(
     simd: S,

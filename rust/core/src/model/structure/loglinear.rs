@@ -3,9 +3,9 @@
 //! Such a product is a row function times a column function of the lattice seen as a matrix, and few
 //! column functions are distinct. No table of profiles × terms is ever made.
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
-use crate::math::simd::{add_scaled, dot, exp_relative, product};
+use crate::math::simd::{add_scaled, dot, exp_relative, product, vectors};
 use crate::model::lattice::{Lattice, Split};
 
 /// A product of factors, each a skill and a value for each of its levels.
@@ -68,7 +68,7 @@ impl Features {
     }
 }
 
-#[pulp::with_simd(weights = Arch::new())]
+#[pulp::with_simd(weights = vectors())]
 #[inline(always)]
 fn weights_with<'a, S: Simd>(
     simd: S,
@@ -90,7 +90,7 @@ fn weights_with<'a, S: Simd>(
     logs
 }
 
-#[pulp::with_simd(derivatives = Arch::new())]
+#[pulp::with_simd(derivatives = vectors())]
 #[inline(always)]
 fn derivatives_with<'a, S: Simd>(
     simd: S,

@@ -3,9 +3,10 @@
 //! The line is cut into panels, far beyond the grid. Every peak of the criterion lies in a panel over which
 //! its derivative falls through 0, and integrating the derivative tells which peak is the highest.
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
 use crate::data::scores::Runs;
+use crate::math::simd::vectors;
 use crate::scoring::traits::item::{Derivatives, TraitItem};
 use crate::scoring::traits::normal::Normal;
 use crate::scoring::traits::panels::{NODES, PLACES, Panel, Polynomial, Values, falling_root};
@@ -241,7 +242,7 @@ impl SingleTrait {
     }
 }
 
-#[pulp::with_simd(correct = Arch::new())]
+#[pulp::with_simd(correct = vectors())]
 #[inline(always)]
 fn correct_with<'a, S: Simd>(_simd: S, single: &'a SingleTrait, form: &'a mut Form) {
     for stretch in &single.at_edges {
@@ -254,7 +255,7 @@ fn correct_with<'a, S: Simd>(_simd: S, single: &'a SingleTrait, form: &'a mut Fo
     }
 }
 
-#[pulp::with_simd(solve = Arch::new())]
+#[pulp::with_simd(solve = vectors())]
 #[inline(always)]
 fn solve_with<'a, S: Simd>(
     _simd: S,

@@ -1,8 +1,9 @@
 //! The likelihood of each total of points, by the recursion of Lord and Wingersky (1984, Applied
 //! Psychological Measurement 8, 453–461), and the posterior of a model's only trait given that total.
 
-use pulp::{Arch, Simd};
+use pulp::Simd;
 
+use crate::math::simd::vectors;
 use crate::math::solve::dot;
 use crate::model::tables::Tables;
 use crate::scoring::traits::Estimate;
@@ -28,7 +29,7 @@ pub fn chances(tables: &Tables, item: usize) -> Vec<f64> {
 }
 
 /// In place from the highest total down, so that the lower ones still lack the item.
-#[pulp::with_simd(add_item = Arch::new())]
+#[pulp::with_simd(add_item = vectors())]
 #[inline(always)]
 fn add_item_with<'a, S: Simd>(_simd: S, values: &'a mut Vec<f64>, chances: &'a [f64], profiles: usize) {
     let (of_zero, of_others) = chances.split_at(profiles);
