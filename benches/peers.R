@@ -19,15 +19,15 @@ fit_cdm <- function() {
   fit$deviance / -2
 }
 fit_gdina <- function(model) {
-  fitted <<- GDINA::GDINA(scores, q, model = model, verbose = 0, control = list(nstarts = 1, maxitr = iterations))
-  logLik(fitted)
+  gdina_fit <<- GDINA::GDINA(scores, q, model = model, verbose = 0, control = list(nstarts = 1, maxitr = iterations))
+  logLik(gdina_fit)
 }
 write_results <- function() {
   file <- function(name) file.path(tempdir(), name)
-  capture.output(coef(fitted, "delta", withSE = TRUE), file = file("items.txt"))
-  examinees <- cbind(GDINA::personparm(fitted, "MAP"), GDINA::personparm(fitted, "mp"))
+  capture.output(coef(gdina_fit, "delta", withSE = TRUE), file = file("items.txt"))
+  examinees <- cbind(GDINA::personparm(gdina_fit, "MAP"), GDINA::personparm(gdina_fit, "mp"))
   write.csv(examinees, file("examinees.csv"))
-  capture.output(GDINA::CA(fitted), file = file("accuracy.txt"))
+  capture.output(GDINA::CA(gdina_fit), file = file("accuracy.txt"))
 }
 fit_mirt <- function() {
   model <- mirt::mirt.model(q, COV = diag(ncol(q)) == 0)

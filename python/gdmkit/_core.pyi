@@ -71,7 +71,9 @@ class Blocks:
     sketch: list[float]
     def __init__(self, model: CoreModel, responses: Responses, share: float) -> None: ...
     def statistics(self, model: CoreModel, parameters: _Floats) -> _Floats: ...
-    def statistics_of_each(self, model: CoreModel, points: list[_Floats]) -> list[_Floats]: ...
+    def statistics_of_each(
+        self, model: CoreModel, passes: list[tuple[_Floats, NDArray[np.uint32]]]
+    ) -> list[_Floats]: ...
 
 class Occasions:
     """See `occasions.rs` in the core. A chain is its first distribution and its transitions."""
@@ -109,6 +111,7 @@ class CoreScorer:
 
 class Em:
     point: _Floats
+    dormant: NDArray[np.uint32]
     parameters: _Floats
     log_likelihood: float
     objective: float
@@ -174,7 +177,9 @@ def rate_likelihoods(
 def sparse_rows(
     responses: Responses, rows: NDArray[np.int64]
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint32], NDArray[np.uint8]]: ...
-def real_rates(panel: object, likeness: float, draws: int, seed: int) -> tuple[list[list[float]], int]: ...
+def real_rates(
+    panel: object, likeness: float, draws: int, seed: int, effort: float
+) -> tuple[list[list[float]], int]: ...
 def retest_rates(
     panel: object, truth: CoreModel, parameters: _Floats, draws: int, seed: int
 ) -> list[float]: ...

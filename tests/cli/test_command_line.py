@@ -89,3 +89,16 @@ def test_a_file_whose_name_is_in_another_encoding():
     name = Path("r.csv").rename(os.fsdecode(b"pr\xfcfung.csv"))
     gdmkit.fit(name, "q.csv", out=os.fsdecode(b"\xfc"))
     assert "fung.csv" in Path(os.fsdecode(b"\xfc"), "summary.json").read_text("utf-8")
+
+
+def test_the_vectors_can_be_held_narrower_with_the_same_result(cli, tmp_path):
+    def demo(vectors):
+        return cli("demo", "--out", tmp_path / vectors, env=os.environ | {"GDMKIT_VECTORS": vectors})
+
+    widest = gdmkit.demo(tmp_path / "widest").summary.log_likelihood
+    assert demo("Portable").returncode == 0
+    summary = json.loads((tmp_path / "Portable" / "summary.json").read_text())
+    assert summary["log_likelihood"] == pytest.approx(widest, abs=1e-6)
+    assert "portable" in cli("--version", env=os.environ | {"GDMKIT_VECTORS": "portable"}).stdout
+    refused = demo("sse")
+    assert (refused.returncode, "GDMKIT_VECTORS is 'sse'" in refused.stderr) == (2, True)

@@ -40,7 +40,10 @@ def test_the_files_of_fit_and_score():
     assert items.filter(item="E8")["parameter"].to_list() == ["intercept", "slope_A", "slope_B"]
     assert set(pl.read_csv("o/profiles.csv")["profile"]) == {"0 0", "0 1", "1 0", "1 1"}
     assert set(indices["target"]) == {"profile", "A", "B"}
-    assert (set(indices["group"]), set(indices["method"])) == ({"all"}, {"wang", "cui", "corrected", "johnson-sinharay"})
+    assert (set(indices["group"]), set(indices["method"])) == (
+        {"all"},
+        {"wang", "cui", "corrected", "johnson-sinharay"},
+    )
     assert run("score", "o/model.json", "r.csv", "--out", "s").exit_code == 0
     assert contents("s").keys() == {"examinees.csv", "indices.csv", "confusion.csv"}
     assert all(contents("s")[name] == contents("o")[name] for name in ("examinees.csv", "confusion.csv"))

@@ -24,7 +24,10 @@ from gdmkit.io.covariates import CovariateRows
 from gdmkit.io.screening import Screened
 
 P = ParamSpec("P")
+Pass = tuple[Floats, NDArray[np.uint32]]
+"""The parameters of an E-step, and the profiles that it may leave out."""
 
+_NO_PROFILES = np.zeros(0, np.uint32)
 _SKETCH = 256
 """How many of its least hashes each shard reports."""
 
@@ -87,8 +90,7 @@ class Patterns:
 
     def statistics(self, parameters: Floats) -> Floats:
         """The log-likelihood, each group's profile totals and the items' counts, end to end."""
-        first, *others = self._shards.gather(_statistics, parameters)
-        return sum(others, first)
+        return self._of_passes([(parameters, _NO_PROFILES)])[0]
 
     def prior_totals(self, compiled: Compiled, parameters: Floats) -> Floats:
         """Under a conditional model, the sums of the examinees' priors: the groups and the unknown one ×
@@ -97,9 +99,12 @@ class Patterns:
         end = -coefficients.size - groups * len(coefficients) ** 2
         return self.statistics(parameters)[end - groups * compiled.profiles : end].reshape(groups, -1)
 
-    def statistics_of_each(self, points: list[Floats]) -> list[Floats]:
-        """Likewise for several parameter vectors, in one exchange with a cluster."""
-        by_shard = self._shards.gather(_statistics_of_each, points)
+    def statistics_for(self, runs: Sequence[engine.Em]) -> list[Floats]:
+        """Those that each search wants next, in one exchange with a cluster."""
+        return self._of_passes([(run.point, run.dormant) for run in runs])
+
+    def _of_passes(self, passes: list[Pass]) -> list[Floats]:
+        by_shard = self._shards.gather(_statistics, passes)
         return [sum(others, first) for first, *others in zip(*by_shard, strict=True)]
 
 
@@ -279,12 +284,8 @@ def _sketch(packed: Packed) -> list[float]:
     return packed.blocks.sketch
 
 
-def _statistics(packed: Packed, parameters: Floats) -> Floats:
-    return packed.blocks.statistics(packed.model, parameters)
-
-
-def _statistics_of_each(packed: Packed, points: list[Floats]) -> list[Floats]:
-    return packed.blocks.statistics_of_each(packed.model, points)
+def _statistics(packed: Packed, passes: list[Pass]) -> list[Floats]:
+    return packed.blocks.statistics_of_each(packed.model, passes)
 
 
 def _sittings(sample: Sample) -> list[tuple[int, list[list[int]], float]]:

@@ -125,8 +125,7 @@ class Exploration:
         for _ in range(min(limit, self.plan.options.max_iterations)):
             if not (running := [run for run in runs if run.running]):
                 break
-            sums = self.probe.patterns.statistics_of_each([run.point for run in running])
-            engine.Em.advance_each(self.model, running, sums)
+            engine.Em.advance_each(self.model, running, self.probe.patterns.statistics_for(running))
         return sum(run.iterations for run in runs)
 
     def _end_chains(self, progress: Progress) -> None:

@@ -128,7 +128,7 @@ class _Schedule:
     def _has_left(self, plain: _Finished, peak: Peak, probe: Probe) -> bool:
         """Whether the plain start's estimate went on to another maximum on the probe. Next to the same
         maximum a sample gains about half the number of parameters."""
-        before, after = probe.patterns.statistics_of_each([plain.estimate.parameters, peak.parameters])
+        before, after = map(probe.patterns.statistics, (plain.estimate.parameters, peak.parameters))
         by_chance = self.cohort.compiled.free_parameters if self.plan.probe < 1 else 0
         return bool(after[0] - before[0] > by_chance + probe.resolution)
 
@@ -183,7 +183,7 @@ class _Schedule:
         while run.running and run.iterations < limit:
             if share == 1 and self.plan.scout:
                 self._scout(run, self.plan.scout)
-            run.advance(self.model, self.patterns(share).statistics(run.point))
+            run.advance(self.model, *self.patterns(share).statistics_for([run]))
             log.debug(
                 "%siteration %d%s, log-likelihood %.3f", label, run.iterations, where, run.log_likelihood
             )

@@ -126,9 +126,10 @@ class GapStudy:
             ).parameters
         panel = _panel(sampled, parameters)
         draws = 0 if np.isnan(cui).all() else _draws(sampled)
-        rates, _ = engine.real_rates(panel, self.likeness, draws, self.seed)
-        claimed, hit_rate, variance, retest_rate = map(np.array, rates)
         scale = share**_DECAY
+        # What is scaled down can do with shorter chains.
+        rates, _ = engine.real_rates(panel, self.likeness, draws, self.seed, 1 if merges else scale)
+        claimed, hit_rate, variance, retest_rate = map(np.array, rates)
         gap = claimed - hit_rate
         # More examinees do not tell equivalent profiles apart, so only the classes' gap then shrinks.
         shrinking = np.clip(gap[engine.EQUIVALENCE_CLASS], 0, gap.clip(0)) if merges else gap

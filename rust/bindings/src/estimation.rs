@@ -6,13 +6,15 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
-use crate::arrays::{Array, Vector};
+use crate::arrays::{Array, Input, Vector};
 use crate::model::Model;
 use crate::responses::Responses;
 use crate::run::{here, run};
 
 /// A pass of fewer cycles ends about as soon as sleeping threads could wake.
 const SHORT_PASS: f64 = 1e6;
+/// Likewise an M-step on fewer counts.
+const FEW_COUNTS: usize = 1800;
 
 #[pyclass(frozen)]
 pub struct Blocks(engine::Blocks);
@@ -32,28 +34,41 @@ impl Blocks {
 
     /// The log-likelihood, the profile totals and the items' counts, end to end.
     fn statistics<'py>(&self, py: Python<'py>, model: &Model, parameters: Vector) -> PyResult<Array<'py>> {
-        let parameters = parameters.as_slice()?;
-        let pass = |interrupt: &Interrupt| e_step(&Tables::new(&model.0, parameters)?, &self.0, interrupt);
-        let statistics = if self.0.cycles < SHORT_PASS {
-            py.detach(|| here(|| pass(&Interrupt::default())))?
-        } else {
-            run(py, pass)?
-        };
-        Ok(statistics.flatten().into_pyarray(py))
+        Ok(self.of_passes(py, model, vec![(parameters.as_slice()?, &[])])?.remove(0))
     }
 
-    /// The same at several points, which the threads share out too.
+    /// The same for several passes, each of parameters and the profiles to leave out.
     fn statistics_of_each<'py>(
         &self,
         py: Python<'py>,
         model: &Model,
-        points: Vec<Vector>,
+        passes: Vec<(Vector, Input<u32>)>,
     ) -> PyResult<Vec<Array<'py>>> {
-        let points = points.iter().map(|point| point.as_slice()).collect::<Result<Vec<_>, _>>()?;
-        let of_each: Vec<Vec<f64>> = run(py, |interrupt| {
-            let pass = |point| Ok(e_step(&Tables::new(&model.0, point)?, &self.0, interrupt)?.flatten());
-            points.into_par_iter().with_max_len(1).map(pass).collect()
-        })?;
+        let passes = passes.iter().map(|(point, dormant)| Ok((point.as_slice()?, dormant.as_slice()?)));
+        self.of_passes(py, model, passes.collect::<PyResult<_>>()?)
+    }
+}
+
+impl Blocks {
+    /// The threads share out the passes too.
+    fn of_passes<'py>(
+        &self,
+        py: Python<'py>,
+        model: &Model,
+        passes: Vec<(&[f64], &[u32])>,
+    ) -> PyResult<Vec<Array<'py>>> {
+        let sums = |(point, dormant), interrupt: &Interrupt| {
+            let tables = Tables::new(&model.0, point)?.without(dormant)?;
+            Ok(e_step(&tables, &self.0, interrupt)?.flatten())
+        };
+        let of_each: Vec<Vec<f64>> = match passes[..] {
+            [pass] if self.0.cycles < SHORT_PASS => {
+                vec![py.detach(|| here(|| sums(pass, &Interrupt::default())))?]
+            }
+            _ => run(py, |interrupt| {
+                passes.into_par_iter().with_max_len(1).map(|pass| sums(pass, interrupt)).collect()
+            })?,
+        };
         Ok(of_each.into_iter().map(|statistics| statistics.into_pyarray(py)).collect())
     }
 }
@@ -94,7 +109,8 @@ impl Em {
 
     fn advance(&mut self, py: Python, model: &Model, statistics: Vector) -> PyResult<()> {
         let statistics = statistics.as_slice()?;
-        py.detach(|| here(|| self.0.advance(&model.0, Statistics::unflatten(&model.0, statistics)?)))
+        let mut advance = || self.0.advance(&model.0, Statistics::unflatten(&model.0, statistics)?);
+        if model.0.count_size() < FEW_COUNTS { py.detach(|| here(advance)) } else { run(py, |_| advance()) }
     }
 
     /// Advances several runs, side by side on the threads.
@@ -116,6 +132,11 @@ impl Em {
     #[getter]
     fn point<'py>(&self, py: Python<'py>) -> Array<'py> {
         PyArray1::from_slice(py, &self.0.point)
+    }
+
+    #[getter]
+    fn dormant<'py>(&self, py: Python<'py>) -> Array<'py, u32> {
+        PyArray1::from_slice(py, self.0.dormant())
     }
 
     #[getter]

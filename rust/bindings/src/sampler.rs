@@ -105,10 +105,14 @@ pub fn real_rates(
     likeness: f64,
     draws: usize,
     seed: u64,
+    effort: f64,
 ) -> PyResult<([Vec<f64>; 4], usize)> {
     with_panel(py, panel, |panel, parameters, interrupt| {
-        let real =
-            engine::real_rates(panel, &SamplerRequest { parameters, likeness, draws, seed }, interrupt)?;
+        let real = engine::real_rates(
+            panel,
+            &SamplerRequest { parameters, likeness, draws, seed, effort },
+            interrupt,
+        )?;
         Ok(([panel.claimed.clone(), real.hit_rate, real.variance, real.retest_rate], real.sweeps))
     })
 }

@@ -28,8 +28,8 @@ _MOST_MIXED = 1500
 """The most directions, of all the groups together, that examinees of unknown group inform."""
 _MOST_PSU_ENTRIES = 1 << 24
 
-FEWEST_SAMPLED = 30_000
-_SAMPLED_PER_PARAMETER = 150
+FEWEST_SAMPLED = 20_000
+_SAMPLED_PER_PARAMETER = 80
 _SAMPLED_PER_ITEM = 20_000
 _SAMPLED_PER_GROUP = 4_000
 _SAMPLED_PER_TERM = 1_000
@@ -37,7 +37,7 @@ _SAMPLED_PER_TERM = 1_000
 
 _EXACT_POSTERIORS = 1_000_000
 """With no more response patterns × profiles than this, the scores come from whole posteriors."""
-_POINTS = 2_000_000
+_POINTS = 500_000
 _MULTIPLICATIONS = 3e10
 """The posteriors' covariances may have this many steps in all, or as many as this work pays for."""
 _FEWEST_POINTS = 8

@@ -9,12 +9,14 @@
 //!
 //! The method is related to QN2 of Jamshidian and Jennrich (1997). The two-loop recursion is Nocedal's (1980).
 
+mod dormancy;
 mod scout;
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use self::dormancy::Dormancy;
 use self::scout::Scouting;
 use crate::fit::{mstep, regression};
 use crate::math::error::Result;
@@ -56,6 +58,8 @@ pub struct Visited {
     pub objective: f64,
     /// Of all the examinees.
     pub log_likelihood: f64,
+    /// The share of them that the profiles which the pass left out expect. The objective may be off by as much.
+    unmeasured: f64,
     x: Vec<f64>,
     gradient: Vec<f64>,
     em_step: Vec<f64>,
@@ -91,6 +95,7 @@ pub struct Em {
     /// The slope of the objective at the best point, along the search direction.
     foreseen: f64,
     scouting: Scouting,
+    dormancy: Dormancy,
 }
 
 /// An extrapolation leaves this share of the room that the EM step would leave to a bound, since EM
@@ -141,6 +146,12 @@ impl Visited {
         from_search(model, x, inside)
     }
 
+    /// A fall that the profiles left out can account for is none.
+    fn gain_over(&self, before: &Visited) -> f64 {
+        let gain = self.objective - before.objective;
+        if -gain <= self.unmeasured + before.unmeasured { gain.max(0.0) } else { gain }
+    }
+
     fn along_em_step(&self, model: &Model, share: f64) -> Vec<f64> {
         self.moved(model, share, &self.em_step, &vec![0.0; self.x.len()])
     }
@@ -164,6 +175,7 @@ impl Em {
             halvings: 0,
             foreseen: 0.0,
             scouting: Scouting::Due,
+            dormancy: Dormancy::default(),
         })
     }
 
@@ -179,6 +191,7 @@ impl Em {
         self.state = State::Running;
         self.trace.clear();
         self.scouting = Scouting::Due;
+        self.dormancy = Dormancy::default();
     }
 
     /// The best point so far. There is none before the first finite pass.
@@ -186,17 +199,29 @@ impl Em {
         self.best.as_ref()
     }
 
+    /// The profiles that the pass at `point` may leave out.
+    pub fn dormant(&self) -> &[u32] {
+        &self.dormancy.skipped
+    }
+
     /// Takes the statistics at `point`, and sets `state` and the next `point`.
-    pub fn advance(&mut self, model: &Model, mut statistics: Statistics) -> Result<()> {
+    pub fn advance(&mut self, model: &Model, statistics: Statistics) -> Result<()> {
         self.iterations += 1;
-        self.trace.push(statistics.log_likelihood);
+        let nearly_converged = self.judge(model, statistics)?;
+        self.dormancy.plan(model, &self.point, nearly_converged || self.halvings > 0);
+        Ok(())
+    }
+
+    /// Returns whether convergence lacks only a pass that leaves out no profile.
+    fn judge(&mut self, model: &Model, mut statistics: Statistics) -> Result<bool> {
         let tables = Tables::new(model, &self.point)?;
         let Some((here, after_em)) = self.visit(&tables, &mut statistics) else {
             self.scouting.judge(f64::NAN);
             self.retreat(model, Stall::NotFinite);
-            return Ok(());
+            return Ok(false);
         };
-        let gain = self.best.as_ref().map_or(f64::INFINITY, |best| here.objective - best.objective);
+        let gain = self.best.as_ref().map_or(f64::INFINITY, |best| here.gain_over(best));
+        let full = here.unmeasured == 0.0;
         self.scouting.judge(gain);
         let length = self.learn(&here, gain);
         if gain < 0.0 {
@@ -205,35 +230,41 @@ impl Em {
                 self.failures += 1;
                 self.propose(model, &self.direction(model), length);
             } else if was_em_step && -gain <= ROUNDING * here.objective.abs().max(1.0) {
+                if !full {
+                    return Ok(true);
+                }
                 self.state = State::Converged;
             } else {
                 self.retreat(model, Stall::Fell);
             }
-            return Ok(());
+            return Ok(false);
         }
         self.failures = 0;
         self.halvings = 0;
         let tolerance = self.options.tolerance;
         let least_gain = (tolerance * tolerance).max(4.0 * f64::EPSILON * here.objective.abs());
         self.best = Some(here);
+        self.dormancy.observe(&tables, &statistics, tolerance);
         let direction = self.direction(model);
         let best = self.best.as_ref().expect("it was just set");
         self.foreseen = dot(&best.gradient, &direction);
         let converged = gain < least_gain
             && self.foreseen.abs() < least_gain
             && largest_change(&tables, &statistics, &after_em)? < tolerance;
-        self.state = if converged { State::Converged } else { State::Running };
+        self.state = if converged && full { State::Converged } else { State::Running };
         self.propose(model, &direction, length);
-        Ok(())
+        Ok(converged)
     }
 
     /// Adds the prior to the statistics and takes the M-step, whose parameters are returned too.
     /// None if anything is not finite.
     fn visit(&mut self, tables: &Tables, statistics: &mut Statistics) -> Option<(Visited, Vec<f64>)> {
+        let examinees = statistics.examinees();
+        let unmeasured = self.dormancy.complete(tables, statistics) / examinees;
+        self.trace.push(statistics.log_likelihood);
         if !statistics.is_finite() {
             return None;
         }
-        let examinees = statistics.examinees();
         let penalties = tables.model.constraints.penalties.iter();
         let log_prior = mstep::add_prior(tables, statistics, self.options.prior)
             + penalties.map(|penalty| penalty.log_density(&self.point)).sum::<f64>();
@@ -243,6 +274,7 @@ impl Em {
             parameters: self.point.clone(),
             objective: (statistics.log_likelihood + log_prior) / examinees,
             log_likelihood: statistics.log_likelihood,
+            unmeasured,
             gradient: step.gradient.iter().map(|slope| slope / examinees).collect(),
             em_step: difference(&to_search(tables.model, &step.parameters), &x),
             x,

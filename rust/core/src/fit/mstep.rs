@@ -3,6 +3,7 @@
 use crate::fit::regression;
 use crate::math::add;
 use crate::math::solve::{Concave, Skyline, dot, maximise};
+use crate::math::tasks::map_in_pool;
 use crate::model::Model;
 use crate::model::constraints::{Component, Constraints};
 use crate::model::item::{Curves, Design};
@@ -58,7 +59,7 @@ pub fn add_prior(tables: &Tables, statistics: &mut Statistics, strength: f64) ->
 pub fn step(tables: &Tables, parameters: &[f64], statistics: &Statistics) -> Step {
     let model = tables.model;
     let mut step = Step { parameters: parameters.to_vec(), gradient: vec![0.0; parameters.len()] };
-    for component in &model.components {
+    let improve = |component: &Component| {
         let fit = ItemFit { tables, component, parameters, counts: &statistics.counts };
         let mut values = component.values(parameters);
         let gradient = match fit.closed_form() {
@@ -72,6 +73,11 @@ pub fn step(tables: &Tables, parameters: &[f64], statistics: &Statistics) -> Ste
                 maximise(&fit, &mut values, start, &component.rows)
             }
         };
+        (values, gradient)
+    };
+    for (component, (values, gradient)) in
+        model.components.iter().zip(map_in_pool(&model.components, improve))
+    {
         component.store(&values, &mut step.parameters);
         component.store(&gradient, &mut step.gradient);
     }

@@ -303,3 +303,26 @@ fn a_scout_takes_a_better_first_step_to_the_same_maximum() {
     assert!((height(&plain) - height(&scouted)).abs() < 1e-3);
     assert!(scouted.trace[1] > plain.trace[1], "{:?} against {:?}", scouted.trace, plain.trace);
 }
+
+#[test]
+fn dormant_profiles_do_not_change_where_the_search_ends() {
+    let mut left_out = 0;
+    for seed in 0..8 {
+        let additive = seed % 2 == 0;
+        let shape = Shape { additive, exceptions: 0, skills: 8, most_levels: 2, items: 40, examinees: 150, steepness: 1.5 };
+        let case = Case::new(seed, shape);
+        let blocks = Blocks::new(&case.model, case.responses.clone(), &Selection::Share(1.0)).unwrap();
+        let mut em = Em::new(&case.model, &case.parameters, SearchOptions { tolerance: 1e-4, prior: 0.0 }).unwrap();
+        while em.state == State::Running {
+            left_out += em.dormant().len();
+            let tables = Tables::new(&case.model, &em.point).unwrap().without(em.dormant()).unwrap();
+            em.advance(&case.model, e_step(&tables, &blocks, &Interrupt::default()).unwrap()).unwrap();
+        }
+        assert_eq!(em.state, State::Converged, "{seed}");
+        let best = em.best().unwrap();
+        assert_close(&[best.log_likelihood], &[pass(&case, &best.parameters).log_likelihood], 1e-9, seed);
+        let further = pass(&case, &m_step(&case, &best.parameters).parameters).log_likelihood;
+        assert!(further - best.log_likelihood < 1e-5, "{seed}");
+    }
+    assert!(left_out > 10_000);
+}

@@ -75,6 +75,8 @@ struct Key {
 
 /// In cycles. A task must be worth its setting up, and short enough to keep an interrupt prompt.
 const SHORTEST_TASK: f64 = 5e5;
+/// For statistics, whose tables are built anew for every block in every pass.
+const SHORTEST_SUMMING_TASK: f64 = 1.2e6;
 const LONGEST_TASK: f64 = 6e8;
 const SKETCH: usize = 256;
 const HASH_BITS: u32 = 36;
@@ -145,6 +147,9 @@ impl Blocks {
         // Some 32 tasks share out well among threads. A small file gets four.
         let usual_rows = (total / 32).clamp((total / 4).clamp(256, 4096), 32768);
 
+        let sums = matches!(selection, Selection::Share(_));
+        let shortest_task = if sums { SHORTEST_SUMMING_TASK } else { SHORTEST_TASK };
+
         let mut tasks = Vec::<(Kernel, &[Key])>::new();
         let mut all_cycles = 0.0;
         for mut keys in keys.chunk_by(|a, b| a.booklet_code() == b.booklet_code()) {
@@ -155,7 +160,7 @@ impl Blocks {
             let (kernel, cycles) = choose(&Workload {
                 booklet: keys[0].booklet().map(|booklet| &booklets.list[booklet].items[..]),
                 omits: keys[0].omits(),
-                sums: matches!(selection, Selection::Share(_)),
+                sums,
                 responses: responses_given.sum::<usize>() as f64 / first_rows.len() as f64,
                 rows: size.min(usual_rows),
                 groups: keys[keys.len() - 1].group() - keys[0].group() + 1,
@@ -163,7 +168,7 @@ impl Blocks {
             all_cycles += cycles * size as f64;
             let wanted = usual_rows.max(kernel.fewest_rows().min(total / 4));
             let longest =
-                wanted.clamp((SHORTEST_TASK / cycles) as usize, (LONGEST_TASK / cycles) as usize).max(8);
+                wanted.clamp((shortest_task / cycles) as usize, (LONGEST_TASK / cycles) as usize).max(8);
             let pieces = if size > longest + longest / 4 {
                 size.div_ceil(longest + longest / 4).next_multiple_of(2)
             } else {

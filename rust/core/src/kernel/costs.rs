@@ -6,6 +6,7 @@
 use super::{Packing, TILE, Workload, batches, line};
 use crate::model::Model;
 use crate::model::additive::Additive;
+use crate::model::tables::Tables;
 
 /// Normalising a posterior and taking the logarithm.
 const ROW: f64 = 60.0;
@@ -61,20 +62,32 @@ pub(super) fn scattered(model: &Model, work: &Workload, pool: &Packing) -> Optio
 
 /// `entries` counts the interactions of all the scores of the booklet's items.
 pub(super) fn subsets(model: &Model, work: &Workload, items: usize, entries: usize) -> f64 {
-    const VECTORISED_ROW: f64 = 30.0;
-    const ENTRY: f64 = 0.6;
-    /// Beside the transform's sweep over the profiles for each skill.
-    const OTHER_SWEEPS: usize = 6;
-    const PROFILES_A_CYCLE: f64 = 5.0;
     const SETUP_ITEM_AND_PROFILE: f64 = 4.0;
     /// Setting up a group costs as much as this many items, and the plan as much as this many rows.
     const GROUP_IN_ITEMS: usize = 10;
     const PLAN_IN_ROWS: f64 = 100.0;
     let profiles = model.lattice.size() as f64;
-    let sweeps = (model.lattice.skills() + OTHER_SWEEPS) as f64 * profiles / PROFILES_A_CYCLE;
-    let row = VECTORISED_ROW + ENTRY * entries as f64 + sweeps;
+    let row = subsets_row(model, entries);
     let tables = SETUP_ITEM_AND_PROFILE * profiles * (items + GROUP_IN_ITEMS * work.groups) as f64;
     row + (tables + PLAN_IN_ROWS * row) / work.rows as f64
+}
+
+fn subsets_row(model: &Model, entries: usize) -> f64 {
+    const VECTORISED_ROW: f64 = 30.0;
+    const ENTRY: f64 = 0.6;
+    /// Beside the transform's sweep over the profiles for each skill.
+    const OTHER_SWEEPS: usize = 6;
+    const PROFILES_A_CYCLE: f64 = 5.0;
+    let sweeps = ((model.lattice.skills() + OTHER_SWEEPS) * model.lattice.size()) as f64 / PROFILES_A_CYCLE;
+    VECTORISED_ROW + ENTRY * entries as f64 + sweeps
+}
+
+/// Whether the tabulated kernel, which has no column for a dormant profile, now beats the subsets kernel.
+pub(super) fn gains_by_dormancy(tables: &Tables, packing: &Packing, rows: usize, entries: usize) -> bool {
+    let width = tables.equivalence().first.len();
+    width < tables.model.equivalence.first.len()
+        && codes(packing, rows, width, true)
+            .is_some_and(|codes| codes + ROW < subsets_row(tables.model, entries))
 }
 
 pub(super) fn factorised(model: &Model, additive: &Additive, work: &Workload, packing: &Packing) -> f64 {

@@ -16,6 +16,7 @@ use pulp::Simd;
 use super::bits::{Line, TILE, lines, lines_mut};
 use super::itemwise::add_to_slabs;
 use super::score_sums::Moments;
+use super::sparse::SparseW;
 use super::tile::Tile;
 use super::tilted_tile::TiltedTile;
 use super::{Packing, SAFE, Visitor};
@@ -33,6 +34,8 @@ pub(super) struct Sums {
     /// The current group's totals: Σ weight × u vᵀ / normaliser, and those expanded one by one.
     outer: Aligned,
     expanded: Vec<f64>,
+    /// If given, it makes the products, and keeps `outer` until the group ends.
+    sparse: Option<SparseW>,
     columns: Vec<f64>,
     /// For each item's place, a slab of the posteriors of those who omitted it.
     omitted: Vec<Vec<f64>>,
@@ -44,6 +47,7 @@ impl Sums {
         Self {
             outer: zeros(tile.w.len()),
             expanded: Vec::new(),
+            sparse: None,
             columns: vec![0.0; tile.v.size],
             omitted: vec![Vec::new(); items],
             underflowed: Vec::new(),
@@ -60,6 +64,9 @@ impl Sums {
     /// The group's total of each profile.
     #[inline(always)]
     pub fn totals<S: Simd>(&mut self, simd: S, tile: &Tile) -> Vec<f64> {
+        if let Some(sparse) = self.sparse.take() {
+            sparse.write_outer::<S>(&mut self.outer, tile.width);
+        }
         multiply(simd, &mut self.outer, &tile.w);
         let mut totals = std::mem::take(&mut self.expanded);
         let rows = totals.chunks_exact_mut(tile.v.size).zip(self.outer.chunks_exact(tile.width));
@@ -80,8 +87,12 @@ impl Sums {
     ) -> Line {
         let u = &mut tile.u;
         let v = &mut tile.v;
-        let w = Strided { values: &tile.w, strides: [tile.width, 1] };
-        matmul::<S, false>(simd, &mut u.margins, w, &v.factors[..v.size * TILE], TILE);
+        if let Some(sparse) = &self.sparse {
+            sparse.times_v(simd, &v.factors, &mut u.margins);
+        } else {
+            let w = Strided { values: &tile.w, strides: [tile.width, 1] };
+            matmul::<S, false>(simd, &mut u.margins, w, &v.factors[..v.size * TILE], TILE);
+        }
         let mut normalisers = [0.0; TILE];
         for (margin, factor) in lines_mut(&mut u.margins).iter_mut().zip(lines(&u.factors)) {
             multiply(simd, margin, factor);
@@ -106,11 +117,15 @@ impl Sums {
             multiply(simd, margin, &scales);
             multiply(simd, factor, &scales);
         }
-        let w = Strided { values: w_transposed, strides: [u.size, 1] };
-        matmul::<S, false>(simd, &mut v.margins, w, &u.factors[..u.size * TILE], TILE);
+        if let Some(sparse) = &mut self.sparse {
+            sparse.times_u(simd, &u.factors, &v.factors, &mut v.margins);
+        } else {
+            let w = Strided { values: w_transposed, strides: [u.size, 1] };
+            matmul::<S, false>(simd, &mut v.margins, w, &u.factors[..u.size * TILE], TILE);
+            let scaled = Strided { values: &u.factors, strides: [TILE, 1] };
+            matmul::<S, true>(simd, &mut self.outer, scaled, &tile.v_by_examinee, tile.width);
+        }
         multiply(simd, &mut v.margins, &v.factors);
-        let scaled = Strided { values: &u.factors, strides: [TILE, 1] };
-        matmul::<S, true>(simd, &mut self.outer, scaled, &tile.v_by_examinee, tile.width);
         normalisers
     }
 
@@ -173,6 +188,9 @@ pub(super) fn statistics<S: Simd>(
         tile.enter(simd, segment.group, &segment.given);
         transpose(&tile.w[..rows * width], width, &mut w_transposed);
         sums.restart(&tile);
+        if !packing.omits {
+            sums.sparse = SparseW::new::<S>(&tile, &w_transposed);
+        }
         if let Some(tilted) = &mut tilted {
             tilted.enter_group(simd, segment.group);
         }

@@ -22,6 +22,7 @@ mod packing;
 pub(crate) mod random_case;
 mod scattered;
 mod score_sums;
+mod sparse;
 mod subsets;
 mod tabulated;
 #[cfg(test)]
@@ -163,7 +164,8 @@ pub(crate) fn statistics_with<'a, S: Simd>(
             tabulated::tilted_statistics(simd, tables, packing, (responses, block), &mut partial)
         }
         Kernel::Subsets(packing, plan)
-            if subsets::statistics(simd, tables, (packing, plan), block, &mut partial) =>
+            if !costs::gains_by_dormancy(tables, packing, block.rows.len(), plan.entries())
+                && subsets::statistics(simd, tables, (packing, plan), block, &mut partial) =>
         {
             Vec::new()
         }

@@ -19,7 +19,7 @@ pub(super) const HEADROOM: f64 = 1e280;
 #[inline(always)]
 pub(super) fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
     let model = tables.model;
-    let first = &tables.model.equivalence.first;
+    let first = &tables.equivalence().first;
     let cells = class_cells(tables, packing);
     CodeTable::build(simd, packing, first.len(), |place, x, row| {
         let item = packing.items[place];
@@ -41,7 +41,7 @@ fn class_cells(tables: &Tables, packing: &Packing) -> Vec<Vec<usize>> {
         let cells = &mut cells[model.map_index(item)];
         if cells.is_empty() {
             cells.extend(
-                model.equivalence.first.iter().map(|&profile| model.map(item).cell(profile as usize)),
+                tables.equivalence().first.iter().map(|&profile| model.map(item).cell(profile as usize)),
             );
         }
     }
@@ -56,7 +56,7 @@ pub(super) struct Prior {
 
 impl Prior {
     pub fn new(tables: &Tables, group: usize, width: usize) -> Self {
-        let equivalence = &tables.model.equivalence;
+        let equivalence = tables.equivalence();
         let prior = &tables.priors[group];
         let totals = equivalence.totals(prior);
         let mut classes = zeros(width);
@@ -66,8 +66,7 @@ impl Prior {
     }
 
     pub fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
-        for ((out, &class), share) in
-            by_profile.iter_mut().zip(&tables.model.equivalence.class).zip(&self.shares)
+        for ((out, &class), share) in by_profile.iter_mut().zip(&tables.equivalence().class).zip(&self.shares)
         {
             *out = by_class.get(class as usize).map_or(0.0, |total| total * share);
         }
@@ -133,7 +132,7 @@ pub(super) fn tilted_statistics<S: Simd>(
     (responses, block): (&Responses, &Block),
     partial: &mut Partial,
 ) -> Vec<usize> {
-    let profiles = &tables.model.equivalence.first;
+    let profiles = &tables.equivalence().first;
     let likelihoods = likelihoods(simd, tables, packing);
     let mut sums = ExamineeSums::new(tables).expect("a tilted model");
     let mut underflowed = Vec::new();
@@ -218,7 +217,7 @@ pub(super) fn posteriors<S: Simd>(
                 continue;
             }
             scale(simd, &mut by_class, 1.0 / normaliser);
-            if tables.model.equivalence.first.len() == profiles {
+            if tables.equivalence().first.len() == profiles {
                 visit(place, &by_class[..profiles]);
             } else {
                 prior.spread(tables, &by_class, &mut by_profile);

@@ -32,18 +32,20 @@ fn sufficient(model: &Model, statistics: &Statistics, item: usize) -> Vec<f64> {
     sums
 }
 
-/// Runs the kernel that is `rank`th among the candidates wherever it can work, and returns those that ran.
-fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
-    let model = &case.model;
-    let responses = &case.responses;
-    let tables = &Tables::new(model, &case.parameters).unwrap();
+/// For the kernel that is `rank`th among the candidates, wherever it can work.
+fn blocks(case: &Case, rank: usize, selection: Selection) -> Vec<Block> {
     let choose = |work: &Workload| {
-        let mut candidates = Kernel::candidates(model, work);
+        let mut candidates = Kernel::candidates(&case.model, work);
         candidates.swap_remove(rank.min(candidates.len() - 1))
     };
-    let blocks =
-        |selection| Blocks::with_kernels(model, responses.clone(), &selection, &choose).unwrap().blocks;
-    let merged = blocks(Selection::Share(1.0));
+    Blocks::with_kernels(&case.model, case.responses.clone(), &selection, &choose).unwrap().blocks
+}
+
+/// Returns the kernels that ran.
+fn check_statistics(case: &Case, tables: &Tables, rank: usize, name: &str) -> Vec<Kernel> {
+    let model = &case.model;
+    let responses = &case.responses;
+    let merged = blocks(case, rank, Selection::Share(1.0));
     let expected = dense::statistics(tables, responses);
     let widths: [&dyn Fn(&Block) -> Partial; 3] = [
         &|block| statistics(tables, responses, block),
@@ -60,8 +62,15 @@ fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
             assert_close(&sufficient(model, &actual, item), &sufficient(model, &expected, item), scale, name);
         }
     }
+    merged.into_iter().map(|block| block.kernel).collect()
+}
+
+/// The posteriors too.
+fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
+    let responses = &case.responses;
+    let tables = &Tables::new(&case.model, &case.parameters).unwrap();
     let mut seen = vec![false; responses.rows()];
-    for block in &blocks(Selection::Rows(0..responses.rows())) {
+    for block in &blocks(case, rank, Selection::Rows(0..responses.rows())) {
         let mut visit = |place: usize, posterior: &[f64]| {
             let row = block.rows[place] as usize;
             assert_close(posterior, &dense::posterior(tables, responses, row).0, 1.0, name);
@@ -71,7 +80,7 @@ fn check(case: &Case, rank: usize, name: &str) -> Vec<Kernel> {
         posteriors_with(Scalar512b, tables, responses, block, &mut visit);
     }
     assert!((0..seen.len()).all(|row| seen[row] != responses.record(row).runs().is_empty()), "{name}");
-    merged.into_iter().map(|block| block.kernel).collect()
+    check_statistics(case, tables, rank, name)
 }
 
 fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
@@ -91,6 +100,19 @@ fn check_all(cases: impl Iterator<Item = (u64, Shape)>) -> usize {
 #[test]
 fn random_designs() {
     assert_eq!(check_all((0..60).map(|seed| (seed, Shape::small(seed)))), 8, "a kernel never ran");
+}
+
+#[test]
+fn dormant_profiles_count_as_having_no_prior() {
+    for seed in 0..16 {
+        let shape = Shape { skills: 8, most_levels: 2, ..Shape::small(seed) };
+        let case = Case::new(seed, shape);
+        let dormant: Vec<u32> = (1..case.model.lattice.size() as u32).filter(|c| c * c % 7 > 1).collect();
+        let tables = &Tables::new(&case.model, &case.parameters).unwrap().without(&dormant).unwrap();
+        for rank in 0..5 {
+            check_statistics(&case, tables, rank, &format!("seed {seed}, kernel {rank}, {shape:?}"));
+        }
+    }
 }
 
 #[test]

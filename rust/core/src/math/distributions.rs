@@ -61,3 +61,20 @@ pub fn t_critical(df: f64, level: f64) -> f64 {
     }
     high
 }
+
+/// The place at which the running sum of the amounts passes `point`, and how far into that amount it lies.
+/// If rounding leaves the point beyond them all, it is the last place with an amount.
+#[inline(always)]
+pub(crate) fn pick(amounts: impl Iterator<Item = f64>, mut point: f64) -> (usize, f64) {
+    let mut last = 0;
+    for (place, amount) in amounts.enumerate() {
+        if point < amount {
+            return (place, point);
+        }
+        point -= amount;
+        if amount > 0.0 {
+            last = place;
+        }
+    }
+    (last, 0.0)
+}

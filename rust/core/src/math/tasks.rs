@@ -20,6 +20,14 @@ impl Interrupt {
     }
 }
 
+/// For many short tasks. Outside a pool they run on the caller's thread.
+pub(crate) fn map_in_pool<T: Sync, R: Send>(tasks: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
+    if rayon::current_thread_index().is_none() {
+        return tasks.iter().map(work).collect();
+    }
+    tasks.par_iter().with_min_len(4).map(work).collect()
+}
+
 /// Room for the partial results that wait to be merged.
 const WAITING_BYTES: usize = 32 << 20;
 

@@ -60,7 +60,16 @@ impl CellMap {
     /// The sum of a slab over each cell.
     pub fn totals(&self, slab: &[f64]) -> Vec<f64> {
         let mut totals = vec![0.0; self.count];
-        self.cells.iter().zip(slab).for_each(|(&cell, value)| totals[cell as usize] += value);
+        if slab.len() < 16 * self.count {
+            self.cells.iter().zip(slab).for_each(|(&cell, value)| totals[cell as usize] += value);
+            return totals;
+        }
+        // Neighbours often share a cell, and each addition would wait for the one before.
+        let mut by_lane = vec![[0.0; 4]; self.count];
+        for (at, (&cell, value)) in self.cells.iter().zip(slab).enumerate() {
+            by_lane[cell as usize][at % 4] += value;
+        }
+        totals.iter_mut().zip(by_lane).for_each(|(total, lanes)| *total = lanes.iter().sum());
         totals
     }
 }
@@ -107,6 +116,23 @@ impl Equivalence {
         let first: Vec<u32> = (0..lattice.size() as u32).filter(|&c| lattice.admits(c as usize)).collect();
         let mut class = vec![Self::NONE; lattice.size()];
         (0..).zip(&first).for_each(|(number, &profile)| class[profile as usize] = number);
+        Self { class, first }
+    }
+
+    /// The classes as if these profiles were not admissible.
+    pub(crate) fn without(&self, profiles: &[u32]) -> Self {
+        let mut class = self.class.clone();
+        profiles.iter().for_each(|&profile| class[profile as usize] = Self::NONE);
+        let mut numbers = vec![Self::NONE; self.first.len()];
+        let mut first = Vec::new();
+        for (profile, class) in (0..).zip(&mut class).filter(|(_, class)| **class != Self::NONE) {
+            let number = &mut numbers[*class as usize];
+            if *number == Self::NONE {
+                *number = first.len() as u32;
+                first.push(profile);
+            }
+            *class = *number;
+        }
         Self { class, first }
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
-use crate::math::error::Result;
+use crate::math::error::{Error, Result, require};
 use crate::model::Model;
 use crate::model::additive::Terms;
+use crate::model::cells::Equivalence;
 use crate::model::item::Curves;
 use crate::model::tilt::TiltTables;
 
@@ -16,6 +17,8 @@ pub struct Tables<'a> {
     pub priors: Vec<Vec<f64>>,
     /// With covariates, which tilt those priors.
     pub(crate) tilt: Option<TiltTables>,
+    /// The equivalence classes that a pass takes in, if it leaves some out.
+    awake: Option<Equivalence>,
     // Only some kernels need these.
     log_priors: Vec<OnceLock<Vec<f64>>>,
     log_slabs: Vec<OnceLock<Vec<Vec<f64>>>>,
@@ -41,7 +44,28 @@ impl<'a> Tables<'a> {
         let log_priors = unset(priors.len());
         let log_slabs = unset(items);
         let terms = unset(items);
-        Self { model, curves, priors, tilt: None, log_priors, log_slabs, terms }
+        Self { model, curves, priors, tilt: None, awake: None, log_priors, log_slabs, terms }
+    }
+
+    /// For a pass of the search that leaves out these profiles.
+    pub fn without(mut self, dormant: &[u32]) -> Result<Self> {
+        if dormant.is_empty() {
+            return Ok(self);
+        }
+        let profiles = self.model.lattice.size();
+        require(
+            dormant.iter().all(|&profile| (profile as usize) < profiles),
+            Error::Model("a dormant profile"),
+        )?;
+        for prior in &mut self.priors {
+            dormant.iter().for_each(|&profile| prior[profile as usize] = 0.0);
+        }
+        self.awake = Some(self.model.equivalence.without(dormant));
+        Ok(self)
+    }
+
+    pub(crate) fn equivalence(&self) -> &Equivalence {
+        self.awake.as_ref().unwrap_or(&self.model.equivalence)
     }
 
     /// An item's probability of each category for one profile.
@@ -51,7 +75,9 @@ impl<'a> Tables<'a> {
     }
 
     pub(crate) fn log_prior(&self, group: usize) -> &[f64] {
-        self.log_priors[group].get_or_init(|| self.priors[group].iter().map(|p| p.ln()).collect())
+        self.log_priors[group].get_or_init(|| {
+            self.priors[group].iter().map(|&p| if p > 0.0 { p.ln() } else { f64::NEG_INFINITY }).collect()
+        })
     }
 
     /// A slab of log-probabilities for each category.

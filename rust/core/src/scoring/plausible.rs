@@ -14,7 +14,7 @@ use crate::math::tasks::{Interrupt, in_order};
 use crate::model::lattice::Lattice;
 use crate::model::tables::Tables;
 use crate::scoring::row::NO_LABEL;
-use crate::scoring::simulate::{Urn, generator};
+use crate::scoring::simulate::{Urn, draw_few, generator};
 
 /// Profiles of less posterior probability are left out of its moments.
 const NEGLIGIBLE: f64 = 1e-10;
@@ -29,9 +29,8 @@ pub(crate) fn plausible_profiles(
     interrupt: &Interrupt,
 ) -> Result<Vec<u32>> {
     by_row(tables, responses, rows, (NO_LABEL, count), interrupt, |row, posterior, drawn| {
-        let urn = Urn::new(posterior);
-        let mut rng = generator(seed, row);
-        drawn.fill_with(|| urn.draw(rng.random()) as u32);
+        let profiles = draw_few(posterior, generator(seed, row).random_iter());
+        drawn.iter_mut().zip(profiles).for_each(|(drawn, profile)| *drawn = profile as u32);
     })
 }
 

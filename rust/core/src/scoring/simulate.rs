@@ -5,6 +5,8 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::data::scores::{Runs, answered, items_of};
+use crate::math::distributions::pick;
+use crate::math::solve::dot;
 use crate::model::cells::CellMap;
 use crate::model::tables::Tables;
 
@@ -28,6 +30,17 @@ impl Urn {
         let (total, others) = self.0.split_last().expect("an urn is not empty");
         others.partition_point(|&below| below <= uniform * total)
     }
+}
+
+/// A few draws, for which an `Urn` is too slow to fill: it sums only stretches of the weights beforehand.
+pub fn draw_few(weights: &[f64], uniforms: impl Iterator<Item = f64>) -> impl Iterator<Item = usize> {
+    const STRETCH: usize = 64;
+    let sums: Vec<f64> = weights.chunks(STRETCH).map(|stretch| dot(stretch, &[1.0; STRETCH])).collect();
+    let total: f64 = sums.iter().sum();
+    uniforms.map(move |uniform| {
+        let (stretch, point) = pick(sums.iter().copied(), uniform * total);
+        stretch * STRETCH + pick(weights[stretch * STRETCH..].iter().take(STRETCH).copied(), point).0
+    })
 }
 
 /// Each item's cumulative probabilities, for drawing scores.

@@ -95,6 +95,7 @@ impl Em {
         if promise > 4.0 * f64::EPSILON * best.objective.abs() {
             self.point.clone_from(&reached.parameters);
             self.length = 1.0;
+            self.dormancy.skipped.clear();
             self.secants.clone_from(&scout.secants);
             self.scouting = Scouting::Promised(promise);
         } else {

@@ -7,6 +7,7 @@
 //! A sweep takes the likelihoods from the usual kernels, draws each profile in turn (`population`), and then
 //! the items (`items`). Two chains run, each on one thread with a generator of its own.
 
+mod answers;
 mod centre;
 mod curve;
 mod draws;
@@ -26,6 +27,7 @@ use crate::model::Model;
 use crate::model::item::Curves;
 use crate::model::tables::Tables;
 use crate::scoring::simulate::{Responder, generator};
+use answers::{Answers, Walk};
 use centre::CentreModel;
 use items::{ItemModel, Items};
 use panel::{Panel, Rates};
@@ -58,6 +60,8 @@ pub struct SamplerRequest<'a> {
     /// The number of second sittings.
     pub draws: usize,
     pub seed: u64,
+    /// The share of the usual work that will do, as when the gap of a sample will be scaled down.
+    pub effort: f64,
 }
 
 /// Each list has an entry for each target of classification.
@@ -78,7 +82,8 @@ struct Sampler<'a> {
     /// Without groups, so that under the uniform prior a kernel gives the likelihoods.
     blocks: Blocks,
     uniform: Vec<f64>,
-    centre: CentreModel,
+    centre: &'a CentreModel,
+    answers: Answers<'a>,
     items: ItemModel<'a>,
     /// The profiles of each equivalence class. It is empty if the items tell all profiles apart.
     equivalent: Vec<Vec<u32>>,
@@ -100,12 +105,14 @@ struct Chain<'a> {
 
 pub fn real_rates(panel: &Panel, request: &SamplerRequest, interrupt: &Interrupt) -> Result<RealRates> {
     let profiles = panel.plausible(panel.fit, 1, request.seed, interrupt)?;
-    let counts = counts_under(panel, &profiles);
-    let sampler = Sampler::new(panel, request.parameters, &counts)?;
+    let centre = CentreModel::new(&panel.fit.model.lattice);
+    let answers = Answers::new(panel, &centre.levels);
+    let counts = answers.counts(&profiles);
+    let sampler = Sampler::new(panel, (&centre, answers), request.parameters, &counts)?;
     let start = |number| Chain::new(&sampler, request, number, profiles.clone(), counts.clone());
     let mut chains: Vec<Chain> = (0..CHAINS).into_par_iter().map(start).collect();
 
-    let most = ((WORK / sampler.cycles()) as usize).clamp(FEWEST_SWEEPS, MOST_SWEEPS);
+    let most = ((request.effort * WORK / sampler.cycles()) as usize).clamp(FEWEST_SWEEPS, MOST_SWEEPS);
     let mut sweeps = FIRST_SWEEPS.min(most);
     let summaries = loop {
         chains.par_iter_mut().try_for_each(|chain| chain.run_to(sweeps, interrupt))?;
@@ -135,42 +142,13 @@ pub fn real_rates(panel: &Panel, request: &SamplerRequest, interrupt: &Interrupt
     })
 }
 
-fn counts_under(panel: &Panel, profiles: &[u32]) -> Vec<f64> {
-    let mut counts = vec![0.0; panel.fit.model.count_size()];
-    let mut scratch = Vec::new();
-    for (examinee, &profile) in profiles.iter().enumerate() {
-        move_examinee(panel, examinee, None, profile as usize, &mut counts, &mut scratch);
-    }
-    counts
-}
-
-/// Moves an examinee's responses from the cells of one profile to those of another.
-#[inline]
-fn move_examinee(
-    panel: &Panel,
-    examinee: usize,
-    from: Option<usize>,
-    to: usize,
-    counts: &mut [f64],
-    scratch: &mut Vec<u8>,
-) {
-    let model = panel.fit.model;
-    let weight = panel.responses.weight(examinee);
-    let columns = model.maps[0].strips.columns;
-    let changes = [(from.unwrap_or(to), from.map_or(0.0, |_| -weight)), (to, weight)];
-    let changes = changes.map(|(profile, change)| (profile / columns, profile % columns, change));
-    for (item, x) in panel.responses.record(examinee).responses(scratch) {
-        let map = model.map(item);
-        let first = model.count_range(item).start + x;
-        let categories = model.categories(item);
-        for (strip, column, change) in changes {
-            counts[first + map.cell_at(strip, column) * categories] += change;
-        }
-    }
-}
-
 impl<'a> Sampler<'a> {
-    fn new(panel: &'a Panel<'a>, parameters: &[f64], counts: &[f64]) -> Result<Self> {
+    fn new(
+        panel: &'a Panel<'a>,
+        (centre, answers): (&'a CentreModel, Answers<'a>),
+        parameters: &[f64],
+        counts: &[f64],
+    ) -> Result<Self> {
         let model = panel.fit.model;
         let lattice = &model.lattice;
         let admissible = || (0..lattice.size()).filter(|&profile| lattice.admits(profile));
@@ -184,7 +162,6 @@ impl<'a> Sampler<'a> {
                 equivalent[model.equivalence.class[profile] as usize].push(profile as u32)
             });
         }
-        let centre = CentreModel::new(lattice);
         Ok(Self {
             blocks: Blocks::new(model, panel.ungrouped(), &Selection::Rows(0..panel.len()))?,
             items: ItemModel::new(panel.fit, parameters, counts, &centre.levels),
@@ -192,6 +169,7 @@ impl<'a> Sampler<'a> {
             model,
             uniform,
             centre,
+            answers,
             equivalent,
         })
     }
@@ -231,7 +209,7 @@ impl<'a> Chain<'a> {
         let examinees = responses.rows() as f64;
         for _ in 0..SETTLING {
             sampler.items.update(&mut items, &counts, STEP + 2.0 * examinees.sqrt(), false, &mut rng);
-            population.learn(&sampler.centre, &profiles, &mut rng);
+            population.learn(sampler.centre, &profiles, &mut rng);
         }
         if number > 0 {
             population.concentration += 5.0 * examinees;
@@ -252,7 +230,7 @@ impl<'a> Chain<'a> {
             self.hit_rates.push(self.hit_rate());
             sampler.items.update(&mut self.items, &self.counts, STEP, true, &mut self.rng);
             if sweep % 2 == 0 {
-                self.population.learn(&sampler.centre, &self.profiles, &mut self.rng);
+                self.population.learn(sampler.centre, &self.profiles, &mut self.rng);
             }
             if sweep % KEPT_EVERY == 0 {
                 self.kept.push((self.items.curves.clone(), self.profiles.clone()));
@@ -262,9 +240,8 @@ impl<'a> Chain<'a> {
     }
 
     fn draw_profiles(&mut self, interrupt: &Interrupt) -> Result<()> {
-        let Sampler { panel, model, blocks, uniform, .. } = self.sampler;
+        let Sampler { model, blocks, uniform, answers, .. } = self.sampler;
         let tables = Tables::of(model, self.items.curves.clone(), vec![uniform.clone()]);
-        let mut scratch = Vec::new();
         for block in &blocks.blocks {
             interrupt.check()?;
             kernel::posteriors(&tables, &blocks.responses, block, &mut |place, likelihood| {
@@ -275,7 +252,7 @@ impl<'a> Chain<'a> {
                 self.population.count(examinee, after, 1.0);
                 if after != before {
                     self.profiles[examinee] = after as u32;
-                    move_examinee(panel, examinee, Some(before), after, &mut self.counts, &mut scratch);
+                    answers.recount(examinee, [before, after], &mut self.counts);
                 }
             });
         }
@@ -284,42 +261,34 @@ impl<'a> Chain<'a> {
 
     /// Draws each skill's level given the others, at a cost that does not grow with the lattice.
     fn draw_levels(&mut self, interrupt: &Interrupt) -> Result<()> {
-        let Sampler { panel, model, .. } = self.sampler;
-        let shape = &model.lattice.shape;
-        let columns = model.maps[0].strips.columns;
-        let mut by_axis = vec![Vec::new(); shape.len()];
-        let mut scratch = Vec::new();
+        let Sampler { panel, model, answers, .. } = self.sampler;
+        let log_p: Vec<f64> = self.items.curves.iter().flat_map(|curves| &curves.log_p).copied().collect();
+        let mut walk = Walk::new(answers);
         let mut candidates = Vec::new();
         for examinee in 0..panel.len() {
             interrupt.check()?;
-            by_axis.iter_mut().for_each(Vec::clear);
-            for (item, x) in panel.responses.record(examinee).responses(&mut scratch) {
-                let log_p = &self.items.curves[item].log_p[x..];
-                let response = (model.map(item), model.categories(item), log_p);
-                model.design(item).axes.iter().for_each(|&axis| by_axis[axis].push(response));
-            }
             let before = self.profiles[examinee] as usize;
             self.population.count(examinee, before, -1.0);
+            walk.begin(examinee, before);
             let mut after = before;
-            let mut stride = model.lattice.size();
-            for (axis, responses) in by_axis.iter().enumerate() {
-                stride /= shape[axis];
-                let lowest = after - model.lattice.level(after, axis) * stride;
+            for (axis, &levels) in model.lattice.shape.iter().enumerate().filter(|(_, levels)| **levels > 1) {
+                let stride = model.lattice.stride(axis);
+                let level = answers.level(before, axis);
+                let lowest = after - level * stride;
+                let candidate =
+                    |to: usize| (lowest + to * stride, walk.log_likelihood(axis, [level, to], &log_p));
                 candidates.clear();
-                for profile in (0..shape[axis]).map(|level| lowest + level * stride) {
-                    let strip = profile / columns;
-                    let column = profile % columns;
-                    let terms = responses
-                        .iter()
-                        .map(|(map, categories, log_p)| log_p[map.cell_at(strip, column) * categories]);
-                    candidates.push((profile, terms.sum()));
+                candidates.extend((0..levels).map(candidate));
+                let drawn = self.population.draw_by_log_likelihood(examinee, &mut candidates, &mut self.rng);
+                if drawn != level {
+                    walk.step(axis, [level, drawn]);
+                    after = lowest + drawn * stride;
                 }
-                after = self.population.draw_by_log_likelihood(examinee, &mut candidates, &mut self.rng);
             }
             self.population.count(examinee, after, 1.0);
             if after != before {
                 self.profiles[examinee] = after as u32;
-                move_examinee(panel, examinee, Some(before), after, &mut self.counts, &mut scratch);
+                answers.recount(examinee, [before, after], &mut self.counts);
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ use statrs::function::gamma::{digamma, ln_gamma};
 use super::centre::{Centre, CentreModel};
 use super::draws::{UNBOUNDED, slice_step};
 use crate::data::responses::Responses;
+use crate::math::distributions::pick;
 use crate::math::simd::{dot, vectors};
 
 /// Below this the gamma functions are not evaluated.
@@ -115,7 +116,8 @@ impl<'a> Population<'a> {
         profiles[pick(chances(), rng.random::<f64>() * chances().sum::<f64>()).0] as usize
     }
 
-    /// Likewise among some profiles with their log-likelihoods, which it overwrites.
+    /// Likewise among some profiles with their log-likelihoods, which it overwrites. It returns the place of
+    /// the one that it drew.
     pub fn draw_by_log_likelihood(
         &self,
         examinee: usize,
@@ -123,11 +125,15 @@ impl<'a> Population<'a> {
         rng: &mut Pcg64Mcg,
     ) -> usize {
         let prior = self.prior(examinee);
-        candidates.iter_mut().for_each(|(profile, value)| *value += prior.of(*profile).ln());
-        let largest = candidates.iter().fold(f64::MIN, |largest, &(_, value)| largest.max(value));
-        candidates.iter_mut().for_each(|(_, value)| *value = (*value - largest).exp());
+        let largest = candidates
+            .iter()
+            .filter(|(profile, _)| prior.of(*profile) > 0.0)
+            .fold(f64::MIN, |largest, &(_, value)| largest.max(value));
+        for (profile, value) in &mut *candidates {
+            *value = prior.of(*profile) * if *value < largest { (*value - largest).exp() } else { 1.0 };
+        }
         let chances = || candidates.iter().map(|&(_, chance)| chance);
-        candidates[pick(chances(), rng.random::<f64>() * chances().sum::<f64>()).0].0
+        pick(chances(), rng.random::<f64>() * chances().sum::<f64>()).0
     }
 
     /// Draws α from its Dirichlet-multinomial likelihood under the prior (α + profiles)⁻², and then the
@@ -172,23 +178,6 @@ impl Prior<'_> {
     fn of(&self, profile: usize) -> f64 {
         self.group.map_or(0.0, |group| group[profile]) + self.scale * self.pooled[profile]
     }
-}
-
-/// The place at which the running sum of the amounts passes `point`, and how far into that amount it lies.
-/// If rounding leaves the point beyond them all, it is the last place with an amount.
-#[inline(always)]
-fn pick(amounts: impl Iterator<Item = f64>, mut point: f64) -> (usize, f64) {
-    let mut last = 0;
-    for (place, amount) in amounts.enumerate() {
-        if point < amount {
-            return (place, point);
-        }
-        point -= amount;
-        if amount > 0.0 {
-            last = place;
-        }
-    }
-    (last, 0.0)
 }
 
 /// Picks a chunk of the lattice by vector sums, and then a profile within it.
