@@ -85,7 +85,7 @@ pub struct PanelFields<'py> {
 fn with_panel<T: Send>(
     py: Python,
     fields: PanelFields,
-    work: impl FnOnce(&Panel, &[f64], &Interrupt) -> engine::Result<T> + Send,
+    work: impl FnOnce(Panel, &[f64], &Interrupt) -> engine::Result<T> + Send,
 ) -> PyResult<T> {
     let model = &fields.model.get().0;
     let responses = &fields.responses.get().0;
@@ -93,7 +93,7 @@ fn with_panel<T: Send>(
     let rule = Rule::try_from(fields.rule)?;
     run(py, |interrupt| {
         let fit = rule.tables(model, parameters)?;
-        work(&Panel::new(&fit, &rule, responses, interrupt)?, parameters, interrupt)
+        work(Panel::new(&fit, &rule, responses)?, parameters, interrupt)
     })
 }
 
@@ -108,12 +108,13 @@ pub fn real_rates(
     effort: f64,
 ) -> PyResult<([Vec<f64>; 4], usize)> {
     with_panel(py, panel, |panel, parameters, interrupt| {
+        let panel = panel.labelled(interrupt)?;
         let real = engine::real_rates(
-            panel,
+            &panel,
             &SamplerRequest { parameters, likeness, draws, seed, effort },
             interrupt,
         )?;
-        Ok(([panel.claimed.clone(), real.hit_rate, real.variance, real.retest_rate], real.sweeps))
+        Ok(([panel.claimed, real.hit_rate, real.variance, real.retest_rate], real.sweeps))
     })
 }
 
@@ -128,7 +129,7 @@ pub fn retest_rates(
 ) -> PyResult<Vec<f64>> {
     let parameters = parameters.as_slice()?;
     with_panel(py, panel, |panel, _, interrupt| {
-        panel.retest(&Tables::new(&truth.0, parameters)?, draws, seed, interrupt)
+        panel.labelled(interrupt)?.retest(&Tables::new(&truth.0, parameters)?, draws, seed, interrupt)
     })
 }
 

@@ -309,10 +309,19 @@ fn dormant_profiles_do_not_change_where_the_search_ends() {
     let mut left_out = 0;
     for seed in 0..8 {
         let additive = seed % 2 == 0;
-        let shape = Shape { additive, exceptions: 0, skills: 8, most_levels: 2, items: 40, examinees: 150, steepness: 1.5 };
+        let shape = Shape {
+            additive,
+            exceptions: 0,
+            skills: 8,
+            most_levels: 2,
+            items: 40,
+            examinees: 150,
+            steepness: 1.5,
+        };
         let case = Case::new(seed, shape);
         let blocks = Blocks::new(&case.model, case.responses.clone(), &Selection::Share(1.0)).unwrap();
-        let mut em = Em::new(&case.model, &case.parameters, SearchOptions { tolerance: 1e-4, prior: 0.0 }).unwrap();
+        let mut em =
+            Em::new(&case.model, &case.parameters, SearchOptions { tolerance: 1e-4, prior: 0.0 }).unwrap();
         while em.state == State::Running {
             left_out += em.dormant().len();
             let tables = Tables::new(&case.model, &em.point).unwrap().without(em.dormant()).unwrap();

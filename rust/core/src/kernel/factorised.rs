@@ -85,19 +85,13 @@ impl Sums {
         places: Range<usize>,
         weights: &mut Line,
     ) -> Line {
+        match &self.sparse {
+            Some(sparse) => sparse.times_v(simd, &tile.v.factors, &mut tile.u.margins),
+            None => tile.times_v(simd),
+        }
+        let mut normalisers = tile.normalisers(simd);
         let u = &mut tile.u;
         let v = &mut tile.v;
-        if let Some(sparse) = &self.sparse {
-            sparse.times_v(simd, &v.factors, &mut u.margins);
-        } else {
-            let w = Strided { values: &tile.w, strides: [tile.width, 1] };
-            matmul::<S, false>(simd, &mut u.margins, w, &v.factors[..v.size * TILE], TILE);
-        }
-        let mut normalisers = [0.0; TILE];
-        for (margin, factor) in lines_mut(&mut u.margins).iter_mut().zip(lines(&u.factors)) {
-            multiply(simd, margin, factor);
-            add_scaled(simd, &mut normalisers, 1.0, margin);
-        }
         if normalisers.iter().fold(false, |any, &normaliser| any | (normaliser < SAFE)) {
             for (n, place) in places.enumerate() {
                 if normalisers[n] < SAFE {
@@ -333,11 +327,19 @@ pub(super) fn posteriors<S: Simd>(
         tile.enter(simd, segment.group, &segment.given);
         for (places, words) in segment.tiles().zip(&mut words) {
             tile.load(simd, words);
+            let mut normalisers = [0.0; TILE];
+            if !packing.omits {
+                tile.times_v(simd);
+                normalisers = tile.normalisers(simd);
+            }
             for (n, place) in places.enumerate() {
-                match tile.expand(simd, n, 1.0) {
-                    Some(_) => visit(place, &tile.posterior),
-                    None => underflowed.push(place),
+                if normalisers[n] >= SAFE {
+                    tile.spread(simd, n, normalisers[n].recip());
+                } else if tile.expand(simd, n, 1.0).is_none() {
+                    underflowed.push(place);
+                    continue;
                 }
+                visit(place, &tile.posterior);
             }
         }
     }

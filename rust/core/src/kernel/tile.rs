@@ -8,7 +8,9 @@ use super::kronecker::Half;
 use super::score_sums::Coefficients;
 use super::{Packing, SAFE};
 use crate::math::add;
-use crate::math::simd::{Aligned, add_scaled, exp_relative, multiply, product, scale, sum, zeros};
+use crate::math::simd::{
+    Aligned, Strided, add_scaled, exp_relative, matmul, multiply, product, scale, sum, zeros,
+};
 use crate::model::additive::Additive;
 use crate::model::cells::CellMap;
 use crate::model::tables::Tables;
@@ -71,7 +73,9 @@ impl<'a> Tile<'a> {
             let factors: Vec<f64> = normaliser.iter().map(|value| (value - largest).exp()).collect();
             Some(Omission { word, map, slab: map.slab(|cell| factors[cell]), largest })
         };
-        let width = halves.columns.next_multiple_of(4.max(2 * S::F64_LANES));
+        let pair = 4.max(2 * S::F64_LANES);
+        // Long rows that lie a power of two apart would evict one another from the cache.
+        let width = halves.columns.next_multiple_of(pair) + if halves.columns >= 256 { pair } else { 0 };
         Self {
             tables,
             additive,
@@ -144,15 +148,39 @@ impl<'a> Tile<'a> {
         }
     }
 
+    /// Each examinee's uᵀWv, from the rows' margins before u: those of `u.margins`, which are finished here.
+    #[inline(always)]
+    pub fn normalisers<S: Simd>(&mut self, simd: S) -> Line {
+        let mut normalisers = [0.0; TILE];
+        for (margin, factor) in lines_mut(&mut self.u.margins).iter_mut().zip(lines(&self.u.factors)) {
+            multiply(simd, margin, factor);
+            add_scaled(simd, &mut normalisers, 1.0, margin);
+        }
+        normalisers
+    }
+
+    /// Sets `u.margins` to W v.
+    #[inline(always)]
+    pub fn times_v<S: Simd>(&mut self, simd: S) {
+        let w = Strided { values: &self.w, strides: [self.width, 1] };
+        matmul::<S, false>(simd, &mut self.u.margins, w, &self.v.factors[..self.v.size * TILE], TILE);
+    }
+
+    /// Sets `posterior` to this multiple of W ∘ u vᵀ, for the tile's examinee `n`.
+    #[inline(always)]
+    pub fn spread<S: Simd>(&mut self, simd: S, n: usize, multiple: f64) {
+        let v = &self.v_by_examinee[n * self.width..][..self.v.size];
+        let rows = self.posterior.chunks_exact_mut(v.len()).zip(self.w.chunks_exact(self.width));
+        for ((posterior, w), u) in rows.zip(lines(&self.u.factors)) {
+            product(simd, posterior, multiple * u[n], &w[..v.len()], v);
+        }
+    }
+
     /// Leaves the posterior of the tile's examinee `n`, summing to `weight`, and returns its
     /// normaliser. None if that underflows.
     #[inline(always)]
     pub fn expand<S: Simd>(&mut self, simd: S, n: usize, weight: f64) -> Option<f64> {
-        let v = &self.v_by_examinee[n * self.width..][..self.v.size];
-        let rows = self.posterior.chunks_exact_mut(v.len()).zip(self.w.chunks_exact(self.width));
-        for ((posterior, w), u) in rows.zip(lines(&self.u.factors)) {
-            product(simd, posterior, u[n], &w[..v.len()], v);
-        }
+        self.spread(simd, n, 1.0);
         for &(map, place) in &self.omitted[n] {
             let omission = &self.omissions[place];
             for (strip, posterior) in self.posterior.chunks_exact_mut(map.strips.columns).enumerate() {

@@ -233,6 +233,8 @@ pub(crate) fn matmul<S: Simd, const ADD: bool>(
     b: &[f64],
     width: usize,
 ) {
+    const PANEL_DEPTH: usize = 64;
+    const PANEL_BYTES: usize = 16 << 10;
     let rows = out.len() / width;
     let depth = b.len() / width;
     let pairs = width / (2 * S::F64_LANES);
@@ -241,27 +243,35 @@ pub(crate) fn matmul<S: Simd, const ADD: bool>(
     assert!((rows - 1) * down + (depth - 1) * across < a.values.len());
     let out: &mut [[S::f64s; 2]] = cast_slice_mut(out);
     let b: &[[S::f64s; 2]] = cast_slice(b);
-    for (block, out) in out.chunks_exact_mut(4 * pairs).enumerate() {
-        for pair in 0..pairs {
-            let mut sums = [[simd.splat_f64s(0.0); 2]; 4];
-            if ADD {
-                for i in 0..4 {
-                    sums[i] = out[i * pairs + pair];
+    // A panel of `b` stays in the first cache while all the rows pass over it.
+    let panel_depth = depth.min(PANEL_DEPTH);
+    let panel_pairs = (PANEL_BYTES / size_of::<[S::f64s; 2]>() / panel_depth).max(1);
+    for first_k in (0..depth).step_by(panel_depth) {
+        for first_pair in (0..pairs).step_by(panel_pairs) {
+            for (block, out) in out.chunks_exact_mut(4 * pairs).enumerate() {
+                for pair in first_pair..pairs.min(first_pair + panel_pairs) {
+                    let mut sums = [[simd.splat_f64s(0.0); 2]; 4];
+                    if ADD || first_k > 0 {
+                        for i in 0..4 {
+                            sums[i] = out[i * pairs + pair];
+                        }
+                    }
+                    for k in first_k..depth.min(first_k + panel_depth) {
+                        // SAFETY: `b` has `depth × pairs` elements.
+                        let right = unsafe { b.get_unchecked(k * pairs + pair) };
+                        for (i, sums) in sums.iter_mut().enumerate() {
+                            // SAFETY: the last element of `a` was asserted to be in bounds.
+                            let left =
+                                unsafe { *a.values.get_unchecked((4 * block + i) * down + k * across) };
+                            let left = simd.splat_f64s(left);
+                            sums[0] = simd.mul_add_e_f64s(left, right[0], sums[0]);
+                            sums[1] = simd.mul_add_e_f64s(left, right[1], sums[1]);
+                        }
+                    }
+                    for i in 0..4 {
+                        out[i * pairs + pair] = sums[i];
+                    }
                 }
-            }
-            for k in 0..depth {
-                // SAFETY: `b` has `depth × pairs` elements.
-                let right = unsafe { b.get_unchecked(k * pairs + pair) };
-                for (i, sums) in sums.iter_mut().enumerate() {
-                    // SAFETY: the last element of `a` was asserted to be in bounds.
-                    let left = unsafe { *a.values.get_unchecked((4 * block + i) * down + k * across) };
-                    let left = simd.splat_f64s(left);
-                    sums[0] = simd.mul_add_e_f64s(left, right[0], sums[0]);
-                    sums[1] = simd.mul_add_e_f64s(left, right[1], sums[1]);
-                }
-            }
-            for i in 0..4 {
-                out[i * pairs + pair] = sums[i];
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Decision rules: from a posterior to a profile, an equivalence class, a latent class and levels.
 
+use std::ops::Range;
+
 use pulp::Simd;
 
 use crate::math::error::Result;
@@ -51,6 +53,8 @@ pub const SKILLS: usize = 3;
 
 /// Values within this relative distance are tied.
 const TIE: f64 = 1e-9;
+/// So many profiles stay in the first cache.
+const LONGEST_ROW: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Decision {
@@ -85,6 +89,11 @@ pub struct Classifier<'a> {
     /// In a mixture, the posterior of the skill profiles over all the classes.
     pooled: Vec<f64>,
     scratch: Vec<f64>,
+    /// With the skill profiles as a matrix: how many skills number its rows, and the sums of the posterior.
+    /// A small lattice is one row, whose sum is not taken.
+    row_skills: usize,
+    row_sums: Vec<f64>,
+    column_sums: Vec<f64>,
     /// The prior of the skill profiles in the group last seen.
     prior: Vec<f64>,
     prior_group: Option<usize>,
@@ -94,9 +103,14 @@ pub struct Classifier<'a> {
 impl<'a> Classifier<'a> {
     pub fn new(tables: &'a Tables<'a>, rule: &'a Rule) -> Self {
         let lattice = &tables.model.lattice;
+        let row_skills = (0..lattice.skills()).filter(|&axis| lattice.stride(axis) > LONGEST_ROW).count();
+        let columns = lattice.stride(row_skills);
         Self {
             tables,
             rule,
+            row_skills,
+            row_sums: vec![f64::INFINITY; lattice.skill_profiles() / columns],
+            column_sums: vec![0.0; columns],
             decisions: vec![Decision::default(); SKILLS + lattice.skills()],
             undetermined: 0,
             margins: lattice.shape.iter().map(|&levels| vec![1.0; levels]).collect(),
@@ -125,30 +139,33 @@ impl<'a> Classifier<'a> {
         (mean, levels().map(|(score, p)| (score - mean).powi(2) * p).sum())
     }
 
-    /// Each skill's margin. Summing the skills away one by one keeps the work in proportion to the profiles.
+    /// Sets each skill's margin, and returns Σ posterior². A large lattice is read just once, a row at a time.
     #[inline(always)]
-    fn marginalise<S: Simd>(&mut self, simd: S, profiles: &[f64]) {
-        for (axis, margins) in self.margins.iter_mut().enumerate().skip(1) {
-            let length = self.tables.model.lattice.stride(axis);
-            let (kept, rest) = self.scratch.split_at_mut(length);
-            let rest = if axis == 1 {
-                kept.copy_from_slice(&profiles[..length]);
-                &profiles[length..]
-            } else {
-                rest
-            };
-            if length == 1 {
-                let higher = margins.len() - 1;
-                margins[0] = kept[0];
-                margins[1..].copy_from_slice(&rest[..higher]);
-                continue;
-            }
-            margins[0] = sum(simd, kept);
-            for (margin, part) in margins[1..].iter_mut().zip(rest.chunks_exact(length)) {
-                *margin = sum(simd, part);
-                add_scaled(simd, kept, 1.0, part);
-            }
+    fn marginalise<S: Simd>(&mut self, simd: S, profiles: &[f64]) -> f64 {
+        let (of_rows, of_columns) = self.margins[1..].split_at_mut(self.row_skills);
+        if of_rows.is_empty() {
+            sum_away(simd, profiles, of_columns, &mut self.scratch);
+            return dot(simd, profiles, profiles);
         }
+        let mut squares = 0.0;
+        self.column_sums.fill(0.0);
+        for (row_sum, row) in self.row_sums.iter_mut().zip(profiles.chunks_exact(self.column_sums.len())) {
+            *row_sum = sum(simd, row);
+            squares += dot(simd, row, row);
+            add_scaled(simd, &mut self.column_sums, 1.0, row);
+        }
+        sum_away(simd, &self.row_sums, of_rows, &mut self.scratch);
+        sum_away(simd, &self.column_sums, of_columns, &mut self.scratch);
+        squares
+    }
+
+    /// The stretches of the skill profiles in which the rule's merit, a posterior or a likelihood, may reach
+    /// this bound.
+    #[inline(always)]
+    pub fn stretches_reaching(&self, bound: f64) -> impl Iterator<Item = Range<usize>> {
+        let width = self.column_sums.len();
+        let possible = move |&row: &usize| self.rule.method == Method::Mle || self.row_sums[row] >= bound;
+        (0..self.row_sums.len()).filter(possible).map(move |row| row * width..(row + 1) * width)
     }
 
     /// Leaves in `scratch` what is proportional to each profile's likelihood.
@@ -174,18 +191,29 @@ impl<'a> Classifier<'a> {
             profiles
         };
         let lattice = &self.tables.model.lattice;
-        let enough = max(simd, merits) * (1.0 - TIE);
+        // The best profile has at least the mean of the fullest row.
+        let least =
+            if self.row_skills > 0 { max(simd, &self.row_sums) / self.column_sums.len() as f64 } else { 0.0 };
+        let mut highest = 0.0;
+        for stretch in self.stretches_reaching(least * (1.0 - TIE)) {
+            highest = max(simd, &merits[stretch]).max(highest);
+        }
+        let enough = highest * (1.0 - TIE);
         let mut best: Option<usize> = None;
-        for (i, merits) in merits.chunks(16).enumerate() {
-            if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
-                for tied in (0..merits.len()).filter(|&j| merits[j] >= enough).map(|j| 16 * i + j) {
-                    let Some(known) = best.replace(tied) else { continue };
-                    let (differing, rise) = lattice.compare(known, tied);
-                    self.undetermined |= differing;
-                    best = Some(if rise < 0 { tied } else { known });
+        let mut undetermined = 0;
+        for stretch in self.stretches_reaching(enough) {
+            for (first, merits) in stretch.clone().step_by(16).zip(merits[stretch].chunks(16)) {
+                if merits.iter().fold(false, |any, &merit| any | (merit >= enough)) {
+                    for tied in (0..merits.len()).filter(|&j| merits[j] >= enough).map(|j| first + j) {
+                        let Some(known) = best.replace(tied) else { continue };
+                        let (differing, rise) = lattice.compare(known, tied);
+                        undetermined |= differing;
+                        best = Some(if rise < 0 { tied } else { known });
+                    }
                 }
             }
         }
+        self.undetermined = undetermined;
         best.unwrap_or(0)
     }
 
@@ -211,7 +239,7 @@ impl<'a> Classifier<'a> {
     /// Decides all but the latent class, from the posterior of the skill profiles.
     #[inline(always)]
     fn decide<S: Simd>(&mut self, simd: S, group: usize, profiles: &[f64]) {
-        self.marginalise(simd, profiles);
+        let consistency = self.marginalise(simd, profiles).min(1.0);
         self.undetermined = 0;
         if self.rule.continuous {
             return;
@@ -228,7 +256,6 @@ impl<'a> Classifier<'a> {
             any_withheld |= skill.withheld;
         }
         let probability = profiles[label].min(1.0);
-        let consistency = dot(simd, profiles, profiles).min(1.0);
         self.decisions[PROFILE] = Decision { label, withheld: any_withheld, probability, consistency };
         if self.merges {
             self.decisions[EQUIVALENCE_CLASS] = self.equivalence_class(profiles);
@@ -246,6 +273,33 @@ impl<'a> Classifier<'a> {
         let likelihoods: Vec<f64> =
             totals.iter().zip(priors).map(|(total, p)| total / p.max(f64::MIN_POSITIVE)).collect();
         decision(mode(&likelihoods).label, totals)
+    }
+}
+
+/// The margins of a table. Summing its axes away one by one keeps the work in proportion to its size.
+#[inline(always)]
+fn sum_away<S: Simd>(simd: S, table: &[f64], margins: &mut [Vec<f64>], scratch: &mut [f64]) {
+    let mut length = table.len();
+    for (axis, margins) in margins.iter_mut().enumerate() {
+        length /= margins.len();
+        let (kept, rest) = scratch.split_at_mut(length);
+        let rest = if axis == 0 {
+            kept.copy_from_slice(&table[..length]);
+            &table[length..]
+        } else {
+            rest
+        };
+        if length == 1 {
+            let higher = margins.len() - 1;
+            margins[0] = kept[0];
+            margins[1..].copy_from_slice(&rest[..higher]);
+            continue;
+        }
+        margins[0] = sum(simd, kept);
+        for (margin, part) in margins[1..].iter_mut().zip(rest.chunks_exact(length)) {
+            *margin = sum(simd, part);
+            add_scaled(simd, kept, 1.0, part);
+        }
     }
 }
 

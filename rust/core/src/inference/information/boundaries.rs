@@ -111,25 +111,30 @@ impl<'a> Boundaries<'a> {
     }
 
     fn next_profile(&mut self, terms: &Terms, group: usize, posterior: &[f64]) -> Option<Crossing> {
-        let size = terms.profiles.len();
+        let profiles = terms.profiles(posterior);
+        let size = profiles.len();
         let with_prior = terms.request.rule.method == Method::Map;
         let mut likelihoods = Vec::new();
         if !with_prior {
             likelihoods = vec![0.0; size];
             terms.request.tables.priors[group].chunks_exact(size).for_each(|p| add(&mut likelihoods, p));
-            for (prior, p) in likelihoods.iter_mut().zip(&terms.profiles) {
+            for (prior, p) in likelihoods.iter_mut().zip(profiles) {
                 *prior = p / prior.max(f64::MIN_POSITIVE);
             }
         }
-        let merits = if with_prior { &terms.profiles } else { &likelihoods };
+        let merits = if with_prior { profiles } else { &likelihoods };
         let best = terms.classifier.decisions[PROFILE].label;
         let tied = merits[best] * (1.0 - TIE);
         let near = merits[best] * (-BANDWIDTH).exp();
-        merits.iter().fold(false, |any, &merit| any | ((merit > near) & (merit < tied))).then_some(())?;
+        let is_rival = |merit: f64| (merit > near) & (merit < tied);
+        let mut stretches = terms.classifier.stretches_reaching(near);
+        stretches
+            .any(|stretch| merits[stretch].iter().fold(false, |any, &merit| any | is_rival(merit)))
+            .then_some(())?;
 
         // The rule itself picks the runner-up, once the best and all that tie with it are out of the way.
         self.scratch.clear();
-        let others = terms.profiles.iter().zip(merits);
+        let others = profiles.iter().zip(merits);
         self.scratch.extend(others.map(|(&p, &merit)| if merit < tied { p } else { 0.0 }));
         self.second.classify(group, &self.scratch);
         let mut labels = terms.labels.clone();
@@ -137,8 +142,7 @@ impl<'a> Boundaries<'a> {
             labels[target] = Some(self.second.decisions[target].label);
         }
         let rival = self.second.decisions[PROFILE].label;
-        let odds =
-            Odds::of_rival(PROFILE, [rival, best], &terms.profiles, (merits[rival] / merits[best]).ln());
+        let odds = Odds::of_rival(PROFILE, [rival, best], profiles, (merits[rival] / merits[best]).ln());
         let both = (0..posterior.len()).step_by(size).flat_map(|class| [class + rival, class + best]);
         let both: Vec<Point> = both.map(|profile| (profile, posterior[profile])).collect();
         Some(Crossing {

@@ -3,6 +3,7 @@
 use crate::data::scores::Record;
 use crate::inference::information::InformationRequest;
 use crate::math::add;
+use crate::math::solve::dot;
 use crate::model::cells::CellMap;
 
 /// The ways in which a group's log prior can change: by a direction's value at a profile, less its mean.
@@ -87,7 +88,7 @@ impl Thinning {
         kept.clear();
         for (stretch, posterior) in posterior.chunks(STRETCH).enumerate() {
             // Most stretches hold too little to be hit, and are passed in one step.
-            let mass: f64 = posterior.iter().sum();
+            let mass = dot(posterior, &[1.0; STRETCH]);
             if self.owed + mass < self.step {
                 self.owed += mass;
                 continue;

@@ -148,10 +148,10 @@ impl<'a> Examinee<'a> {
         }
         self.terms.classify(self.scorer.group, posterior);
         let terms = self.scorer.first_term..self.scorer.first_direction;
-        self.terms.values(&self.terms.labels, &mut self.vector[terms]);
+        self.terms.values(posterior, &self.terms.labels, &mut self.vector[terms]);
     }
 
-    fn add_covariances(&mut self, weight: f64, run: &mut Run, counts: &mut [f64]) {
+    fn add_covariances(&mut self, posterior: &[f64], weight: f64, run: &mut Run, counts: &mut [f64]) {
         let model = self.request.tables.model;
         let scorer = &self.scorer;
         let directions = scorer.directions();
@@ -164,6 +164,7 @@ impl<'a> Examinee<'a> {
                     weight * p;
             });
             self.terms.slopes(
+                posterior,
                 &self.terms.labels,
                 profile,
                 &moments,
@@ -211,8 +212,12 @@ impl<'a> Examinee<'a> {
             let slopes = scorer.columns.iter().copied().zip(gradient);
             let slopes: Vec<(usize, f64)> = slopes.filter(|&(_, slope)| slope != 0.0).collect();
             let mut derivatives = into.triangle(scorer.group, scorer.own_columns());
-            for (term, jump) in
-                self.terms.jumps(&crossing).into_iter().enumerate().filter(|(_, jump)| *jump != 0.0)
+            for (term, jump) in self
+                .terms
+                .jumps(posterior, &crossing)
+                .into_iter()
+                .enumerate()
+                .filter(|(_, jump)| *jump != 0.0)
             {
                 let jump = weight * DENSITY * jump;
                 let row = scorer.columns[scorer.first_term + term];
@@ -282,7 +287,7 @@ impl InformationRequest<'_> {
             if let Some(squared) = &mut run.squared_products {
                 squared.push(block.squared_weights[place]).copy_from_slice(&examinee.vector);
             }
-            examinee.add_covariances(weight, run, &mut sums.counts);
+            examinee.add_covariances(posterior, weight, run, &mut sums.counts);
             examinee.add_crossings(&mut boundaries, posterior, weight, &mut sums.derivatives);
         });
         if let Some(last) = run {

@@ -18,8 +18,8 @@ pub(super) struct Terms<'a> {
     pub request: &'a InformationRequest<'a>,
     pub classifier: Classifier<'a>,
     pub labels: Labels,
-    /// The posterior of the skill profiles over all the latent classes.
-    pub profiles: Vec<f64>,
+    /// In a mixture, the posterior of the skill profiles over all the latent classes.
+    pooled: Vec<f64>,
     equivalence_classes: Vec<f64>,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Terms<'a> {
             request,
             classifier: Classifier::new(request.tables, request.rule),
             labels: Vec::new(),
-            profiles: Vec::new(),
+            pooled: Vec::new(),
             equivalence_classes: Vec::new(),
         }
     }
@@ -56,20 +56,25 @@ impl<'a> Terms<'a> {
         self.classifier.classify(group, posterior);
         self.labels.clear();
         self.labels.extend(self.classifier.decisions.iter().map(|d| (!d.withheld).then_some(d.label)));
-        if self.request.targets.contains(&PROFILE) {
+        if self.request.targets.contains(&PROFILE) && model.lattice.classes() > 1 {
             let size = model.lattice.skill_profiles();
-            self.profiles.clear();
-            self.profiles.extend_from_slice(&posterior[..size]);
-            posterior[size..].chunks_exact(size).for_each(|class| add(&mut self.profiles, class));
+            self.pooled.clear();
+            self.pooled.extend_from_slice(&posterior[..size]);
+            posterior[size..].chunks_exact(size).for_each(|class| add(&mut self.pooled, class));
         }
         if self.request.targets.contains(&EQUIVALENCE_CLASS) {
-            self.equivalence_classes = model.equivalence.totals(&self.profiles);
+            self.equivalence_classes = model.equivalence.totals(self.profiles(posterior));
         }
     }
 
-    fn posterior_of(&self, target: usize) -> &[f64] {
+    /// The posterior of the skill profiles. Here and below `posterior` is the one last classified.
+    pub fn profiles<'p>(&'p self, posterior: &'p [f64]) -> &'p [f64] {
+        if self.pooled.is_empty() { posterior } else { &self.pooled }
+    }
+
+    fn posterior_of<'p>(&'p self, target: usize, posterior: &'p [f64]) -> &'p [f64] {
         match target {
-            PROFILE => &self.profiles,
+            PROFILE => self.profiles(posterior),
             EQUIVALENCE_CLASS => &self.equivalence_classes,
             _ => &self.classifier.margins[target - CLASS],
         }
@@ -88,14 +93,14 @@ impl<'a> Terms<'a> {
     }
 
     /// The terms, if the examinee were given these labels.
-    pub fn values(&self, labels: &Labels, terms: &mut [f64]) {
+    pub fn values(&self, posterior: &[f64], labels: &Labels, terms: &mut [f64]) {
         self.by_target(terms, |target, terms| {
             if self.request.is_trait(target) {
                 let (mean, variance) = self.classifier.moments(target - SKILLS);
                 return terms.copy_from_slice(&[mean, mean * mean, variance]);
             }
             let Some(label) = labels[target] else { return };
-            let posterior = self.posterior_of(target);
+            let posterior = self.posterior_of(target, posterior);
             let consistency = self.classifier.decisions[target].consistency;
             if target < SKILLS {
                 return terms.copy_from_slice(&[1.0, posterior[label], consistency]);
@@ -112,7 +117,14 @@ impl<'a> Terms<'a> {
     /// The derivative of each term in one profile's posterior, less its posterior mean, with the labels
     /// held. Its posterior covariance with the score given the profile is the term's gradient.
     /// `moments` are the traits' posterior means and variances.
-    pub fn slopes(&self, labels: &Labels, profile: usize, moments: &[(f64, f64)], terms: &mut [f64]) {
+    pub fn slopes(
+        &self,
+        posterior: &[f64],
+        labels: &Labels,
+        profile: usize,
+        moments: &[(f64, f64)],
+        terms: &mut [f64],
+    ) {
         let model = self.request.tables.model;
         self.by_target(terms, |target, terms| {
             let actual = truth(model, target, profile);
@@ -123,7 +135,7 @@ impl<'a> Terms<'a> {
                 return terms.copy_from_slice(&slopes);
             }
             let Some(label) = labels[target] else { return };
-            let posterior = self.posterior_of(target);
+            let posterior = self.posterior_of(target, posterior);
             let of_label = |label: usize| f64::from(actual == label) - posterior[label];
             let of_squares = 2.0 * (posterior[actual] - self.classifier.decisions[target].consistency);
             if target < SKILLS {
@@ -137,15 +149,15 @@ impl<'a> Terms<'a> {
     }
 
     /// How the terms jump when the examinee, moved to the threshold, crosses it.
-    pub fn jumps(&self, crossing: &Crossing) -> Vec<f64> {
+    pub fn jumps(&self, posterior: &[f64], crossing: &Crossing) -> Vec<f64> {
         let moments = self.trait_moments();
         let mut jumps = vec![0.0; self.request.terms()];
         let mut terms = jumps.clone();
         for (sign, labels) in [(1.0, &crossing.labels), (-1.0, &self.labels)] {
-            self.values(labels, &mut terms);
+            self.values(posterior, labels, &mut terms);
             let mut at_threshold = terms.clone();
             for &(profile, coefficient) in &crossing.contrast {
-                self.slopes(labels, profile, &moments, &mut terms);
+                self.slopes(posterior, labels, profile, &moments, &mut terms);
                 let change = crossing.odds.moved * coefficient;
                 at_threshold.iter_mut().zip(&terms).for_each(|(term, slope)| *term += change * slope);
             }

@@ -6,13 +6,15 @@
 use rand_pcg::Pcg64Mcg;
 
 use super::draws::{UNBOUNDED, slice_step};
-use crate::model::lattice::Lattice;
+use crate::math::add;
+use crate::model::lattice::{Lattice, Split};
 
 const MAIN_SD: f64 = 2.0;
 /// A pair's product is what the pair has beyond the skills' common association.
 const PAIR_SD: f64 = 0.5;
 /// No admissible profile gets less.
 const LEAST: f64 = 1e-200;
+const SMALL_LATTICE: usize = 64;
 
 /// Which combination of levels decides a term's value.
 #[derive(Clone, Copy)]
@@ -35,6 +37,7 @@ pub struct CentreModel {
     level_sums: Vec<u16>,
     shape: Vec<usize>,
     terms: Vec<Term>,
+    margins: Vec<Margin>,
 }
 
 pub struct Centre {
@@ -74,7 +77,7 @@ impl CentreModel {
                 terms.push(Term { key: Key::Pair(first, second), values: products.collect(), sd: PAIR_SD });
             }
         }
-        Self { levels, level_sums, shape, terms }
+        Self { margins: Margin::for_terms(lattice, &terms), levels, level_sums, shape, terms }
     }
 
     pub fn terms(&self) -> usize {
@@ -85,47 +88,157 @@ impl CentreModel {
         Centre { probabilities: uniform.to_vec(), coefficients: vec![0.0; self.terms.len()] }
     }
 
-    fn keys(&self, key: Key, keys: &mut Vec<u32>) {
-        keys.clear();
+    fn key(&self, key: Key, profile: usize) -> usize {
+        let level = |axis: usize| usize::from(self.levels[axis][profile]);
         match key {
-            Key::SumOfSkills => keys.extend(self.level_sums.iter().map(|&sum| u32::from(sum))),
-            Key::Axis(axis) => keys.extend(self.levels[axis].iter().map(|&level| u32::from(level))),
-            Key::Pair(first, second) => {
-                let stride = self.shape[second] as u32;
-                let pairs = self.levels[first].iter().zip(&self.levels[second]);
-                keys.extend(pairs.map(|(&a, &b)| u32::from(a) * stride + u32::from(b)));
-            }
+            Key::SumOfSkills => usize::from(self.level_sums[profile]),
+            Key::Axis(axis) => level(axis),
+            Key::Pair(first, second) => level(first) * self.shape[second] + level(second),
         }
     }
 
     /// Draws each coefficient in turn, under the likelihood Π probability ^ evidence over the profiles listed.
     pub fn update(&self, centre: &mut Centre, evidence: &[(usize, f64)], rng: &mut Pcg64Mcg) {
-        let total: f64 = evidence.iter().map(|(_, amount)| amount).sum();
-        let mut keys = Vec::new();
-        let mut masses = Vec::new();
-        for (term, coefficient) in self.terms.iter().zip(&mut centre.coefficients) {
-            self.keys(term.key, &mut keys);
-            masses.clear();
-            masses.resize(term.values.len(), 0.0);
-            keys.iter().zip(&centre.probabilities).for_each(|(&key, p)| masses[key as usize] += p);
-            let moment = |power: i32| -> f64 {
-                let value = |profile: usize| term.values[keys[profile] as usize];
-                evidence.iter().map(|&(profile, amount)| amount * value(profile).powi(power)).sum()
+        for margin in &self.margins {
+            let mut table = margin.of(&centre.probabilities);
+            let mut changes = vec![1.0; table.len()];
+            for &at in &margin.terms {
+                let term = &self.terms[at];
+                let keys: Vec<usize> = margin.profiles().map(|profile| self.key(term.key, profile)).collect();
+                let mut masses = vec![0.0; term.values.len()];
+                keys.iter().zip(&table).for_each(|(&key, p)| masses[key] += p);
+                let factors = self.draw(term, &mut centre.coefficients[at], &masses, evidence, rng);
+                for ((p, change), key) in table.iter_mut().zip(&mut changes).zip(keys) {
+                    *p *= factors[key];
+                    *change *= factors[key];
+                }
+            }
+            margin.apply(&changes, &mut centre.probabilities);
+        }
+    }
+
+    /// Draws one coefficient, given the centre's mass on each key. Returns the factor by which each changes.
+    fn draw(
+        &self,
+        term: &Term,
+        coefficient: &mut f64,
+        masses: &[f64],
+        evidence: &[(usize, f64)],
+        rng: &mut Pcg64Mcg,
+    ) -> Vec<f64> {
+        let mut amounts = vec![0.0; masses.len()];
+        evidence.iter().for_each(|&(profile, amount)| amounts[self.key(term.key, profile)] += amount);
+        let moment = |power: i32| -> f64 {
+            amounts.iter().zip(&term.values).map(|(amount, value)| amount * value.powi(power)).sum()
+        };
+        let (total, sum) = (moment(0), moment(1));
+        let information = (moment(2) - sum * sum / total).max(0.0) + term.sd.powi(-2);
+        let normaliser = |step: f64| -> f64 {
+            masses.iter().zip(&term.values).map(|(mass, value)| mass * (step * value).exp()).sum()
+        };
+        let step = slice_step(rng, UNBOUNDED, 8.0 / information.sqrt(), |step| {
+            step * sum - total * normaliser(step).ln() - ((*coefficient + step) / term.sd).powi(2) / 2.0
+        });
+        *coefficient += step;
+        let scale = normaliser(step).recip();
+        term.values.iter().map(|value| (step * value).exp() * scale).collect()
+    }
+}
+
+/// With the lattice as a matrix, a smaller table that is enough for some terms: rows are merged, and so
+/// perhaps are all the columns.
+struct Margin {
+    terms: Vec<usize>,
+    /// For each row of the lattice, its row in the table; and for each of those, the first that it stands for.
+    row_of: Vec<usize>,
+    first_rows: Vec<usize>,
+    columns: usize,
+    /// The table's: the lattice's, or 1.
+    width: usize,
+}
+
+impl Margin {
+    /// Each term goes to the smallest that keeps its axes apart. A small lattice is not worth the trouble.
+    fn for_terms(lattice: &Lattice, terms: &[Term]) -> Vec<Self> {
+        let Split { axis: split, rows, columns } = lattice.halves();
+        let all_rows = |width| Self {
+            terms: Vec::new(),
+            row_of: (0..rows).collect(),
+            first_rows: (0..rows).collect(),
+            columns,
+            width,
+        };
+        let by_axis = |axis: usize| Self {
+            terms: Vec::new(),
+            row_of: (0..rows).map(|row| lattice.level(row * columns, axis)).collect(),
+            first_rows: (0..lattice.shape[axis])
+                .map(|level| level * lattice.stride(axis) / columns)
+                .collect(),
+            columns,
+            width: columns,
+        };
+        let mut margins: Vec<Self> =
+            [all_rows(columns), all_rows(1)].into_iter().chain((0..split).map(by_axis)).collect();
+        for (at, term) in terms.iter().enumerate() {
+            let margin = match term.key {
+                _ if lattice.size() <= SMALL_LATTICE => 0,
+                Key::SumOfSkills => 0,
+                Key::Axis(last) | Key::Pair(_, last) if last < split => 1,
+                Key::Pair(first, _) if first < split => 2 + first,
+                Key::Axis(_) | Key::Pair(..) => 2,
             };
-            let sum = moment(1);
-            let information = (moment(2) - sum * sum / total).max(0.0) + term.sd.powi(-2);
-            let normaliser = |step: f64| -> f64 {
-                masses.iter().zip(&term.values).map(|(mass, value)| mass * (step * value).exp()).sum()
-            };
-            let step = slice_step(rng, UNBOUNDED, 8.0 / information.sqrt(), |step| {
-                step * sum - total * normaliser(step).ln() - ((*coefficient + step) / term.sd).powi(2) / 2.0
-            });
-            *coefficient += step;
-            let scale = normaliser(step).recip();
-            let factors: Vec<f64> = term.values.iter().map(|value| (step * value).exp() * scale).collect();
-            for (p, &key) in centre.probabilities.iter_mut().zip(&keys).filter(|(p, _)| **p > 0.0) {
-                *p = (*p * factors[key as usize]).max(LEAST);
+            margins[margin].terms.push(at);
+        }
+        margins.retain(|margin| !margin.terms.is_empty());
+        margins
+    }
+
+    /// A profile in each cell of the table.
+    fn profiles(&self) -> impl Iterator<Item = usize> {
+        self.first_rows.iter().flat_map(|row| row * self.columns..row * self.columns + self.width)
+    }
+
+    fn of(&self, probabilities: &[f64]) -> Vec<f64> {
+        let mut table = vec![0.0; self.first_rows.len() * self.width];
+        for (row, &at) in probabilities.chunks_exact(self.columns).zip(&self.row_of) {
+            row.chunks_exact(self.width).for_each(|part| add(&mut table[at * self.width..], part));
+        }
+        table
+    }
+
+    fn apply(&self, changes: &[f64], probabilities: &mut [f64]) {
+        for (row, &at) in probabilities.chunks_exact_mut(self.columns).zip(&self.row_of) {
+            for part in row.chunks_exact_mut(self.width) {
+                for (p, change) in part.iter_mut().zip(&changes[at * self.width..]) {
+                    *p = if *p > 0.0 { (*p * change).max(LEAST) } else { 0.0 };
+                }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::testing::assert_close;
+    use crate::scoring::simulate::generator;
+
+    #[test]
+    fn updates_by_margins_keep_the_probabilities_true_to_the_coefficients() {
+        let scores = [2, 3, 2, 2, 4, 2].map(|levels| (0..levels).map(f64::from).collect());
+        let lattice = Lattice::new(2, scores.to_vec(), vec![true; 192]).unwrap();
+        let model = CentreModel::new(&lattice);
+        let mut centre = model.start(&[1.0 / 384.0; 384]);
+        let evidence: Vec<(usize, f64)> = (0..19).map(|i| (i * i, 2.0)).collect();
+        let mut rng = generator(1, 0);
+        (0..3).for_each(|_| model.update(&mut centre, &evidence, &mut rng));
+        let weight = |profile: usize| {
+            let terms = model.terms.iter().zip(&centre.coefficients);
+            terms.map(|(term, slope)| slope * term.values[model.key(term.key, profile)]).sum::<f64>().exp()
+        };
+        let total: f64 = (0..384).map(weight).sum();
+        let expected: Vec<f64> = (0..384).map(|profile| weight(profile) / total).collect();
+        assert!(centre.coefficients.iter().all(|&slope| slope != 0.0));
+        assert_close(&centre.probabilities, &expected, 1e-12, "the centre");
     }
 }

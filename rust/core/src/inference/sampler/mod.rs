@@ -176,7 +176,7 @@ impl<'a> Sampler<'a> {
 
     /// On a large lattice only some sweeps draw whole profiles, and the others one skill at a time.
     fn whole_draws_every(&self) -> usize {
-        (self.model.lattice.size() / PROFILES_A_SWEEP).clamp(1, FEWEST_SWEEPS)
+        (self.model.lattice.size() / PROFILES_A_SWEEP).max(1)
     }
 
     /// Roughly what a sweep of whole profiles costs.
@@ -221,7 +221,7 @@ impl<'a> Chain<'a> {
     fn run_to(&mut self, sweeps: usize, interrupt: &Interrupt) -> Result<()> {
         let sampler = self.sampler;
         for sweep in self.hit_rates.len() + 1..=sweeps {
-            if (sweep - 1) % sampler.whole_draws_every() == 0 {
+            if sweep % sampler.whole_draws_every() == 0 {
                 self.draw_profiles(interrupt)?;
             } else {
                 self.draw_levels(interrupt)?;

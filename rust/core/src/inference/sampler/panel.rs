@@ -26,17 +26,16 @@ pub struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    /// Each row is one examinee, who answered something and has a weight.
-    pub fn new(
-        fit: &'a Tables<'a>,
-        rule: &'a Rule,
-        given: &Responses,
-        interrupt: &Interrupt,
-    ) -> Result<Self> {
+    /// Each row is one examinee, who answered something and has a weight. Rates need it `labelled`.
+    pub fn new(fit: &'a Tables<'a>, rule: &'a Rule, given: &Responses) -> Result<Self> {
         let all_count = given.rows() > 0 && (0..given.rows()).all(|row| given.counts(row));
         require(all_count && given.frequencies.is_none(), Error::Responses("a row that is no examinee"))?;
         let responses = Arc::new(ordered(given)?);
-        let mut panel = Self { fit, rule, responses, labels: Vec::new(), claimed: Vec::new() };
+        Ok(Self { fit, rule, responses, labels: Vec::new(), claimed: Vec::new() })
+    }
+
+    pub fn labelled(self, interrupt: &Interrupt) -> Result<Self> {
+        let mut panel = self;
         let mut claimed = Rates::new(panel.targets());
         panel.labels = panel.classify(&panel.responses, interrupt, |row, decisions| {
             for (target, decision) in decisions.iter().enumerate().filter(|(_, decision)| !decision.withheld)

@@ -27,7 +27,12 @@ fn by_label(model: &Model, target: usize, table: &[f64]) -> Vec<f64> {
 #[test]
 fn every_rule_follows_its_definition() {
     for seed in 0..30 {
-        let Case { model, parameters, .. } = &Case::new(seed, Shape { examinees: 1, ..Shape::small(seed) });
+        let mut shape = Shape { examinees: 1, ..Shape::small(seed) };
+        if seed >= 26 {
+            // A lattice of several rows.
+            shape = Shape { skills: 11, most_levels: 2 + seed as usize % 2, ..shape };
+        }
+        let Case { model, parameters, .. } = &Case::new(seed, shape);
         let tables = Tables::new(model, parameters).unwrap();
         let mut rng = Pcg64Mcg::seed_from_u64(seed);
         for method in [Method::Map, Method::Marginal, Method::Mle] {
