@@ -251,7 +251,8 @@ impl Em {
         let converged = gain < least_gain
             && self.foreseen.abs() < least_gain
             && largest_change(&tables, &statistics, &after_em)? < tolerance;
-        self.state = if converged && full { State::Converged } else { State::Running };
+        let ends = converged && full && !self.dormancy.delays_the_end(least_gain);
+        self.state = if ends { State::Converged } else { State::Running };
         self.propose(model, &direction, length);
         Ok(converged)
     }
@@ -378,6 +379,7 @@ impl Em {
         let plain = best.along_em_step(model, 1.0);
         if length > 0.0 {
             let mut point = best.moved(model, length, direction, &plain);
+            self.dormancy.revive(model, &mut point);
             let valid = model.project(&mut point, &plain, MARGIN).is_ok() && model.priors(&point).is_ok();
             if valid && dot(&best.gradient, &difference(&to_search(model, &point), &best.x)) > 0.0 {
                 self.point = point;

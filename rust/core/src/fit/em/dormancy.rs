@@ -3,6 +3,10 @@
 //! A profile that has almost nobody, and is still shrinking, falls *dormant*: most passes leave it out. It
 //! then goes on shrinking at the rate that was last measured, which is right to first order in its tiny
 //! probability. Now and then, and before the search may end, a full pass measures every profile again.
+//!
+//! EM takes long to bring back a profile that is nearly empty but growing, so an extrapolation *revives* it.
+//! If EM would multiply it by g, then giving it e examinees gains at least e (g − 1) − e² g² / 2, as when one
+//! examinee alone speaks for it. That is the vertex direction of Böhning (1995).
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +21,10 @@ const NOBODY: f64 = 1e-4;
 const FULL_EVERY: usize = 8;
 /// A pass leaves profiles out only if this share of them are dormant.
 const WORTHWHILE: f64 = 0.3;
+/// The share of the best e that a revived profile gets, since several may live on one examinee.
+const REVIVAL: f64 = 0.05;
+/// So many times revivals may put off the end of a search.
+const MOST_DELAYS: usize = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Dormancy {
@@ -28,6 +36,10 @@ pub(super) struct Dormancy {
     /// The probability below which a profile may be dormant.
     threshold: f64,
     since_full: usize,
+    /// Places in the parameter vector with their revived probabilities, and what all that gains per examinee.
+    revivals: Vec<(usize, f64)>,
+    promise: f64,
+    delays: usize,
 }
 
 fn applies(model: &Model) -> bool {
@@ -77,6 +89,51 @@ impl Dormancy {
                 *rate = total / (examinees * p).max(f64::MIN_POSITIVE);
                 *asleep &= *p < self.threshold && *rate < 1.0;
             }
+        }
+        self.find_revivals(tables, statistics);
+    }
+
+    fn find_revivals(&mut self, tables: &Tables, statistics: &Statistics) {
+        let model = tables.model;
+        let profiles = model.lattice.size();
+        // Equivalent profiles grow together, and share what one would get.
+        let equivalents = model.equivalence.totals(&vec![1.0; profiles]);
+        let everybody = statistics.examinees();
+        self.revivals.clear();
+        self.promise = 0.0;
+        for group in 0..model.groups() {
+            let of_group = group * profiles..(group + 1) * profiles;
+            let examinees: f64 = statistics.totals[of_group.clone()].iter().sum();
+            let growing = self.rates[of_group].iter().enumerate().filter(|(_, rate)| **rate > 1.0);
+            for (profile, rate) in growing {
+                let class = model.equivalence.class[profile] as usize;
+                let given = REVIVAL * (rate - 1.0) / (rate * rate) / equivalents[class];
+                let place = model.distribution(group, 0).start + profile;
+                if given > 4.0 * examinees * tables.priors[group][profile] && model.constraints.is_free(place)
+                {
+                    self.revivals.push((place, given / examinees));
+                    self.promise += given * (rate - 1.0) / everybody;
+                }
+            }
+        }
+    }
+
+    /// Whether revivals promise this gain, so that the search should not end yet.
+    pub fn delays_the_end(&mut self, least_gain: f64) -> bool {
+        let delays = self.promise > least_gain && self.delays < MOST_DELAYS;
+        self.delays += usize::from(delays);
+        delays
+    }
+
+    /// Lifts the growing profiles, once.
+    pub fn revive(&mut self, model: &Model, point: &mut [f64]) {
+        if self.revivals.is_empty() {
+            return;
+        }
+        self.revivals.drain(..).for_each(|(place, p)| point[place] = point[place].max(p));
+        for simplex in model.simplices() {
+            let total: f64 = point[simplex.clone()].iter().sum();
+            point[simplex].iter_mut().for_each(|p| *p /= total);
         }
     }
 

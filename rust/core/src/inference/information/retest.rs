@@ -55,7 +55,7 @@ impl InformationRequest<'_> {
         seed: u64,
         interrupt: &Interrupt,
     ) -> Result<BTreeMap<usize, RetestSums>> {
-        let batch = ((1 << 24) / self.tables.model.lattice.size()).clamp(16, 1024);
+        let batch = ((1 << 24) / self.tables.model.lattice.size()).clamp(256, 1024);
         let mut tasks = Vec::new();
         for sittings in sittings.chunk_by(|a, b| a.group == b.group) {
             // Evenly spaced points along the cumulated weights give each sitting its share of the draws.
