@@ -15,16 +15,16 @@ from tests.support.files import here, run, small_test, summary_of  # noqa: F401
 
 def spoil_passes(monkeypatch, change, first=2):
     """Adds to the log-likelihood of every pass from the `first` on."""
-    honest = Patterns.statistics
+    honest = Patterns.statistics_for
     passes = count(1)
 
-    def spoiled(self, parameters):
-        statistics = honest(self, parameters).copy()
+    def spoiled(self, runs):
+        (statistics,) = honest(self, runs)
         if next(passes) >= first:
             statistics[0] += change
-        return statistics
+        return [statistics]
 
-    monkeypatch.setattr(Patterns, "statistics", spoiled)
+    monkeypatch.setattr(Patterns, "statistics_for", spoiled)
 
 
 @pytest.mark.usefixtures("here")

@@ -28,7 +28,7 @@ _MOST_MIXED = 1500
 """The most directions, of all the groups together, that examinees of unknown group inform."""
 _MOST_PSU_ENTRIES = 1 << 24
 
-FEWEST_SAMPLED = 20_000
+FEWEST_SAMPLED = 30_000
 _SAMPLED_PER_PARAMETER = 80
 _SAMPLED_PER_ITEM = 20_000
 _SAMPLED_PER_GROUP = 4_000
