@@ -20,7 +20,6 @@ pub mod occasions;
 mod packing;
 #[cfg(test)]
 pub(crate) mod random_case;
-mod scattered;
 mod score_sums;
 mod sparse;
 mod subsets;
@@ -59,7 +58,7 @@ pub(crate) enum Kernel {
     /// For items of a few skills each: a subset transform. It gives statistics only, and hands
     /// posteriors and extreme parameters to the tabulated kernel.
     Subsets(Arc<Packing>, Arc<subsets::Plan>),
-    /// For responses with no booklet: a table row for each response given. It gives statistics only.
+    /// The tabulated kernel for responses with no booklet: a table row for each response given. It gives statistics only.
     Scattered(Arc<Packing>),
     /// For vast lattices and what is left: one sum for each response given.
     Itemwise,
@@ -170,9 +169,12 @@ pub(crate) fn statistics_with<'a, S: Simd>(
             Vec::new()
         }
         Kernel::Tabulated(packing) | Kernel::Subsets(packing, _) => {
-            tabulated::statistics(simd, tables, packing, block, &mut partial)
+            let rows_of = |place| packing.table_rows(&block.packed, place);
+            tabulated::statistics(simd, tables, packing, block, rows_of, &mut partial)
         }
-        Kernel::Scattered(pool) => scattered::statistics(simd, tables, pool, block, &mut partial),
+        Kernel::Scattered(pool) => {
+            tabulated::statistics(simd, tables, pool, block, |place| block.packed.list(place), &mut partial)
+        }
         Kernel::Itemwise => (0..block.rows.len()).collect(),
     };
     itemwise::statistics(simd, tables, responses, block, &underflowed, &mut partial);

@@ -44,9 +44,9 @@ pub(crate) struct Packed {
 
 impl Packed {
     #[inline(always)]
-    pub fn list(&self, place: usize) -> &[u16] {
+    pub fn list(&self, place: usize) -> impl Iterator<Item = usize> + Clone {
         let start = place.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.lists[start as usize..self.ends[place] as usize]
+        self.lists[start as usize..self.ends[place] as usize].iter().map(|&row| usize::from(row))
     }
 }
 

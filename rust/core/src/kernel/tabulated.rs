@@ -14,10 +14,10 @@ use crate::model::statistics::Partial;
 use crate::model::tables::Tables;
 
 /// Products only shrink, so starting them high doubles the range before they underflow.
-pub(super) const HEADROOM: f64 = 1e280;
+const HEADROOM: f64 = 1e280;
 
 #[inline(always)]
-pub(super) fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
+fn likelihoods<'a, S: Simd>(simd: S, tables: &Tables, packing: &'a Packing) -> CodeTable<'a> {
     let model = tables.model;
     let first = &tables.equivalence().first;
     let cells = class_cells(tables, packing);
@@ -49,13 +49,13 @@ fn class_cells(tables: &Tables, packing: &Packing) -> Vec<Vec<usize>> {
 }
 
 /// A group's prior over the equivalence classes, and each profile's share of its class.
-pub(super) struct Prior {
-    pub classes: Aligned,
+struct Prior {
+    classes: Aligned,
     shares: Vec<f64>,
 }
 
 impl Prior {
-    pub fn new(tables: &Tables, group: usize, width: usize) -> Self {
+    fn new(tables: &Tables, group: usize, width: usize) -> Self {
         let equivalence = tables.equivalence();
         let prior = &tables.priors[group];
         let totals = equivalence.totals(prior);
@@ -65,7 +65,7 @@ impl Prior {
         Self { classes, shares: equivalence.class.iter().zip(prior).map(share).collect() }
     }
 
-    pub fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
+    fn spread(&self, tables: &Tables, by_class: &[f64], by_profile: &mut [f64]) {
         for ((out, &class), share) in by_profile.iter_mut().zip(&tables.equivalence().class).zip(&self.shares)
         {
             *out = by_class.get(class as usize).map_or(0.0, |total| total * share);
@@ -73,13 +73,15 @@ impl Prior {
     }
 }
 
-/// Returns the places that underflowed.
+/// Returns the places that underflowed. `rows_of` gives the table rows of a place: from its codes or, for
+/// scattered responses, from its list.
 #[inline(always)]
-pub(super) fn statistics<S: Simd>(
+pub(super) fn statistics<S: Simd, Rows: Iterator<Item = usize> + Clone>(
     simd: S,
     tables: &Tables,
     packing: &Packing,
     block: &Block,
+    rows_of: impl Fn(usize) -> Rows,
     partial: &mut Partial,
 ) -> Vec<usize> {
     let model = tables.model;
@@ -88,7 +90,8 @@ pub(super) fn statistics<S: Simd>(
     let mut underflowed = Vec::new();
     let mut counts = CodeTable::zero::<S>(packing, width);
     let mut posterior = zeros(width);
-    let mut batches = Batches::new(packing, &likelihoods, block.rows.len());
+    let has_codes = !block.packed.codes.is_empty();
+    let mut batches = has_codes.then(|| Batches::new(packing, &likelihoods, block.rows.len())).flatten();
     for segment in &block.segments {
         let prior = Prior::new(tables, segment.group, width);
         let mut totals = zeros(width);
@@ -98,7 +101,7 @@ pub(super) fn statistics<S: Simd>(
                 batches.add(simd, places, (&prior.classes, HEADROOM), &mut totals, &mut underflowed);
         } else {
             for place in segment.places.clone() {
-                let rows = packing.table_rows(&block.packed, place);
+                let rows = rows_of(place);
                 let weight = block.weights[place];
                 likelihoods.gather(simd, rows.clone(), &prior.classes, &mut posterior);
                 let normaliser = sum(simd, &posterior);
@@ -170,7 +173,7 @@ pub(super) fn tilted_statistics<S: Simd>(
 }
 
 #[inline(always)]
-pub(super) fn add_counts<S: Simd>(
+fn add_counts<S: Simd>(
     simd: S,
     tables: &Tables,
     packing: &Packing,
