@@ -141,6 +141,9 @@ DESIGNS = {
         continuous, examinees=3000, skills=4, correlation=0.5
     ),
     "Six continuous abilities, r = .7, 3,000": partial(continuous, examinees=3000, skills=6, correlation=0.7),
+    "Eight continuous abilities, r = .7, 3,000": partial(
+        continuous, examinees=3000, skills=8, correlation=0.7
+    ),
 }
 
 

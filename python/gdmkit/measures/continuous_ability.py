@@ -14,8 +14,9 @@ from gdmkit.estimation.checkpoint import Checkpoint
 from gdmkit.estimation.schedule import SearchOptions, estimate
 from gdmkit.measures.scoring_priors import parameters_of_a_group, parameters_of_items
 
-_POINTS = {1: 17, 2: 9, 3: 7, 4: 5, 5: 4, 6: 4, 7: 3, 8: 3}
-"""The grid points of each trait, by the number of traits. More traits than these are not tried."""
+_POINTS = {1: 17, 2: 9, 3: 7, 4: 5, 5: 5, 6: 5, 7: 5, 8: 5}
+"""The grid points of each trait, by the number of traits. More traits than these are not tried. With four
+points a retest rate came out .02 too high, and with three .05 too low."""
 _SEARCH = SearchOptions(tolerance=0.01, max_iterations=40)
 
 

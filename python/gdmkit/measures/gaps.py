@@ -41,6 +41,8 @@ _RELATIVE_ERROR = 0.15
 _DIGITS = 6
 _DEPENDENT = 1.0
 """The z of the dependence within profiles above which continuous traits are tried."""
+_CLEARLY_DEPENDENT = 2.0
+"""The same for seven or eight traits, whose grid costs seconds."""
 _MANY_PROFILES = 32
 """More profiles than these can mimic one trait so well that no dependence is left within them."""
 
@@ -146,7 +148,8 @@ class GapStudy:
     def _continuous_retest(self, sampled: Cohort) -> Floats | None:
         """The retest rates under continuous traits, if those fit the responses better."""
         panel = _panel(sampled, self.parameters)
-        dependent = engine.residual_dependence(panel, self.seed) > _DEPENDENT
+        least = _DEPENDENT if sampled.compiled.profiles <= 2 * _MANY_PROFILES else _CLEARLY_DEPENDENT
+        dependent = engine.residual_dependence(panel, self.seed) > least
         if not dependent and sampled.compiled.profiles <= _MANY_PROFILES:
             return None
         rival = better_rival(sampled, self.parameters, self._share(sampled), by_skill=dependent)
