@@ -51,7 +51,7 @@ def compared(name, ours, theirs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("other", type=Path, help="the top folder of the other checkout")
-    in_first_release = [name for name in OPTIONS if name != "guessing"]
+    in_first_release = [name for name in OPTIONS if name not in ("guessing", "regression")]
     parser.add_argument("workloads", nargs="*", default=in_first_release, help=", ".join(OPTIONS))
     parser.add_argument("--seconds", type=float, default=240, help="for all the workloads together")
     parser.add_argument("--ours", type=shlex.split, default=[], help="further options of this side's fits")

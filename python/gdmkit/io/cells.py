@@ -58,10 +58,13 @@ def _encode_integers(frame: pl.DataFrame) -> tuple[Codes, Vocabulary] | None:
         return None
     values = (frame.fill_null(null) if nulls else frame).to_numpy(order="fortran", writable=True).T
     # With the nulls wrapped round to the top, the least value is that of a cell.
-    highest, lowest = int(values.max()), int((values - np.int16(1)).min()) + 1
-    lowest = min(lowest, highest)
-    if highest - lowest > 2000 or lowest <= null + 1 or np.count_nonzero(values == null) != nulls:
+    highest = int(values.max())
+    lowest = min(int((values - np.int16(1)).min()) + 1, highest) if nulls else int(values.min())
+    if highest - lowest > 2000 or lowest <= null + 1:
         return None
-    np.maximum(values, np.int16(lowest - 1), out=values)
+    if nulls:
+        if np.count_nonzero(values == null) != nulls:
+            return None
+        np.maximum(values, np.int16(lowest - 1), out=values)
     values -= np.int16(lowest - 1)
     return values, Vocabulary(["", *map(str, range(lowest, highest + 1))])

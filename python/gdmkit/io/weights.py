@@ -35,10 +35,11 @@ class Notation:
     def add(self, cells: pl.Series, where: Callable[[int], str]) -> None:
         comma = cells.str.contains(",", literal=True)
         point = cells.str.contains(".", literal=True)
+        self.kinds.update(kind for kind, seen in (("comma", comma), ("point", point)) if seen.any())
+        if "decimal" in self.kinds:  # That settles it.
+            return
         thousands = cells.str.contains(THOUSANDS)
         kinds = {
-            "comma": comma.any(),
-            "point": point.any(),
             "decimal": ((comma | point) & ~thousands).any(),
             "whole": cells.str.contains(r"^[1-9]\d*$").any(),
             "hundreds": cells.str.contains(r"^[1-9]\d\d$").any(),

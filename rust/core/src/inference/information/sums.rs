@@ -23,6 +23,8 @@ use crate::math::tasks::{Interrupt, in_order};
 
 /// With more item parameters, a matrix for each block would take more than the threads save.
 const MOST_IN_PARALLEL: usize = 1500;
+/// Each clears and merges matrices of its own.
+const MOST_TASKS: usize = 16;
 
 /// A group's own columns are its terms and then its directions.
 pub struct Information {
@@ -235,14 +237,17 @@ impl InformationRequest<'_> {
         let mut sums = Information::zero(self, responses);
         let size = self.item_columns();
         if size <= MOST_IN_PARALLEL {
-            let work = |block: &Block| {
+            let work = |blocks: &&[Block]| {
                 let mut part = Information::zero(self, responses);
-                self.add_block(&items, responses, block, &mut part);
+                for block in *blocks {
+                    interrupt.check()?;
+                    self.add_block(&items, responses, block, &mut part);
+                }
                 Ok(part)
             };
-            in_order(&blocks.blocks, (1 << 20) + 24 * size * size, interrupt, work, |_, part| {
-                sums.merge(part)
-            })?;
+            let tasks: Vec<&[Block]> =
+                blocks.blocks.chunks(blocks.blocks.len().div_ceil(MOST_TASKS).max(1)).collect();
+            in_order(&tasks, (1 << 20) + 24 * size * size, interrupt, work, |_, part| sums.merge(part))?;
         } else {
             for block in &blocks.blocks {
                 interrupt.check()?;
