@@ -132,10 +132,14 @@ class Cohort:
         known = self.compiled.description.group_names
         return [label for label in self.census.groups if label is not None and label not in known]
 
+    @cached_property
+    def _slot_counts(self) -> Floats:
+        return np.asarray(np.sum(self.shards.gather(_counts), axis=0))
+
     def counts(self) -> dict[str, Floats]:
         """For each item of the description, the weight of those with each score."""
         counts: dict[str, Floats] = {}
-        for slot, row in zip(self.compiled.slots, np.sum(self.shards.gather(_counts), axis=0), strict=True):
+        for slot, row in zip(self.compiled.slots, self._slot_counts, strict=True):
             counts[slot.variant.item.name] = counts.get(slot.variant.item.name, 0) + row
         return counts
 

@@ -74,15 +74,39 @@ class Axes(NamedTuple):
         """Of B, or of the observed information in the directions that B determines."""
         if observed is None:
             return np.asarray(self.determined @ self.determined.T)
-        ratios, vectors = np.linalg.eigh(self.determined.T @ observed @ self.determined)
+        relative = self.determined.T @ observed @ self.determined
+        identity = np.eye(len(relative))
+        if _is_positive(relative - least_ratio * identity) and _is_positive(
+            _MOST_RATIO * identity - relative
+        ):
+            roots = self.determined @ _inverse_root(relative)
+            return np.asarray(roots @ roots.T)
+        ratios, vectors = np.linalg.eigh(relative)
         roots = self.determined @ vectors / np.sqrt(np.abs(ratios).clip(least_ratio, _MOST_RATIO))
         return np.asarray(roots @ roots.T)
+
+
+def _is_positive(matrix: Floats) -> bool:
+    """Whether all the eigenvalues are. This is far quicker than finding them."""
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)).T)
 
 
 def _axes(products: Floats, sizes: Floats, basis: Floats | None = None) -> Axes:
     """`sizes` is the information in each direction before anything was eliminated."""
     scales = 1 / np.sqrt(np.maximum(sizes, _LEAST_INFORMATION))
-    values, vectors = np.linalg.eigh(products * scales * scales[:, None])
+    scaled = products * scales * scales[:, None]
+    if _is_positive(scaled - _NULL * np.eye(len(scaled))):
+        values, vectors = np.ones(len(scaled)), _inverse_root(scaled)
+    else:
+        values, vectors = np.linalg.eigh(scaled)
     vectors *= scales[:, None] / np.sqrt(np.maximum(values, _NULL))
     if basis is not None:
         vectors = basis @ vectors

@@ -37,6 +37,8 @@ _SAMPLED_PER_TERM = 1_000
 
 _EXACT_POSTERIORS = 1_000_000
 """With no more response patterns × profiles than this, the scores come from whole posteriors."""
+_MANY_PATTERNS = 100_000
+"""Over more, the noise of a coarser thinning averages out."""
 _POINTS = 500_000
 _MULTIPLICATIONS = 3e10
 """The posteriors' covariances may have this many steps in all, or as many as this work pays for."""
@@ -139,7 +141,7 @@ class Passes:
     def request(self, share: float = 1.0) -> engine.InformationRequest:
         compiled, census = self.cohort.compiled, self.cohort.census
         patterns = max(min(self._whole_file[0], share * census.examinees), 1)
-        fine_step = 1 / 2048 if compiled.profiles <= 4096 else 1 / 512
+        fine_step = 1 / 2048 if compiled.profiles <= 4096 and patterns <= _MANY_PATTERNS else 1 / 512
         if patterns * compiled.profiles <= _EXACT_POSTERIORS:
             fine_step = 1e-12
         answered = census.counts.sum() / max(sum(census.rows) * len(census.items), 1)
