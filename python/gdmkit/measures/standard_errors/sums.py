@@ -39,7 +39,7 @@ _EXACT_POSTERIORS = 1_000_000
 """With no more response patterns × profiles than this, the scores come from whole posteriors."""
 _MANY_PATTERNS = 100_000
 """Over more, the noise of a coarser thinning averages out."""
-_POINTS = 500_000
+_POINTS = 2_000_000
 _MULTIPLICATIONS = 3e10
 """The posteriors' covariances may have this many steps in all, or as many as this work pays for."""
 _FEWEST_POINTS = 8
