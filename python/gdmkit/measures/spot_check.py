@@ -72,9 +72,11 @@ def _of_shard(
 ) -> dict[int, Evidence]:
     compiled = sample.compiled
     curves = [curve @ np.linspace(0, 1, curve.shape[2]) for curve in compiled.curves(parameters)]
-    frequencies = np.ones(len(sample.ids)) if sample.frequencies is None else sample.frequencies
-    sizes = frequencies if sample.weights is None else frequencies * sample.weights
-    sizes = np.where(sample.scores.answered() > 0, sizes, 0)
+    # Each array of rows is 80 MB in a census.
+    frequencies = np.broadcast_to(1.0 if sample.frequencies is None else sample.frequencies, len(sample.ids))
+    sizes = frequencies * (sample.scores.answered() > 0)
+    if sample.weights is not None:
+        sizes *= sample.weights
     least = min(_OF_EACH_FILE, ceil(_OF_ALL_FILES / len(file_rows)))
     evidence = {}
     for number, span in _files(first_rows[sample.number], len(sample.ids), file_rows):
@@ -100,7 +102,7 @@ def _draw_rows(
     """A stratified sample with probabilities in proportion to the sizes, and what each draw is worth.
 
     That is less than one examinee if weights have some drawn more than once (Kish's design effect)."""
-    count = min(quota, round(frequencies[sizes > 0].sum()))
+    count = min(quota, round(frequencies.sum(where=sizes > 0)))
     if not count:
         return np.empty(0, np.intp), 1.0
     ends = np.cumsum(sizes)
