@@ -69,6 +69,7 @@ class Sittings:
 
 class Blocks:
     sketch: list[float]
+    cycles: float
     def __init__(self, model: CoreModel, responses: Responses, share: float) -> None: ...
     def statistics(self, model: CoreModel, parameters: _Floats) -> _Floats: ...
     def statistics_of_each(

@@ -61,6 +61,30 @@ def test_continuous_abilities_are_named_as_the_source_of_the_retest_rate(bench):
     assert gaps.min() > 0.02
 
 
+@pytest.mark.parametrize(("skills", "given"), [(10, None), (8, 40)], ids=["many skills", "scattered"])
+def test_a_retest_rate_that_needs_too_many_traits_is_withheld_in_every_sitting(
+    bench, skills, given, tmp_path
+):
+    rng = np.random.default_rng(1)
+    q = np.tile(np.eye(skills, dtype=int), (12 if given else 6, 1))
+    logits = 2 * bench.traits(rng, 20_000 if given else 3000, skills, 0.3) @ q.T + rng.normal(size=len(q))
+    responses = (rng.logistic(size=logits.shape) < logits).astype(float)
+    if given:
+        responses[rng.random(responses.shape).argsort(axis=1) >= given] = np.nan
+    fit = gdmkit.fit(responses, q, se=False, starts=1, out=tmp_path)
+    for result in (fit, gdmkit.score(tmp_path / "model.json", responses[:500])):
+        assert rows(result, index="consistency").drop_nulls("lower").is_empty()
+        assert rows(result, index="accuracy").drop_nulls("lower").height == skills + 1
+        assert "no_retest_rate" in codes(result)
+        assert "continuous_retest" not in codes(result)
+
+
+def test_many_true_skills_keep_their_retest_rate(bench):
+    world = bench.dina(np.random.default_rng(1), 4000, 9)
+    trial = bench.trial(world, 1).filter(index="consistency", target="profile")
+    assert trial["estimate"].item() == pytest.approx(trial["real"].item(), abs=0.03)
+
+
 @pytest.mark.parametrize("kind", ["alike", "arbitrary"])
 def test_many_small_groups_do_not_lower_the_hit_rate_or_flatter_it(bench, kind):
     trials = bench.study(f"DINA, 100 groups of 40, {kind}", 2)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gdmkit.base import engine
 from gdmkit.base.engine import Floats
 from gdmkit.data.cohort import Cohort, sample_of
 from gdmkit.data.shards import Local
@@ -27,9 +28,24 @@ class Rival(NamedTuple):
     """The log-likelihood less the number of parameters: minus half of Akaike's criterion."""
 
 
-def better_rival(sampled: Cohort, parameters: Floats, share: float, by_skill: bool) -> Rival | None:
-    """The best of a 2PL or GPCM with one trait and, with `by_skill`, one with a trait for each skill,
-    if it beats the fit. `sampled` is this `share` of the examinees who gave the fit's `parameters`.
+def one_trait(sampled: Cohort) -> Cohort:
+    """The same examinees under a 2PL or GPCM."""
+    return _under_traits(sampled, np.ones((len(sampled.compiled.slots), 1)))
+
+
+def trait_for_each_skill(sampled: Cohort, most_cycles: float) -> Cohort | None:
+    """None if the skills are too many, or a pass would cost more. Scattered responses make it dear."""
+    needs = np.array([slot.variant.item.q for slot in sampled.compiled.slots]) != 0
+    if needs.shape[1] not in _POINTS:
+        return None
+    cohort = _under_traits(sampled, needs)
+    blocks = engine.Blocks(cohort.compiled.engine, sample_of(cohort).responses, 1.0)
+    return cohort if blocks.cycles <= most_cycles else None
+
+
+def better_rival(sampled: Cohort, parameters: Floats, share: float, rivals: list[Cohort]) -> Rival | None:
+    """The best of the rivals, if it beats the fit. `sampled` is this `share` of the examinees who gave
+    the fit's `parameters`.
 
     All are judged without the groups, which do not bear on how an examinee's answers go together."""
     compiled, sample = sampled.compiled, sample_of(sampled)
@@ -43,18 +59,18 @@ def better_rival(sampled: Cohort, parameters: Floats, share: float, by_skill: bo
     cost = parameters_of_items(compiled) + min(parameters_of_a_group(compiled), occupied)
 
     best = Rival(compiled, parameters, effective_share * log_likelihood - share * cost)
-    needs = np.array([slot.variant.item.q for slot in compiled.slots]) != 0
-    loadings = [np.ones((len(needs), 1))]
-    if by_skill and not compiled.description.continuous and needs.shape[1] in _POINTS.keys() - {1}:
-        loadings.append(needs)
-    for q in loadings:
-        rival = Compiled(_traits(compiled, q))
-        cohort = Cohort(rival, sampled.census, Local(replace(sample, compiled=rival, groups=None)))
+    for cohort in rivals:
+        rival = cohort.compiled
         fitted = estimate(cohort, _SEARCH, Checkpoint())
         merit = effective_share * fitted.log_likelihood - rival.free_parameters
         if merit > best.merit:
             best = Rival(rival, fitted.parameters, merit)
     return None if best.compiled is compiled else best
+
+
+def _under_traits(sampled: Cohort, q: Floats) -> Cohort:
+    rival = Compiled(_traits(sampled.compiled, q))
+    return Cohort(rival, sampled.census, Local(replace(sample_of(sampled), compiled=rival, groups=None)))
 
 
 def _traits(compiled: Compiled, q: Floats) -> Description:

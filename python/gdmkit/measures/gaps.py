@@ -20,7 +20,7 @@ from gdmkit.design.description import ALL, Gap
 from gdmkit.design.scoring import engine_rule
 from gdmkit.estimation.refits import refit
 from gdmkit.estimation.schedule import SearchOptions
-from gdmkit.measures.continuous_ability import better_rival
+from gdmkit.measures.continuous_ability import better_rival, one_trait, trait_for_each_skill
 from gdmkit.measures.corrected import gap_findings
 from gdmkit.measures.indices import targets_of
 from gdmkit.measures.scoring_priors import parameters_of_a_group, parameters_of_items
@@ -43,6 +43,11 @@ _DEPENDENT = 1.0
 """The z of the dependence within profiles above which continuous traits are tried."""
 _CLEARLY_DEPENDENT = 2.0
 """The same for seven or eight traits, whose grid costs seconds."""
+_SURELY_DEPENDENT = 3.0
+"""Above this a dear rival is worth fitting, and a retest rate that ignores the dependence is withheld."""
+_DEAR_PASS = 5e9
+_DEAREST_PASS = 5e10
+"""Of a rival, in cycles: about one second on two cores, and about ten. It takes 10 to 40 passes."""
 _MANY_PROFILES = 32
 """More profiles than these can mimic one trait so well that no dependence is left within them."""
 
@@ -91,7 +96,7 @@ class GapStudy:
             if retest and (rates := self._continuous_retest(sampled)) is not None:
                 noise = rates * (1 - rates) * (1 / _draws(sampled) + 1 / sampled.census.examinees)
                 consistency = Estimates(cui - rates, noise + consistency.variance / 2)
-                findings.append(_continuous_finding())
+                findings.append(_withheld_finding() if np.isnan(rates).all() else _continuous_finding())
         by_index: dict[Index, Estimates] = {"accuracy": accuracy}
         if retest:
             by_index["consistency"] = consistency
@@ -146,15 +151,25 @@ class GapStudy:
         return accuracy, Estimates(scale * (cui - retest_rate), variance * share + noise)
 
     def _continuous_retest(self, sampled: Cohort) -> Floats | None:
-        """The retest rates under continuous traits, if those fit the responses better."""
-        panel = _panel(sampled, self.parameters)
-        least = _DEPENDENT if sampled.compiled.profiles <= 2 * _MANY_PROFILES else _CLEARLY_DEPENDENT
-        dependent = engine.residual_dependence(panel, self.seed) > least
-        if not dependent and sampled.compiled.profiles <= _MANY_PROFILES:
+        """The retest rates under continuous traits, if those fit the responses better. They are NaN if the
+        responses call for a trait for each skill, and that cannot be fitted."""
+        compiled, panel = sampled.compiled, _panel(sampled, self.parameters)
+        dependence = engine.residual_dependence(panel, self.seed)
+        dependent = dependence > (
+            _DEPENDENT if compiled.profiles <= 2 * _MANY_PROFILES else _CLEARLY_DEPENDENT
+        )
+        if not dependent and compiled.profiles <= _MANY_PROFILES:
             return None
-        rival = better_rival(sampled, self.parameters, self._share(sampled), by_skill=dependent)
+        rivals, unexplained = [one_trait(sampled)], False
+        skills = len(compiled.description.skills)
+        if dependent and skills > 1 and not compiled.description.continuous:
+            sure = dependence > _SURELY_DEPENDENT
+            if by_skill := trait_for_each_skill(sampled, _DEAREST_PASS if sure else _DEAR_PASS):
+                rivals.append(by_skill)
+            unexplained = sure and by_skill is None
+        rival = better_rival(sampled, self.parameters, self._share(sampled), rivals)
         if rival is None:
-            return None
+            return np.full(engine.SKILLS + skills, np.nan) if unexplained else None
         truth = rival.compiled.engine
         return np.array(engine.retest_rates(panel, truth, rival.parameters, _draws(sampled), self.seed))
 
@@ -186,6 +201,15 @@ def _continuous_finding() -> Finding:
         "continuous_retest",
         "Continuous abilities fit these responses better than the model's profiles do, so the corrected "
         "retest rate is that of such abilities. The hit rate takes the profiles to be real.",
+    )
+
+
+def _withheld_finding() -> Finding:
+    return note(
+        "no_retest_rate",
+        "There is no corrected retest rate. The responses go together within profiles, as they do when "
+        "skills are matters of degree, and a trait for each skill is too large a model for this test. Do not "
+        "quote `cui` in its place. Fewer skills at a time would give one.",
     )
 
 

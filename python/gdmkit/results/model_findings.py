@@ -24,6 +24,7 @@ _LASTING = (
     "untold_accuracy",
     "no_corrected_indices",
     "continuous_retest",
+    "no_retest_rate",
 )
 """Beside the concerns, the findings that bear on each examinee's result or on every sitting's indices."""
 _NOT_GIVEN = 255

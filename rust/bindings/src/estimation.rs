@@ -32,6 +32,12 @@ impl Blocks {
         self.0.sketch.clone()
     }
 
+    /// Roughly what a pass costs. It follows from the design, and not from the machine.
+    #[getter]
+    fn cycles(&self) -> f64 {
+        self.0.cycles
+    }
+
     /// The log-likelihood, the profile totals and the items' counts, end to end.
     fn statistics<'py>(&self, py: Python<'py>, model: &Model, parameters: Vector) -> PyResult<Array<'py>> {
         Ok(self.of_passes(py, model, vec![(parameters.as_slice()?, &[])])?.remove(0))
