@@ -125,6 +125,15 @@ def test_it_counts_as_the_fit_does(options):
     assert 0 < found.predicted_bytes < found.available_bytes
 
 
+def test_the_predicted_memory_counts_the_matrices_of_the_standard_errors():
+    scores = np.random.default_rng(1).integers(2, size=(300, 1000))
+    with_errors, without = (
+        gdmkit.check(scores, model="2pl", se=se).summary.predicted_bytes for se in (True, False)
+    )
+    a_matrix = 8 * 2000**2
+    assert 10 * a_matrix < with_errors - without < 20 * a_matrix
+
+
 @pytest.mark.parametrize("kind", [kind for kind in REFUSED if kind != "usage"])
 def test_it_refuses_in_the_words_of_fit(kind):
     content, options, _ = REFUSED[kind]

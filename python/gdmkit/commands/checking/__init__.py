@@ -29,6 +29,7 @@ from gdmkit.io.folder import replacing_file
 from gdmkit.io.writing import write_table
 from gdmkit.measures.distractors import distractors
 from gdmkit.measures.indices import Z
+from gdmkit.measures.standard_errors.sums import Passes
 from gdmkit.options.calls import call_of
 from gdmkit.options.commands import CheckOptions, FitOptions
 from gdmkit.options.declaration import taking
@@ -94,6 +95,8 @@ def _check(whole: Cohort, options: FitOptions, reading: float) -> Check:
     rows = sum(census.rows)
     profiles = int(compiled.lattice.admissible.sum())
     needs = budget.memory(description, rows, census.counts.sum() / rows, options.threads)
+    with_matrices = options.se and not options.bootstrap
+    errors = Passes(cohort, compiled.parameters, estimated=with_matrices).rough_cost
     summary = CheckSummary(
         model=description.model,
         structure=description.structure,
@@ -109,8 +112,10 @@ def _check(whole: Cohort, options: FitOptions, reading: float) -> Check:
         parameters=compiled.free_parameters,
         complete=compiled.equivalence_classes == profiles,
         identification=[finding.text for finding in design_findings(compiled)],
-        predicted_seconds=forecast.seconds(cohort, search_options(options), options.bootstrap, reading),
-        predicted_bytes=round(sum(needs.values())),
+        predicted_seconds=forecast.seconds(
+            cohort, search_options(options), options.bootstrap, reading, errors.multiplications
+        ),
+        predicted_bytes=round(sum(needs.values()) + errors.memory),
         available_bytes=round(budget.available()),
         findings=announce(findings),
     )

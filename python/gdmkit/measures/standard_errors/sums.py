@@ -44,6 +44,17 @@ _MULTIPLICATIONS = 3e10
 """The posteriors' covariances may have this many steps in all, or as many as this work pays for."""
 _FEWEST_POINTS = 8
 
+_CUBES = 40
+_SQUARES = 17
+_OF_PROFILES = 50
+"""Measured: the multiplications ÷ the item parameters cubed, and the most arrays of each size alive."""
+
+
+class Cost(NamedTuple):
+    multiplications: float
+    memory: float
+    """In bytes."""
+
 
 class Sums(NamedTuple):
     share: float
@@ -125,6 +136,26 @@ class Passes:
     def affordable(self) -> bool:
         return self.items <= MOST_ITEM_PARAMETERS and self._entries(self.directions[:-1]) <= MOST_ENTRIES
 
+    @property
+    def rough_cost(self) -> Cost:
+        """Of the errors, as far as it is known before the fit."""
+        if self.items > MOST_ITEM_PARAMETERS:
+            return Cost(0, 0)
+        census = self.cohort.census
+        enough = max(FEWEST_SAMPLED, _SAMPLED_PER_PARAMETER * self.items, _SAMPLED_PER_ITEM / self._answered)
+        steps = min(enough, sum(census.rows)) * (1 + _FEWEST_POINTS)
+        width = self._answered * self.items + self.terms
+        return Cost(
+            steps * width**2 / 2 + _CUBES * self.items**3,
+            8.0 * (_SQUARES * self.items**2 + _OF_PROFILES * self.cohort.compiled.profiles),
+        )
+
+    @property
+    def _answered(self) -> float:
+        """The share of the items in a row."""
+        census = self.cohort.census
+        return float(census.counts.sum() / max(sum(census.rows) * len(census.items), 1))
+
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.items, self.terms, [len(of_group) for of_group in self.directions])
@@ -144,10 +175,9 @@ class Passes:
         fine_step = 1 / 2048 if compiled.profiles <= 4096 and patterns <= _MANY_PATTERNS else 1 / 512
         if patterns * compiled.profiles <= _EXACT_POSTERIORS:
             fine_step = 1e-12
-        answered = census.counts.sum() / max(sum(census.rows) * len(census.items), 1)
         tabulated = max(len(of_group) if of_group.indicators is None else 0 for of_group in self.directions)
         of_items = self.items - (compiled.items.coefficients.stop - compiled.items.coefficients.start)
-        width = answered * max(of_items, 0) + self.terms + tabulated
+        width = self._answered * max(of_items, 0) + self.terms + tabulated
         regression = compiled.description.regression
         points = max(min(_POINTS, _MULTIPLICATIONS / (width**2 / 2)) / patterns, _FEWEST_POINTS)
         # Under covariates the priors are thinned too, and the information is the small difference of
