@@ -178,10 +178,8 @@ def prepared(options: FitOptions, seconds: Seconds) -> Iterator[Cohort]:
         with seconds.phase("read"):
             reading = read(parts, coding, q=model_options.q, items=options.items or None)
             description, census = describe(model_options, options, reading.census, coding), reading.census
-            rows = sum(census.rows)
-            refuse_too_large(
-                description, 0 if options.scheduler else rows, census.counts.sum() / rows, options.threads
-            )
+            rows_here = 0 if options.scheduler else sum(census.rows)
+            refuse_too_large(description, rows_here, census.responses_per_row, options.threads)
         with seconds.phase("fit"):
             compiled = monotone_by_default(description) if options.monotone is None else Compiled(description)
         with seconds.phase("read"):

@@ -66,6 +66,10 @@ class Census:
     def weight(self) -> float:
         return sum(size.weight for size in self.groups.values())
 
+    @property
+    def responses_per_row(self) -> float:
+        return float(self.counts.sum() / max(sum(self.rows), 1))
+
 
 class Read(NamedTuple):
     """One shard as it was read."""

@@ -98,8 +98,7 @@ class SearchPlan:
     def work(self, share: float) -> float:
         """Of one iteration on a share of the patterns."""
         compiled = self.cohort.compiled
-        census = self.cohort.census
-        responses = float(census.counts.sum()) / sum(census.rows)
+        responses = self.cohort.census.responses_per_row
         counts = sum(
             design.classes * len(design.regressors) * design.categories
             for design in (slot.variant.design for slot in compiled.slots)

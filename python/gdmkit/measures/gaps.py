@@ -155,21 +155,20 @@ class GapStudy:
         responses call for a trait for each skill, and that cannot be fitted."""
         compiled, panel = sampled.compiled, _panel(sampled, self.parameters)
         dependence = engine.residual_dependence(panel, self.seed)
-        dependent = dependence > (
-            _DEPENDENT if compiled.profiles <= 2 * _MANY_PROFILES else _CLEARLY_DEPENDENT
-        )
+        least = _DEPENDENT if compiled.profiles <= 2 * _MANY_PROFILES else _CLEARLY_DEPENDENT
+        dependent, sure = dependence > least, dependence > _SURELY_DEPENDENT
         if not dependent and compiled.profiles <= _MANY_PROFILES:
             return None
-        rivals, unexplained = [one_trait(sampled)], False
+        rivals, otherwise = [one_trait(sampled)], None
         skills = len(compiled.description.skills)
         if dependent and skills > 1 and not compiled.description.continuous:
-            sure = dependence > _SURELY_DEPENDENT
             if by_skill := trait_for_each_skill(sampled, _DEAREST_PASS if sure else _DEAR_PASS):
                 rivals.append(by_skill)
-            unexplained = sure and by_skill is None
+            elif sure:
+                otherwise = np.full(engine.SKILLS + skills, np.nan)
         rival = better_rival(sampled, self.parameters, self._share(sampled), rivals)
         if rival is None:
-            return np.full(engine.SKILLS + skills, np.nan) if unexplained else None
+            return otherwise
         truth = rival.compiled.engine
         return np.array(engine.retest_rates(panel, truth, rival.parameters, _draws(sampled), self.seed))
 

@@ -94,7 +94,7 @@ def _check(whole: Cohort, options: FitOptions, reading: float) -> Check:
         )
     rows = sum(census.rows)
     profiles = int(compiled.lattice.admissible.sum())
-    needs = budget.memory(description, rows, census.counts.sum() / rows, options.threads)
+    needs = budget.memory(description, rows, census.responses_per_row, options.threads)
     with_matrices = options.se and not options.bootstrap
     errors = Passes(cohort, compiled.parameters, estimated=with_matrices).rough_cost
     summary = CheckSummary(

@@ -154,7 +154,7 @@ class Passes:
     def _answered(self) -> float:
         """The share of the items in a row."""
         census = self.cohort.census
-        return float(census.counts.sum() / max(sum(census.rows) * len(census.items), 1))
+        return census.responses_per_row / len(census.items)
 
     @cached_property
     def layout(self) -> Layout:
